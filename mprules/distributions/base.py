@@ -1,0 +1,249 @@
+"""The base class of every distribution and message."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy import ndarray
+
+from . import domains
+from .domains import Domain
+from .elementwise import Value, describe, everywhere
+from .errors import ImproperError
+from .validation import check_sizes_agree, is_checking, owned
+
+
+def read_only(value: Value) -> Value:
+    """A parameter as it is stored: a Python float, or a read-only array."""
+    if type(value) is not ndarray:
+        if isinstance(value, float | int):
+            return float(value)
+        value = np.asarray(value, dtype=float)
+    if not value.ndim:
+        return float(value)
+    value.setflags(False)
+    return value
+
+
+def _stored(params: tuple[Value, ...]) -> tuple[Value, ...]:
+    for param in params:
+        if type(param) is float:
+            continue
+        if type(param) is not ndarray or not param.ndim:
+            return tuple(map(read_only, params))
+        param.setflags(False)
+    return params
+
+
+if TYPE_CHECKING:
+    from builtins import property as cached
+else:
+
+    def cached(compute):
+        """A property of a distribution that is computed once."""
+        name = compute.__name__
+
+        def get(self):
+            if self._cache is None:
+                self._cache = {}
+            elif name in self._cache:
+                return self._cache[name]
+            value = compute(self)
+            if isinstance(value, ndarray | np.floating):
+                value = read_only(value)
+            self._cache[name] = value
+            return value
+
+        return property(get, doc=compute.__doc__)
+
+
+__all__ = ["Distribution", "cached", "read_only"]
+
+
+class Distribution:
+    """An immutable distribution or message, or a batch of them.
+
+    A subclass lists its `parameters` and its `support`, and defines `logpdf` and whichever moments it has. It gets a
+    validating constructor, a property per parameter, batching, comparison and pickling.
+
+    Each parameter is either shared by the batch or has one leading batch axis.
+    """
+
+    __slots__ = ("_cache", "_params")
+
+    parameters: ClassVar[Mapping[str, Domain]] = {}
+    """Each parameter's domain for a proper distribution, in constructor order. Empty on a family's base class."""
+    representable: ClassVar[Mapping[str, Domain]] = {}
+    """Wider domains that the constructor also accepts, for improper or degenerate messages."""
+    support: ClassVar[Domain] = domains.real
+
+    _accepted: ClassVar[dict[str, Domain]] = {}
+    _checks: ClassVar[tuple[tuple[Domain, str], ...]] = ()
+    _ranks: ClassVar[tuple[int, ...]] = ()
+    _params: tuple[Value, ...]
+    _cache: dict[str, Any] | None
+
+    def __init_subclass__(cls) -> None:
+        cls._accepted = {name: cls.representable.get(name, domain) for name, domain in cls.parameters.items()}
+        cls._checks = tuple((domain, f"{cls.__name__}'s {name}") for name, domain in cls._accepted.items())
+        cls._ranks = tuple(domain.rank for domain in cls.parameters.values())
+        if "parameters" in vars(cls):
+            for index, name in enumerate(cls.parameters):
+                if name not in vars(cls):
+                    setattr(cls, name, property(_parameter_getter(index)))
+        generic = cls.__init__ is Distribution.__init__
+        setattr(cls, "__signature__", _signature(cls.parameters) if generic else None)  # noqa: B010
+
+    def __init__(self, *params: Value, **named: Value) -> None:
+        if named or is_checking():
+            params = self._validated(params, named)
+        self._params = _stored(params)
+        self._cache = None
+
+    @classmethod
+    def _validated(cls, params: tuple[Value, ...], named: dict[str, Value]) -> tuple[Value, ...]:
+        if named or len(params) != len(cls._checks) or not params:
+            params = cls._bound(params, named)
+        checked = [owned(param, *check) for param, check in zip(params, cls._checks, strict=True)]
+        if ndarray in map(type, checked):
+            check_sizes_agree(cls.__name__, cls._accepted, checked)
+        cls.check_together(*checked)
+        return tuple(checked)
+
+    @classmethod
+    def _bound(cls, params: tuple[Value, ...], named: dict[str, Value]) -> tuple[Value, ...]:
+        if not cls.parameters and (choices := cls.parametrisations()):
+            names = ", ".join(choice.__name__ for choice in choices)
+            raise TypeError(f"{cls.__name__} is a family; construct one of its parametrisations: {names}")
+        try:
+            return _signature(cls.parameters).bind(*params, **named).args
+        except TypeError as error:
+            raise TypeError(f"{cls.__name__}({', '.join(cls.parameters)}): {error}") from None
+
+    @classmethod
+    def check_together(cls, *params: Value) -> None:
+        """Raise a `ValueError` for parameters that are each valid but do not go together."""
+
+    @classmethod
+    def unvalidated(cls, *params: Value) -> Self:
+        """An instance that keeps `params` as they are: no check, no copy."""
+        self = object.__new__(cls)
+        self._params = _stored(params)
+        self._cache = None
+        return self
+
+    @classmethod
+    def parametrisations(cls) -> list[type[Self]]:
+        """This class and its subclasses, as far as they can be constructed from `parameters`."""
+        found = [cls] if cls.parameters else []
+        for subclass in cls.__subclasses__():
+            found += subclass.parametrisations()
+        return list(dict.fromkeys(found))
+
+    @property
+    def params(self) -> tuple[Value, ...]:
+        return self._params
+
+    @property
+    def param_ranks(self) -> tuple[int, ...]:
+        """How many axes each of `params` has without a batch axis."""
+        return self._ranks
+
+    def with_params(self, *params: Value) -> Self:
+        """The same kind of distribution with other parameters, unvalidated."""
+        return self.unvalidated(*params)
+
+    @property
+    def structure(self) -> Hashable:
+        """Everything but `params`. Distributions of one structure can be stacked into a batch."""
+        return type(self)
+
+    @property
+    def batch_size(self) -> int | None:
+        for param, rank in zip(self.params, self.param_ranks, strict=True):
+            if type(param) is not float and param.ndim > rank:
+                return len(param)
+        return None
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        """The shape of one value: by default, that of the first parameter of the support's rank."""
+        rank = self.support.rank
+        return tuple(self._params[self._ranks.index(rank)].shape[-rank:]) if rank else ()
+
+    @property
+    def bounds(self) -> tuple[Value, Value]:
+        """The interval outside which the density is zero."""
+        return self.support.bounds
+
+    @property
+    def is_proper(self) -> bool:
+        """Whether it integrates to 1; for a batch, whether every element does."""
+        named = zip(self.parameters.items(), self._params, strict=False)
+        return all(everywhere(domain.holds(param)) for (name, domain), param in named if name in self.representable)
+
+    def require_proper(self, what: str) -> None:
+        if not self.is_proper:
+            raise self._lacks(what)
+
+    def _lacks(self, what: str, because: str = "it is improper") -> ImproperError:
+        return ImproperError(f"{self!r} has no {what}: {because}")
+
+    def sample_shape(self, n: int | None) -> tuple[int, ...]:
+        """The leading axes of `sample(rng, n)`: draws, then the batch."""
+        return tuple(size for size in (n, self.batch_size) if size is not None)
+
+    if TYPE_CHECKING:
+
+        @property
+        def mean(self) -> Value: ...
+
+        @property
+        def variance(self) -> Value: ...
+
+    def logpdf(self, x: Value) -> Value:
+        """The log-density at `x`, which may have leading axes. For an improper message it is unnormalised."""
+        raise NotImplementedError(f"{type(self).__name__} does not define logpdf")
+
+    def entropy(self) -> Value:
+        raise NotImplementedError(f"{type(self).__name__} does not define entropy")
+
+    def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
+        """One draw, or `n` draws along a new first axis."""
+        raise NotImplementedError(f"{type(self).__name__} does not define sample")
+
+    def to_scipy(self) -> Any:
+        """The frozen `scipy.stats` distribution."""
+        raise NotImplementedError(f"{type(self).__name__} has no counterpart in scipy.stats")
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Distribution):
+            return NotImplemented
+        return self.structure == other.structure and all(map(np.array_equal, self.params, other.params))
+
+    def __hash__(self) -> int:
+        return hash((self.structure, *(np.add(param, 0.0).tobytes() for param in self.params)))
+
+    def __setstate__(self, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
+        # Pickle and deepcopy hand arrays back writable.
+        attributes, slots = state
+        for name, value in {**(attributes or {}), **slots}.items():
+            object.__setattr__(self, name, value)
+        for value in (*self._params, *(self._cache or {}).values()):
+            if isinstance(value, ndarray):
+                value.setflags(False)
+
+    def __repr__(self) -> str:
+        fields = (f"{name}={describe(param)}" for name, param in zip(self.parameters, self._params, strict=False))
+        return f"{type(self).__name__}({', '.join(fields)})"
+
+
+def _parameter_getter(index: int) -> Callable[[Distribution], Value]:
+    return lambda self: self._params[index]
+
+
+def _signature(names: Mapping[str, Domain]) -> inspect.Signature:
+    return inspect.Signature([inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names])

@@ -1,0 +1,93 @@
+"""Moving between distributions and batches of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .base import Distribution
+from .comparison import convert
+from .elementwise import Value
+from .errors import ImproperError
+from .exponential_family import ExponentialFamily
+from .operations import prod
+
+_D = TypeVar("_D", bound=Distribution)
+
+
+def take(d: _D, index: Any) -> _D:
+    """The element at an int, or the batch at a slice or an index array. Shared parameters stay shared."""
+    if d.batch_size is None:
+        return d
+    return d.with_params(*[_select(param, rank, index) for param, rank in zip(d.params, d.param_ranks, strict=True)])
+
+
+def _select(param: Value, rank: int, index: Any) -> Value:
+    if type(param) is float or param.ndim == rank:
+        return param
+    if isinstance(index, int | slice | np.integer):
+        return param[index]
+    index = np.asarray(index)
+    if index.dtype == bool:
+        return param.T.compress(index, -1).T
+    return param.T.take(index.astype(np.intp, copy=False), -1).T
+
+
+def broadcast(d: _D, n: int) -> _D:
+    """A batch of `n` in which every parameter has a batch axis. Shared ones are viewed, not copied."""
+    if d.batch_size not in (None, n):
+        raise ValueError(f"cannot broadcast a batch of {d.batch_size} to {n}")
+    ranked = zip(d.params, d.param_ranks, strict=True)
+    return d.with_params(*(np.broadcast_to(p, (n, *np.shape(p)[np.ndim(p) - rank :])) for p, rank in ranked))
+
+
+def stack(elements: Sequence[_D]) -> _D:
+    """One batch from unbatched distributions of one family and size. Anything else raises `TypeError`."""
+    if not elements:
+        raise TypeError("cannot stack an empty list of distributions")
+    alike = _in_one_parametrisation(elements)
+    first = alike[0]
+    try:
+        params = [np.array(column, order="F") for column in zip(*(element.params for element in alike), strict=True)]
+    except ValueError:
+        raise TypeError(f"cannot stack {type(first).__name__} distributions of different sizes") from None
+    if any(param.ndim != rank + 1 for param, rank in zip(params, first.param_ranks, strict=True)):
+        raise TypeError("cannot stack distributions that are batches already")
+    stacked: _D = first.with_params(*params)
+    return stacked
+
+
+def _in_one_parametrisation(elements: Sequence[Distribution]) -> Sequence[Any]:
+    if len({element.structure for element in elements}) == 1:
+        return elements
+    first = elements[0]
+    if isinstance(first, ExponentialFamily):
+        for cls in dict.fromkeys([*(type(element) for element in elements), *first.family.parametrisations()]):
+            try:
+                if cls.parameters:
+                    return [convert(element, cls) for element in elements]
+            except (TypeError, ImproperError):
+                continue
+    names = ", ".join(dict.fromkeys(type(element).__name__ for element in elements))
+    raise TypeError(f"cannot stack distributions that have no parametrisation in common: {names}")
+
+
+def prod_over_batch(d: Distribution, n: int) -> Distribution:
+    """The product of the `n` elements of a batch, whose parameters may be partly or wholly shared.
+
+    A class can offer a quicker way as its method `prod_over_batch(n)`; any other is halved with `prod`.
+    """
+    if n < 1 or d.batch_size not in (None, n):
+        raise ValueError(f"cannot multiply {n} elements of a batch of {d.batch_size}")
+    if n == 1:
+        return take(d, 0)
+    quick = getattr(d, "prod_over_batch", None)
+    return quick(n) if quick is not None else prod_by_halving(d, n)
+
+
+def prod_by_halving(d: Distribution, n: int) -> Distribution:
+    half = n // 2
+    product = prod_over_batch(prod(take(d, slice(half)), take(d, slice(half, 2 * half))), half)
+    return prod(product, take(d, n - 1)) if n % 2 else product

@@ -1,0 +1,63 @@
+"""Elementwise functions that take a float or an array, and are quick on a float."""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import special
+
+Value: TypeAlias = Any
+"""A float or a float array. Which one depends on batching, and so is not known to a type checker."""
+
+LOG_2PI = math.log(2 * math.pi)
+
+
+def everywhere(condition: Value) -> bool:
+    """Whether a bool, or every entry of a boolean array, is true."""
+    return condition is True or (condition is not False and bool(condition.all()))
+
+
+def log(x: Value) -> Value:
+    """The logarithm, with log 0 = -inf and no warning."""
+    if type(x) is float and x > 0:
+        return math.log(x)
+    with np.errstate(divide="ignore"):
+        return np.log(x)
+
+
+def exp(x: Value) -> Value:
+    return math.exp(x) if type(x) is float and x < 700 else np.exp(x)
+
+
+def log_gamma(x: Value) -> Value:
+    return math.lgamma(x) if type(x) is float and x > 0 else special.gammaln(x)
+
+
+def digamma(x: Value) -> Value:
+    return float(special.psi(x)) if type(x) is float else special.psi(x)
+
+
+def weighted(weight: Value, term: Value) -> Value:
+    """`weight * term`, where a zero weight cancels an infinite term: 0 log 0 = 0."""
+    if type(term) is float and math.isfinite(term):
+        return weight * term
+    if np.isfinite(term).all():
+        return weight * term
+    return weight * np.where(weight == 0, 0.0, term)
+
+
+def sum_last(x: Value, axes: int) -> Value:
+    """The sum over the last `axes` axes, which leaves a batch axis alone."""
+    return np.add.reduce(x, tuple(range(-axes, 0))) if axes else x
+
+
+def describe(value: Value) -> str:
+    """A number or an array on one short line."""
+    if not isinstance(value, np.ndarray):
+        return repr(value)
+    text = np.array2string(value, separator=", ", threshold=36, edgeitems=2, formatter={"float_kind": _plain})
+    return " ".join(text.split())
+
+
+def _plain(number: Value) -> str:
+    return repr(float(number))

@@ -1,0 +1,197 @@
+"""The gamma and inverse gamma families."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from . import domains
+from .base import cached
+from .elementwise import Value, digamma, everywhere, log, log_gamma
+from .errors import MissingOperationError
+from .exponential_family import ExponentialFamily
+from .operations import convolve
+from .quadrature import positive_expectation
+
+
+class Gamma(ExponentialFamily):
+    """p(x) = rate^shape x^(shape - 1) exp(-rate x) / Γ(shape)."""
+
+    __slots__ = ()
+    support = domains.positive
+
+    @property
+    def shape(self) -> Value:
+        return self._params[0]
+
+    @property
+    def rate(self) -> Value:
+        return 1 / self.scale
+
+    @property
+    def scale(self) -> Value:
+        if not everywhere(self.rate > 0):
+            raise self._lacks("scale", "its rate is zero")
+        return 1 / self.rate
+
+    @property
+    def is_proper(self) -> bool:
+        return everywhere(self._params[0] > 0) and everywhere(self._params[1] > 0)
+
+    @property
+    def mean(self) -> Value:
+        self.require_proper("mean")
+        return self.shape / self.rate
+
+    @property
+    def variance(self) -> Value:
+        return self.mean / self.rate
+
+    @property
+    def std(self) -> Value:
+        return self.variance**0.5
+
+    @cached
+    def mean_log(self) -> Value:
+        self.require_proper("mean_log")
+        return digamma(self.shape) - log(self.rate)
+
+    @property
+    def mean_logdet(self) -> Value:
+        return self.mean_log
+
+    @property
+    def mean_inverse(self) -> Value:
+        if not (self.is_proper and everywhere(self.shape > 1)):
+            raise self._lacks("mean_inverse", "E[1/x] needs a shape above 1 and a positive rate")
+        return self.rate / (self.shape - 1)
+
+    @cached
+    def mean_log_gamma(self) -> Value:
+        """E[log Γ(x)], by quadrature."""
+        # log Γ(x) = log Γ(x + 1) - log x takes the singularity at zero out of the integral.
+        smooth = positive_expectation(self.shape, lambda x: log_gamma(x / self.rate + 1), np.shape(self.mean))
+        return smooth - self.mean_log
+
+    @property
+    def natural(self) -> tuple[Value, ...]:
+        return self.shape - 1, self.rate
+
+    @classmethod
+    def from_natural(cls, *natural: Value) -> GammaShapeRate:
+        return GammaShapeRate.unvalidated(natural[0] + 1, natural[1])
+
+    @staticmethod
+    def statistics(q: Any) -> tuple[Value, ...]:
+        return q.mean_log, -q.mean
+
+    def log_partition(self) -> Value:
+        return log_gamma(self.shape) - self.shape * log(self.rate)
+
+    def scaled(self, factor: Value) -> GammaShapeRate:
+        """The distribution of factor * x."""
+        if not everywhere(factor > 0):
+            raise ValueError(
+                f"a multiple of {self!r} is a gamma only for a positive factor, but the factor is {factor}"
+            )
+        return GammaShapeRate.unvalidated(self.shape, self.rate / factor)
+
+    def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
+        self.require_proper("samples")
+        return rng.gamma(self.shape, self.scale, self.sample_shape(n) or None)
+
+    def to_scipy(self) -> Any:
+        from scipy import stats
+
+        self.require_proper("counterpart in scipy.stats")
+        return stats.gamma(self.shape, scale=self.scale)
+
+
+class GammaShapeRate(Gamma):
+    __slots__ = ()
+    parameters = {"shape": domains.positive, "rate": domains.positive}
+    representable = {"shape": domains.real, "rate": domains.nonnegative}
+
+
+class GammaShapeScale(Gamma):
+    __slots__ = ()
+    parameters = {"shape": domains.positive, "scale": domains.positive}
+    representable = {"shape": domains.real}
+
+
+@convolve.register(Gamma, Gamma)
+def _gamma_plus_gamma(a: Gamma, b: Gamma) -> Gamma:
+    a.require_proper("convolution")
+    b.require_proper("convolution")
+    if not np.allclose(a.rate, b.rate, rtol=1e-12, atol=0):
+        raise MissingOperationError(f"the sum of {a!r} and {b!r} has no closed form: their rates differ")
+    return GammaShapeRate.unvalidated(a.shape + b.shape, a.rate)
+
+
+class InverseGamma(ExponentialFamily):
+    """p(x) = scale^shape x^(-shape - 1) exp(-scale / x) / Γ(shape): 1/x is a gamma whose rate is this scale."""
+
+    __slots__ = ()
+    parameters = {"shape": domains.positive, "scale": domains.positive}
+    representable = {"shape": domains.real, "scale": domains.nonnegative}
+    support = domains.positive
+    shape: Value
+    scale: Value
+
+    @property
+    def is_proper(self) -> bool:
+        return everywhere(self.shape > 0) and everywhere(self.scale > 0)
+
+    def _reciprocal(self, what: str, shape_above: int = 0) -> GammaShapeRate:
+        if not (self.is_proper and everywhere(self.shape > shape_above)):
+            raise self._lacks(what, f"that needs a shape above {shape_above} and a positive scale")
+        return GammaShapeRate.unvalidated(*self._params)
+
+    @property
+    def mean(self) -> Value:
+        return self._reciprocal("mean", 1).mean_inverse
+
+    @property
+    def variance(self) -> Value:
+        return self._reciprocal("variance", 2).mean_inverse ** 2 / (self.shape - 2)
+
+    @property
+    def std(self) -> Value:
+        return self.variance**0.5
+
+    @cached
+    def mean_log(self) -> Value:
+        return -self._reciprocal("mean_log").mean_log
+
+    @property
+    def mean_logdet(self) -> Value:
+        return self.mean_log
+
+    @cached
+    def mean_inverse(self) -> Value:
+        return self._reciprocal("mean_inverse").mean
+
+    @property
+    def natural(self) -> tuple[Value, ...]:
+        return self.shape + 1, self.scale
+
+    @classmethod
+    def from_natural(cls, *natural: Value) -> InverseGamma:
+        return InverseGamma.unvalidated(natural[0] - 1, natural[1])
+
+    @staticmethod
+    def statistics(q: Any) -> tuple[Value, ...]:
+        return -q.mean_log, -q.mean_inverse
+
+    def log_partition(self) -> Value:
+        return self._reciprocal("normalising constant").log_partition()
+
+    def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
+        return 1 / self._reciprocal("samples").sample(rng, n)
+
+    def to_scipy(self) -> Any:
+        from scipy import stats
+
+        self.require_proper("counterpart in scipy.stats")
+        return stats.invgamma(self.shape, scale=self.scale)

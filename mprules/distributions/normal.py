@@ -1,0 +1,206 @@
+"""The univariate normal, in three parametrisations."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from . import domains
+from .base import Distribution, cached
+from .elementwise import LOG_2PI, Value, everywhere, log
+from .exponential_family import ExponentialFamily, total_over_batch
+from .operations import convolve, prod, prod_logscale
+from .point_mass import ScalarPointMass
+
+
+class UnivariateNormal(ExponentialFamily):
+    """A normal density on the real line. Precision zero or below is an improper message; variance zero is a point.
+
+    `shifted`, `scaled` and `widened` keep the parametrisation, so they work for such messages too.
+    """
+
+    __slots__ = ()
+    support = domains.real
+
+    @property
+    def mean(self) -> Value:
+        return self.weighted_mean * self.variance
+
+    @property
+    def variance(self) -> Value:
+        precision = self.precision
+        if not everywhere(precision > 0):
+            raise self._lacks("mean or variance")
+        return 1 / precision
+
+    @property
+    def precision(self) -> Value:
+        variance = self.variance
+        if not everywhere(variance > 0):
+            raise self._lacks("precision", "its variance is zero")
+        return 1 / variance
+
+    @property
+    def weighted_mean(self) -> Value:
+        return self.precision * self.mean
+
+    @property
+    def covariance(self) -> Value:
+        return self.variance
+
+    @property
+    def std(self) -> Value:
+        return self.variance**0.5
+
+    @property
+    def mode(self) -> Value:
+        return self.mean
+
+    @property
+    def is_proper(self) -> bool:
+        return everywhere(self.precision > 0)
+
+    @property
+    def natural(self) -> tuple[Value, ...]:
+        return self.weighted_mean, self.precision
+
+    @classmethod
+    def from_natural(cls, *natural: Value) -> NormalWeightedMeanPrecision:
+        return NormalWeightedMeanPrecision.unvalidated(*natural)
+
+    @staticmethod
+    def statistics(q: Any) -> tuple[Value, ...]:
+        return q.mean, -(q.mean**2 + q.variance) / 2
+
+    def log_partition(self) -> Value:
+        return (self.mean * self.weighted_mean + LOG_2PI - log(self.precision)) / 2
+
+    def cross_entropy(self, q: Distribution) -> Value:
+        self.require_proper("normalised density")
+        return (((q.mean - self.mean) ** 2 + q.variance) * self.precision + (LOG_2PI - log(self.precision))) / 2
+
+    def logpdf(self, x: Value) -> Value:
+        x = x if type(x) is float else np.asarray(x, dtype=float)
+        precision = self.precision
+        if not self.is_proper:
+            return x * (self.weighted_mean - precision / 2 * x)
+        return (x - self.mean) ** 2 * (precision / -2) + (log(precision) - LOG_2PI) / 2
+
+    def entropy(self) -> Value:
+        """Where the variance is zero, that of a point mass."""
+        variance = self.variance
+        entropy = (log(variance) + (LOG_2PI + 1)) / 2
+        return entropy if everywhere(variance > 0) else np.where(variance > 0, entropy, 0.0)[()]
+
+    def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
+        return rng.normal(self.mean, self.std, self.sample_shape(n) or None)
+
+    def to_scipy(self) -> Any:
+        from scipy import stats
+
+        return stats.norm(self.mean, self.std)
+
+    def shifted(self, offset: Value) -> UnivariateNormal:
+        """The distribution of x + offset."""
+        return self.unvalidated(self._params[0] + offset, self._params[1])
+
+    def scaled(self, factor: Value) -> UnivariateNormal:
+        """The distribution of factor * x."""
+        return NormalMeanVariance.unvalidated(factor * self.mean, factor * factor * self.variance)
+
+    def widened(self, variance: Value) -> UnivariateNormal:
+        """The distribution of x plus independent zero-mean normal noise."""
+        raise NotImplementedError
+
+    def _shrinkage(self, variance: Value) -> Value:
+        """What adding noise multiplies the natural parameters by."""
+        divisor = 1 + self.precision * variance
+        if not everywhere(divisor > 0):
+            raise self._lacks("convolution with this noise", "it grows faster than the noise's density falls")
+        return 1 / divisor
+
+
+class NormalMeanVariance(UnivariateNormal):
+    __slots__ = ()
+    parameters = {"mean": domains.real, "variance": domains.positive}
+    representable = {"variance": domains.nonnegative}
+
+    @property
+    def is_proper(self) -> bool:
+        return True
+
+    def widened(self, variance: Value) -> NormalMeanVariance:
+        return self.unvalidated(self._params[0], self._params[1] + variance)
+
+
+class NormalMeanPrecision(UnivariateNormal):
+    __slots__ = ()
+    parameters = {"mean": domains.real, "precision": domains.positive}
+    representable = {"precision": domains.real}
+
+    def scaled(self, factor: Value) -> UnivariateNormal:
+        if not everywhere(factor != 0):
+            return super().scaled(factor)
+        return self.unvalidated(factor * self.mean, self.precision / (factor * factor))
+
+    def widened(self, variance: Value) -> NormalMeanPrecision:
+        return self.unvalidated(self.mean, self.precision * self._shrinkage(variance))
+
+    def prod_over_batch(self, n: int) -> Distribution:
+        mean, precision = self._params
+        if type(precision) is float:
+            return self.from_natural(precision * total_over_batch(mean, 0, n), n * precision)
+        total = float(precision.sum())
+        return self.from_natural(mean * total if type(mean) is float else mean.dot(precision), total)
+
+
+class NormalWeightedMeanPrecision(UnivariateNormal):
+    __slots__ = ()
+    parameters = {"weighted_mean": domains.real, "precision": domains.positive}
+    representable = {"precision": domains.real}
+
+    @cached
+    def mean(self) -> Value:
+        return super().mean
+
+    def shifted(self, offset: Value) -> NormalWeightedMeanPrecision:
+        return self.unvalidated(self.weighted_mean + self.precision * offset, self.precision)
+
+    def scaled(self, factor: Value) -> UnivariateNormal:
+        if not everywhere(factor != 0):
+            return super().scaled(factor)
+        return self.unvalidated(self.weighted_mean / factor, self.precision / (factor * factor))
+
+    def widened(self, variance: Value) -> NormalWeightedMeanPrecision:
+        shrinkage = self._shrinkage(variance)
+        return self.unvalidated(self.weighted_mean * shrinkage, self.precision * shrinkage)
+
+
+@prod.register(UnivariateNormal, UnivariateNormal)
+def _normal_product(a: UnivariateNormal, b: UnivariateNormal) -> UnivariateNormal:
+    for point, other in ((a, b), (b, a)):
+        if type(point) is NormalMeanVariance and not everywhere(point.variance > 0):
+            shrinkage = other._shrinkage(point.variance)
+            mean = (point.mean + point.variance * other.weighted_mean) * shrinkage
+            return NormalMeanVariance.unvalidated(mean, point.variance * shrinkage)
+    return NormalWeightedMeanPrecision.unvalidated(a.weighted_mean + b.weighted_mean, a.precision + b.precision)
+
+
+@prod_logscale.register(UnivariateNormal, UnivariateNormal)
+def _normal_logscale(a: UnivariateNormal, b: UnivariateNormal) -> Value:
+    return NormalMeanVariance.unvalidated(a.mean, a.variance + b.variance).logpdf(b.mean)
+
+
+@convolve.commutative(UnivariateNormal, ScalarPointMass)
+def _normal_plus_point(a: UnivariateNormal, b: ScalarPointMass) -> UnivariateNormal:
+    return a.shifted(b.value)
+
+
+@convolve.register(UnivariateNormal, UnivariateNormal)
+def _normal_plus_normal(a: UnivariateNormal, b: UnivariateNormal) -> UnivariateNormal:
+    if not b.is_proper:
+        a, b = b, a
+    if a.is_proper:
+        return NormalMeanVariance.unvalidated(a.mean + b.mean, a.variance + b.variance)
+    return a.widened(b.variance).shifted(b.mean)

@@ -1,0 +1,87 @@
+"""The open tables of operations on two distributions. Add to one with `@prod.register(First, Second)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from multipledispatch import Dispatcher
+
+from .base import Distribution
+from .errors import MissingOperationError
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Operation(Dispatcher):  # type: ignore[misc]
+    """A `multipledispatch` table on two distributions that explains a missing pair."""
+
+    def __init__(self, name: str, doc: str, advice: str = "") -> None:
+        super().__init__(name, doc)
+        self._advice = advice
+        self._resolved: dict[tuple[type, type], Callable[[Any, Any], Any]] = {}
+
+    def add(self, signature: tuple[Any, ...], func: Callable[..., Any]) -> None:
+        super().add(signature, func)
+        self._resolved.clear()
+
+    def register(self, first: Any, second: Any) -> Callable[[_Function], _Function]:
+        """Enter a function for this pair of types. A tuple of types stands for each of them."""
+
+        def enter(function: _Function) -> _Function:
+            self.add((first, second), function)
+            return function
+
+        return enter
+
+    def commutative(self, first: Any, second: Any) -> Callable[[_Function], _Function]:
+        """Enter a function for this pair of types, in either order."""
+
+        def enter(function: _Function) -> _Function:
+            self.add((second, first), lambda a, b: function(b, a))
+            self.add((first, second), function)
+            return function
+
+        return enter
+
+    def __call__(self, a: Distribution, b: Distribution) -> Any:
+        types = type(a), type(b)
+        function = self._resolved.get(types)
+        if function is None:
+            function = self.dispatch(*types)
+            if function is None:
+                raise self.missing(a, b)
+            self._resolved[types] = function
+        return function(a, b)
+
+    def missing(self, a: object, b: object) -> MissingOperationError:
+        for argument in (a, b):
+            if not isinstance(argument, Distribution):
+                return MissingOperationError(
+                    f"{self.name} takes distributions, but got {argument!r:.80}; write a known value as PointMass(value)"
+                )
+        pair = f"{type(a).__name__}, {type(b).__name__}"
+        return MissingOperationError(
+            f"{self.name}({pair}) is not defined. Define it with @{self.name}.register({pair}){self._advice}"
+        )
+
+
+prod = Operation(
+    "prod",
+    "The normalised product of two messages on one variable.",
+    ", or multiply two univariate densities numerically with prod(LogPdf.of(a), b)",
+)
+prod_logscale = Operation("prod_logscale", "The logarithm of the integral of the product of two messages.")
+convolve = Operation("convolve", "The distribution of the sum of two independent variables.")
+
+
+@prod_logscale.register(Distribution, Distribution)
+def logscale_at_mean(a: Distribution, b: Distribution) -> Any:
+    """a(x) b(x) = scale * product(x) at every x, so any point inside the support gives the scale."""
+    a.require_proper("log scale in a product")
+    b.require_proper("log scale in a product")
+    product = prod(a, b)
+    x = product.mean
+    if product.support.discrete:
+        x = product.mode if hasattr(product, "mode") else x // 1
+    return a.logpdf(x) + b.logpdf(x) - product.logpdf(x)

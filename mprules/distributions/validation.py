@@ -1,0 +1,59 @@
+"""Checking a constructor's arguments, and switching that off in hot loops."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar, Token
+
+import numpy as np
+
+from .domains import Domain, as_numbers
+from .elementwise import Value
+
+_checking = ContextVar("checking", default=True)
+is_checking = _checking.get
+
+
+class unchecked:
+    """Inside `with unchecked():`, constructors neither validate nor copy: they keep the arrays they are given."""
+
+    __slots__ = ("_token",)
+    _token: Token[bool]
+
+    def __enter__(self) -> None:
+        self._token = _checking.set(False)
+
+    def __exit__(self, *_exception: object) -> None:
+        _checking.reset(self._token)
+
+
+def owned(value: object, domain: Domain, label: str, batched: bool | None = None) -> Value:
+    """A checked private copy of a parameter. Unless `batched` says, one axis more than the domain's is a batch."""
+    if type(value) is float:
+        domain.check(value, label, bool(batched))
+        return value
+    array = as_numbers(value, label)
+    if batched is None:
+        batched = array.ndim == domain.rank + 1
+    domain.check(array, label, batched)
+    if domain.square:
+        array = (array + array.mT) / 2
+    return np.array(array, order="F" if batched else "C") if array.ndim else float(array)
+
+
+def check_sizes_agree(family: str, domains: Mapping[str, Domain], params: Sequence[Value]) -> None:
+    """Refuse parameters that differ in the batch's length or in a size tied by name."""
+    seen: dict[str | int, tuple[str, int]] = {}
+    for (name, domain), param in zip(domains.items(), params, strict=True):
+        if type(param) is float:
+            continue
+        axes = list(zip(domain.sizes, param.shape[param.ndim - domain.rank :], strict=False))
+        if param.ndim > domain.rank:
+            axes.append(("of the batch", len(param)))
+        for size, length in axes:
+            first, expected = seen.setdefault(size, (name, length))
+            if length != expected:
+                raise ValueError(
+                    f"{family}: the size {size} is {expected} in {first} but {length} in {name}, "
+                    f"whose shape is {param.shape}; make them agree"
+                )
