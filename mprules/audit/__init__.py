@@ -1,0 +1,1 @@
+"""Audits of declared rules. Everything here returns data and prints nothing."""

@@ -1,0 +1,1 @@
+"""From data to terminal text, Markdown, HTML and JSON."""

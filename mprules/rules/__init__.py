@@ -1,0 +1,1 @@
+"""Nodes, rules and algorithms: how they are declared, found and called."""

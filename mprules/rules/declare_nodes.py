@@ -1,0 +1,195 @@
+"""`define_factor_node`."""
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from mprules.distributions import Distribution
+from mprules.distributions.domains import Domain
+from mprules.rules.algorithms import DefaultAlgorithm, algorithm_class
+from mprules.rules.declare_rules import dependencies_of
+from mprules.rules.delivery import parse_factorisation
+from mprules.rules.nodes import NodeSpec, NodeType
+from mprules.rules.origins import Origin, call_site
+from mprules.rules.problems import Faults, Malformed
+from mprules.rules.registry import registry
+from mprules.rules.rule import Dependencies
+from mprules.rules.selectors import Form, SelectorLike, parse_selector
+from mprules.rules.wording import name_of
+
+Node = TypeVar("Node")
+
+
+def define_factor_node(
+    *,
+    type: NodeType,
+    interfaces: Sequence[str],
+    domains: Mapping[str, Domain] | None = None,
+    function: Callable[..., Any] | None = None,
+    logpdf: Callable[..., Any] | None = None,
+    aliases: Mapping[str, str | Sequence[str]] | None = None,
+    min_group_length: int = 1,
+    matched_groups: Sequence[Sequence[str]] = (),
+    factorisation: str | Sequence[SelectorLike] | None = None,
+    algorithm: object = DefaultAlgorithm,
+    dependencies: Mapping[str, Mapping[str, Sequence[SelectorLike]]] | None = None,
+    initial_messages: Mapping[str, Distribution] | None = None,
+) -> Callable[[Node], Node]:
+    """Declare the decorated function or class a factor node, and return it unchanged.
+
+    Args:
+        type: `Deterministic` or `Stochastic`.
+        interfaces: The output, then the inputs; `"name..."` is a group.
+        domains: Where each interface's values lie; `real` when left out.
+        function: The definition, from the inputs' values, when the node itself cannot be called so.
+        logpdf: A stochastic node's definition as a log-density of all interfaces.
+        aliases: Other names for each interface.
+        min_group_length: The fewest members that a group may have.
+        matched_groups: Sets of groups that have one length and share the index `k`.
+        factorisation: `"mean-field"` or a list of clusters, if the node runs under that one alone.
+        algorithm: The node's default algorithm.
+        dependencies: `{target: {"m": [...], "q": [...]}}` under the default algorithm.
+        initial_messages: The message that arrives on an interface before any is computed.
+    """
+    origin, _ = call_site()
+
+    def declare(node: Node) -> Node:
+        registry.open(origin)
+        faults = Faults()
+        declared: list[Dependencies] = []
+        with faults:
+            spec = _outline(node, type, interfaces, min_group_length, origin)
+            with faults:
+                spec.aliases = _aliases(spec, aliases or {})
+            with faults:
+                spec.matched_groups = _matched_groups(spec, matched_groups)
+            with faults:
+                spec.domains = _inherited_domains(spec) | _by_interface(spec, domains, "domains", Domain)
+            with faults:
+                spec.initial_messages = _by_interface(spec, initial_messages, "initial_messages", Distribution)
+            with faults:
+                spec.function, spec.logpdf = _definition(spec, function, logpdf)
+            with faults:
+                spec.factorisation = None if factorisation is None else parse_factorisation(spec, factorisation)
+            with faults:
+                spec.algorithm = _default_algorithm(algorithm)
+            for target, reads in (dependencies or {}).items():
+                with faults:
+                    if not isinstance(reads, Mapping) or reads.keys() - {"m", "q"}:
+                        hint = 'Write {"m": [...], "q": [...]}.'
+                        raise Malformed("invalid-node", f"The dependencies of {target!r} are {reads!r}.", hint)
+                    cls = spec.algorithm_type
+                    declared.append(dependencies_of(spec, cls, target, reads.get("m", ()), reads.get("q", ()), origin))
+        if faults:
+            registry.reject(faults, name_of(node), origin, node)
+            return node
+        registry.add_node(spec)
+        for each in declared:
+            registry.add_dependencies(each)
+        return node
+
+    return declare
+
+
+def _outline(node: object, kind: object, interfaces: Sequence[str], min_length: object, origin: Origin) -> NodeSpec:
+    if not isinstance(node, Hashable) or not callable(node):
+        raise Malformed("invalid-node", f"A node is a function or a class, not {node!r}.")
+    known = registry.find_node(node)
+    if known and (known.origin.namespace is not origin.namespace or known.origin.run is origin.run):
+        message = f"{known.name} is already declared at {known.origin.file}:{known.origin.line}."
+        raise Malformed("invalid-node", message, "Add rules to it without declaring it again.")
+    if not isinstance(kind, NodeType):
+        raise Malformed("invalid-node", f"type={kind!r} is not a node type.", "Use Deterministic or Stochastic.")
+    if not isinstance(interfaces, list | tuple) or not interfaces:
+        hint = 'List the output and then the inputs: ["out", "in"].'
+        raise Malformed("invalid-node", f"interfaces={interfaces!r} is not a list of names.", hint)
+    selectors = [parse_selector(written) for written in interfaces]
+    names = tuple(selector.name for selector in selectors)
+    for written, selector in zip(interfaces, selectors, strict=True):
+        if selector.form not in (Form.ONE, Form.ALL):
+            hint = "Write 'name', or 'name...' for a group."
+            raise Malformed("invalid-node", f"{written!r} does not declare an interface.", hint)
+        if names.count(selector.name) > 1:
+            raise Malformed("invalid-node", f"The interface {selector.name!r} is declared twice.", "Rename one.")
+    if selectors[0].form is Form.ALL:
+        raise Malformed("invalid-node", "The first interface is the output and cannot be a group.", "List 'out' first.")
+    if not isinstance(min_length, int) or min_length < 0:
+        raise Malformed("invalid-node", f"min_group_length={min_length!r} is not a count.", "Use 0 or more.")
+    groups = frozenset(selector.name for selector in selectors if selector.form is Form.ALL)
+    return NodeSpec(node, kind, names, groups, origin, min_group_length=min_length)
+
+
+def _aliases(spec: NodeSpec, aliases: Mapping[str, str | Sequence[str]]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name, others in aliases.items():
+        if isinstance(others, str) and name not in spec.interfaces:
+            name, others = others, name  # {alias: interface} cannot be misread, so it serves too.
+        for alias in [others] if isinstance(others, str) else others:
+            if alias in found or alias in spec.interfaces:
+                raise Malformed("invalid-node", f"The alias {alias!r} is already taken.", "Choose another.")
+            found[alias] = spec.interface(name)
+    return found
+
+
+def _matched_groups(spec: NodeSpec, matched: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], ...]:
+    sets: Sequence[Sequence[Any]] = [matched] if matched and isinstance(matched[0], str) else matched
+    found = tuple(tuple(spec.interface(name.removesuffix("...")) for name in names) for names in sets)
+    for name in (name for names in found for name in names if name not in spec.groups):
+        hint = f"Declare it as '{name}...'."
+        raise Malformed("invalid-node", f"matched_groups names {name!r}, which is not a group.", hint)
+    return found
+
+
+def _by_interface(spec: NodeSpec, given: Mapping[str, Any] | None, keyword: str, cls: type) -> dict[str, Any]:
+    for name, value in (given or {}).items():
+        if not isinstance(value, cls):
+            hint = "Take one from mprules.domains, such as domains.positive." if cls is Domain else ""
+            raise Malformed("invalid-node", f"{keyword}[{name!r}] is {value!r}, not a {cls.__name__}.", hint)
+    return {spec.interface(name.removesuffix("...")): value for name, value in (given or {}).items()}
+
+
+def _inherited_domains(spec: NodeSpec) -> dict[str, Domain]:
+    """A distribution class brings the domains of its values and parameters."""
+    if not (isinstance(spec.node, type) and issubclass(spec.node, Distribution)):
+        return {}
+    own = [getattr(spec.node, "support", None), *getattr(spec.node, "parameters", {}).values()]
+    return {name: domain for name, domain in zip(spec.interfaces, own, strict=False) if domain is not None}
+
+
+def _definition(
+    spec: NodeSpec, function: Callable[..., Any] | None, logpdf: Callable[..., Any] | None
+) -> tuple[Callable[..., Any] | None, Callable[..., Any] | None]:
+    if logpdf is not None and spec.is_deterministic:
+        raise Malformed("invalid-node", "A deterministic node has no log-density.", "Give function= instead.")
+    for keyword, given, names in (("function", function, spec.inputs), ("logpdf", logpdf, spec.interfaces)):
+        if given is not None and not _takes(given, len(names)):
+            hint = f"It is called as {keyword}({', '.join(names)}), with a group as one sequence."
+            raise Malformed("invalid-node", f"{keyword}= cannot be called with {len(names)} values.", hint)
+    if function is not None or logpdf is not None:
+        return function, logpdf
+    is_empty_class = isinstance(spec.node, type) and not issubclass(spec.node, Distribution) and not spec.inputs
+    if not is_empty_class and _takes(spec.node, len(spec.inputs)):
+        return spec.node, None
+    return None, None
+
+
+def _takes(function: object, count: int) -> bool:
+    if not callable(function):
+        return False
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:
+        return True  # A builtin that keeps no signature.
+    return True
+
+
+def _default_algorithm(algorithm: object) -> object:
+    if not isinstance(algorithm, type):
+        algorithm_class(type(algorithm))
+        return algorithm
+    with suppress(TypeError):
+        return algorithm_class(algorithm)()
+    return algorithm

@@ -1,0 +1,100 @@
+"""The sequence in which a rule receives a group's members."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from types import NoneType, UnionType
+from typing import Any, Generic, TypeVar, overload
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Group(Sequence[T_co | None], Generic[T_co]):
+    """All members of a group in order, with `None` where the selector leaves one out.
+
+    >>> from mprules.distributions import PointMass
+    >>> Group([PointMass(1.0), None, PointMass(4.0)]).sum("mean")
+    5.0
+    """
+
+    __slots__ = ("_left_out", "_members", "_shared")
+
+    def __init__(self, members: Iterable[T_co | None]) -> None:
+        self._members = tuple(members)
+        self._left_out: int | None = None
+        # Type counts and partial sums, shared by every `without` view so that all n views cost O(n) together.
+        self._shared: dict[object, Any] = {}
+
+    def without(self, index: int) -> "Group[T_co]":
+        """This group with member `index` left out."""
+        view: Group[T_co] = Group(self._members if self._left_out is None else self)
+        view._left_out = range(len(self._members))[index]
+        if self._left_out is None:
+            view._shared = self._shared
+        return view
+
+    @property
+    def selected(self) -> list[T_co]:
+        """The members that are not left out."""
+        return [member for member in self if member is not None]
+
+    @property
+    def types(self) -> frozenset[type]:
+        """The classes of the selected members."""
+        if (counts := self._shared.get(type)) is None:
+            counts = self._shared[type] = Counter(map(type, self._members))
+        left_out = NoneType if self._left_out is None else type(self._members[self._left_out])
+        return frozenset(cls for cls, count in counts.items() if cls is not NoneType and count > (cls is left_out))
+
+    def all(self, cls: type | UnionType) -> bool:
+        """Whether every selected member is a `cls`."""
+        return all(issubclass(found, cls) for found in self.types)
+
+    def any(self, cls: type | UnionType) -> bool:
+        """Whether some selected member is a `cls`."""
+        return any(issubclass(found, cls) for found in self.types)
+
+    def sum(self, attribute: str) -> Any:
+        """Add an attribute over the selected members."""
+        if self._left_out is not None and (sums := self._partial_sums(attribute)):
+            before, after = sums
+            return before[self._left_out] + after[len(self._members) - 1 - self._left_out]
+        total = 0.0
+        for member in self:
+            if member is not None:
+                total = total + getattr(member, attribute)
+        return total
+
+    def _partial_sums(self, attribute: str) -> tuple[list[Any], list[Any]] | None:
+        # Prefix and suffix sums, because the total minus the own term loses the small terms.
+        if attribute not in self._shared:
+            try:
+                terms = [0.0 if member is None else getattr(member, attribute) for member in self._members]
+            except (AttributeError, ValueError, ArithmeticError):
+                self._shared[attribute] = None  # The member that lacks it may be the one left out.
+            else:
+                before, after = accumulate(terms, initial=0.0), accumulate(reversed(terms), initial=0.0)
+                self._shared[attribute] = list(before), list(after)
+        sums: tuple[list[Any], list[Any]] | None = self._shared[attribute]
+        return sums
+
+    @overload
+    def __getitem__(self, index: int) -> T_co | None: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[T_co | None]: ...
+    def __getitem__(self, index: int | slice) -> T_co | Sequence[T_co | None] | None:
+        if isinstance(index, slice):
+            return tuple(self)[index]
+        member = self._members[index]
+        return None if index % len(self._members) == self._left_out else member
+
+    def __iter__(self) -> Iterator[T_co | None]:
+        if self._left_out is None:
+            return iter(self._members)
+        return iter((*self._members[: self._left_out], None, *self._members[self._left_out + 1 :]))
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __repr__(self) -> str:
+        return f"Group({list(self)!r})"

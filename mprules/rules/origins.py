@@ -1,0 +1,53 @@
+"""Where a declaration was made, and in which run of its module."""
+
+import sys
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from types import CodeType, FrameType
+from typing import Any
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Origin:
+    file: str
+    line: int
+    namespace: dict[str, Any]
+    """The globals of the module that owns the declaration."""
+    module_spec: object
+    """That module's `__spec__` at the time; reloading replaces it."""
+    run: CodeType | None
+    """The top-level code that was running; each notebook cell has its own."""
+
+    @property
+    def module(self) -> str:
+        return str(self.namespace.get("__name__", "__main__"))
+
+    @property
+    def is_stale(self) -> bool:
+        return self.namespace.get("__spec__") is not self.module_spec
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def call_site() -> tuple[Origin, Mapping[str, Any]]:
+    """The origin of the declaration that our caller is making, and the local names in scope there."""
+    caller = sys._getframe(2)
+    scopes = []
+    top_level = None
+    for frame in _outwards(caller):
+        if frame.f_code.co_name == "<module>":
+            top_level = frame
+            break
+        if frame.f_globals is caller.f_globals:
+            scopes.append(dict(frame.f_locals))
+    # A module that declares through a helper function owns the result; a test runner's __main__ does not.
+    imported = top_level is not None and not top_level.f_globals.get("__name__", "__").startswith("__")
+    namespace = top_level.f_globals if top_level is not None and imported else caller.f_globals
+    run = top_level.f_code if top_level is not None else None
+    origin = Origin(caller.f_code.co_filename, caller.f_lineno, namespace, namespace.get("__spec__"), run)
+    return origin, ChainMap(*scopes)

@@ -1,0 +1,181 @@
+"""The declarations made so far."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from mprules.rules.algorithms import lineage
+from mprules.rules.nodes import NodeSpec
+from mprules.rules.origins import Origin
+from mprules.rules.problems import DeclarationError, Faults, Problem
+from mprules.rules.rule import Dependencies, Kind, Rule
+from mprules.rules.selectors import Selector
+from mprules.rules.wording import name_of
+
+
+class UndeclaredNodeError(LookupError):
+    """The object was never passed to `define_factor_node`."""
+
+
+@dataclass
+class Declarations:
+    """What one run of a module declared."""
+
+    origin: Origin
+    nodes: list[NodeSpec] = field(default_factory=list)
+    rules: list[Rule] = field(default_factory=list)
+    dependencies: list[Dependencies] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    malformed_nodes: list[object] = field(default_factory=list)
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.cache: dict[Hashable, Any] = {}
+        """For lookups to keep their answers in; any change to the declarations empties it."""
+        self._modules: dict[str, Declarations] = {}
+        self._nodes: dict[object, NodeSpec] = {}
+        self._rules: dict[object, list[Rule]] = {}
+        self._dependencies: dict[object, list[Dependencies]] = {}
+        self._collecting = False
+
+    def modules(self) -> dict[str, Declarations]:
+        """Each module's declarations, by the module's name."""
+        self.drop_reloaded()
+        return dict(self._modules)
+
+    def nodes(self) -> list[NodeSpec]:
+        self.drop_reloaded()
+        return list(self._nodes.values())
+
+    def find_node(self, node: object) -> NodeSpec | None:
+        spec = self._nodes.get(node) if isinstance(node, Hashable) else None
+        if spec is not None and spec.origin.is_stale:
+            self.drop_reloaded()
+            return None
+        return node if isinstance(node, NodeSpec) else spec
+
+    def rules(self, node: object) -> list[Rule]:
+        """The rules of one node, from every module."""
+        if any(rule.origin.is_stale for rule in self._rules.get(node, ())):
+            self.drop_reloaded()
+        return list(self._rules.get(node, ()))
+
+    def rules_for(self, node: object, kind: Kind, target: Selector | None) -> list[Rule]:
+        return [rule for rule in self.rules(node) if rule.kind is kind and rule.target == target]
+
+    def dependencies(self, node: object) -> list[Dependencies]:
+        return [declared for declared in self._dependencies.get(node, ()) if not declared.origin.is_stale]
+
+    def dependencies_for(self, node: object, target: Selector | None, algorithm: type) -> Dependencies | None:
+        """What `algorithm`, or the nearest algorithm that it extends, declares for the target."""
+        found = {declared.algorithm: declared for declared in self.dependencies(node) if declared.target == target}
+        return next((found[cls] for cls in lineage(algorithm) if cls in found), None)
+
+    def is_malformed(self, node: object) -> bool:
+        return any(node is other for module in self._modules.values() for other in module.malformed_nodes)
+
+    def open(self, origin: Origin) -> Declarations:
+        """The record to which a declaration belongs. An earlier run of its module is forgotten."""
+        self.cache.clear()
+        known = self._modules.get(origin.module)
+        if known is not None and (known.origin.is_stale or known.origin.namespace is not origin.namespace):
+            self.forget(origin.module)
+        return self._modules.setdefault(origin.module, Declarations(origin))
+
+    def add_node(self, spec: NodeSpec) -> None:
+        module = self.open(spec.origin)
+        name = getattr(spec.node, "__qualname__", "<locals>")
+        if module.origin.run is not spec.origin.run and "<" not in name:
+            for old in [old for old in module.nodes if old.name == spec.name and old.origin.run is not spec.origin.run]:
+                module.nodes.remove(old)
+                del self._nodes[old.node]
+                if old.node is not spec.node:
+                    self._drop_rules(old.node, lambda rule: True)
+        module.nodes.append(spec)
+        self._nodes[spec.node] = spec
+
+    def add_rule(self, rule: Rule) -> None:
+        module = self.open(rule.origin)
+        if module.origin.run is not rule.origin.run:
+            self._drop_rules(rule.node, lambda old: _replaces(rule, old))
+        module.rules.append(rule)
+        self._rules.setdefault(rule.node, []).append(rule)
+
+    def add_dependencies(self, declared: Dependencies) -> None:
+        module = self.open(declared.origin)
+        of_node = self._dependencies.setdefault(declared.spec.node, [])
+        for old in [old for old in module.dependencies if old in of_node]:
+            if (old.target, old.algorithm) == (declared.target, declared.algorithm):
+                of_node.remove(old)
+                module.dependencies.remove(old)
+        module.dependencies.append(declared)
+        of_node.append(declared)
+
+    def reject(self, faults: Faults, name: str, origin: Origin, node: object = None) -> None:
+        """Raise a declaration's faults or, while collecting, record them."""
+        problems = tuple(Problem(f.check, f.message, f.hint, name, origin.file, origin.line) for f in faults)
+        if not self._collecting:
+            raise DeclarationError(problems)
+        module = self.open(origin)
+        module.problems.extend(problems)
+        if node is not None:
+            module.malformed_nodes.append(node)
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Within this block, malformed declarations go to their module's `problems` and do not raise."""
+        before, self._collecting = self._collecting, True
+        try:
+            yield
+        finally:
+            self._collecting = before
+
+    def forget(self, module_name: str) -> None:
+        """Drop all that a module declared."""
+        if (module := self._modules.pop(module_name, None)) is None:
+            return
+        self.cache.clear()
+        for spec in module.nodes:
+            del self._nodes[spec.node]
+        for rule in module.rules:
+            self._rules[rule.node].remove(rule)
+        for declared in module.dependencies:
+            self._dependencies[declared.spec.node].remove(declared)
+
+    def drop_reloaded(self) -> None:
+        for name in [name for name, module in self._modules.items() if module.origin.is_stale]:
+            self.forget(name)
+
+    def _drop_rules(self, node: object, unwanted: Callable[[Rule], bool]) -> None:
+        for rule in [rule for rule in self._rules.get(node, ()) if unwanted(rule)]:
+            self._rules[node].remove(rule)
+            self._modules[rule.origin.module].rules.remove(rule)
+
+
+def _replaces(new: Rule, old: Rule) -> bool:
+    """Whether `new` comes from running again the notebook cell that made `old`."""
+    if old.origin.namespace is not new.origin.namespace or old.origin.run is new.origin.run:
+        return False
+    if new.name in ("_", "<lambda>"):
+        return (old.name, old.kind, old.target, old.accepts) == (new.name, new.kind, new.target, new.accepts)
+    return old.name == new.name and old.function is not new.function
+
+
+registry = Registry()
+
+
+def nodespec(node: object) -> NodeSpec:
+    """A node's declaration."""
+    if (spec := registry.find_node(node)) is None:
+        raise UndeclaredNodeError(
+            f"{name_of(node)} is not a declared node. Import the package that declares it "
+            "(`import stdrules` for the standard nodes), or declare it with @define_factor_node."
+        )
+    return spec
+
+
+def list_rules(node: object) -> list[Rule]:
+    """A node's rules from every imported package, in the order of their declaration."""
+    return registry.rules(nodespec(node).node)

@@ -1,0 +1,23 @@
+"""Phrases that error messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def name_of(thing: object) -> str:
+    return str(getattr(thing, "__name__", None) or repr(thing))
+
+
+def listing(names: Iterable[object], limit: int = 12) -> str:
+    """Quoted names with commas between, cut short after `limit`."""
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The name probably meant, or else the names there are."""
+    known = list(known)
+    if close := get_close_matches(name, known, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from {listing(known)}." if known else ""
