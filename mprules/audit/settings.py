@@ -1,0 +1,81 @@
+"""`[tool.mprules]` in pyproject.toml. The pytest plugin reads it in every project, so this imports no numpy."""
+
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from mprules.audit.errors import AuditError
+from mprules.rules.wording import suggestion
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A project's settings; paths in them are relative to `root`."""
+
+    root: Path = field(default_factory=Path.cwd)
+    targets: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    select: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+    strict: bool = False
+    static: bool = False
+    seed: int = 0
+    time_limit: float | None = None
+
+    def excludes(self, path: Path) -> bool:
+        """Whether a pattern in `exclude` matches the file's or folder's name, or its path from `root`."""
+        spellings = [path.name, path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else ""]
+        return any(fnmatch(each, Path(pattern).as_posix()) for pattern in self.exclude for each in spellings)
+
+
+def _is_texts(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
+
+
+_FLAG = (lambda value: type(value) is bool, "true or false")
+_FORMS: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "targets": (_is_texts, 'a list of import names or paths, such as ["my_nodes"]'),
+    "exclude": (_is_texts, 'a list of patterns, such as ["my_nodes/plots.py"]'),
+    "select": (_is_texts, 'a list of checks, such as ["MP1"]'),
+    "ignore": (_is_texts, 'a list of checks, such as ["no-definition"]'),
+    "strict": _FLAG,
+    "static": _FLAG,
+    "seed": (lambda value: type(value) is int and value >= 0, "a whole number, 0 or more"),
+    "time-limit": (lambda value: type(value) in (int, float) and 0 < value < float("inf"), "a number of seconds"),
+}
+
+
+def find_settings(*starts: Path) -> Settings:
+    """The settings of the nearest pyproject.toml with `[tool.mprules]` at or above each of `starts` in turn."""
+    for start in starts:
+        start = start.resolve()
+        for folder in (start, *start.parents):
+            if (settings := read_settings(folder / "pyproject.toml")) is not None:
+                return settings
+    return Settings()
+
+
+def read_settings(path: Path) -> Settings | None:
+    """The settings in one file; None if there is no such file, or it has none."""
+    if not path.is_file():
+        return None
+    try:
+        tools = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool")
+    except (OSError, ValueError) as error:
+        raise AuditError(f"{path} cannot be read: {error}. It must be valid TOML, saved as UTF-8.") from None
+    if not isinstance(tools, dict) or (table := tools.get("mprules")) is None:
+        return None
+    if not isinstance(table, dict):
+        raise AuditError(f"{path}: tool.mprules must be a table. Start it with the line [tool.mprules].")
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        if key not in _FORMS:
+            raise AuditError(f"{path}: [tool.mprules] has no setting {key!r}. {suggestion(key, _FORMS)}")
+        is_valid, form = _FORMS[key]
+        if not is_valid(value):
+            raise AuditError(f"{path}: [tool.mprules] {key} is {value!r}, but must be {form}.")
+        values[key.replace("-", "_")] = tuple(value) if isinstance(value, list) else value
+    return Settings(path.parent, **values)
