@@ -3,21 +3,49 @@
 from . import domains, elementwise, linalg
 from .base import Distribution, cached
 from .batching import broadcast, prod_over_batch, stack, take
+from .bernoulli import Bernoulli
+from .beta import Beta
+from .categorical import Categorical, Contingency
 from .comparison import convert, isclose
 from .composite import Composite, FactorizedCluster
+from .constraint import ConstrainedNormal, LinearConstraint
+from .dirichlet import Dirichlet, DirichletCollection
 from .domains import Domain
 from .elementwise import Value
 from .errors import ContradictionError, ImproperError, MissingOperationError
 from .exponential_family import ExponentialFamily, damp
 from .gamma import Gamma, GammaShapeRate, GammaShapeScale, InverseGamma
+from .half_normal import HalfNormal
+from .log_pdf import LogPdf
+from .mixture import MixtureDistribution, overlap
+from .multivariate_normal import (
+    MultivariateNormal,
+    MvNormalMeanCovariance,
+    MvNormalMeanPrecision,
+    MvNormalWeightedMeanPrecision,
+    as_multivariate,
+)
+from .nonconjugate import Nonconjugate
 from .normal import NormalMeanPrecision, NormalMeanVariance, NormalWeightedMeanPrecision, UnivariateNormal
+from .normal_joints import InputsGivenSum, InputsOfSum, NormalPair
 from .operations import convolve, prod, prod_logscale
 from .point_mass import Flat, MatrixPointMass, PointMass, ScalarPointMass, VectorPointMass
+from .poisson import Poisson
+from .scipy_conversion import from_scipy
+from .uniform import Uniform
 from .validation import unchecked
+from .wishart import InverseWishart, Wishart, WishartInverseScale
 
 __all__ = [
+    "Bernoulli",
+    "Beta",
+    "Categorical",
     "Composite",
+    "ConstrainedNormal",
+    "Contingency",
     "ContradictionError",
+    "Dirichlet",
+    "DirichletCollection",
     "Distribution",
     "Domain",
     "ExponentialFamily",
@@ -26,18 +54,36 @@ __all__ = [
     "Gamma",
     "GammaShapeRate",
     "GammaShapeScale",
+    "HalfNormal",
     "ImproperError",
+    "InputsGivenSum",
+    "InputsOfSum",
     "InverseGamma",
+    "InverseWishart",
+    "LinearConstraint",
+    "LogPdf",
     "MatrixPointMass",
     "MissingOperationError",
+    "MixtureDistribution",
+    "MultivariateNormal",
+    "MvNormalMeanCovariance",
+    "MvNormalMeanPrecision",
+    "MvNormalWeightedMeanPrecision",
+    "Nonconjugate",
     "NormalMeanPrecision",
     "NormalMeanVariance",
+    "NormalPair",
     "NormalWeightedMeanPrecision",
     "PointMass",
+    "Poisson",
     "ScalarPointMass",
+    "Uniform",
     "UnivariateNormal",
     "Value",
     "VectorPointMass",
+    "Wishart",
+    "WishartInverseScale",
+    "as_multivariate",
     "broadcast",
     "cached",
     "convert",
@@ -45,8 +91,10 @@ __all__ = [
     "damp",
     "domains",
     "elementwise",
+    "from_scipy",
     "isclose",
     "linalg",
+    "overlap",
     "prod",
     "prod_logscale",
     "prod_over_batch",

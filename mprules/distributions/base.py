@@ -189,6 +189,10 @@ class Distribution:
         if not self.is_proper:
             raise self._lacks(what)
 
+    def require_unbatched(self, what: str) -> None:
+        if self.batch_size is not None:
+            raise ValueError(f"{type(self).__name__}.{what} takes no batch; pick one element with take(d, index)")
+
     def _lacks(self, what: str, because: str = "it is improper") -> ImproperError:
         return ImproperError(f"{self!r} has no {what}: {because}")
 

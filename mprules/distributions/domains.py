@@ -79,9 +79,9 @@ class Domain:
 
     def check(self, value: object, label: str, batched: bool = False) -> None:
         """Raise a `ValueError` that names `label`, the value and the cause, unless the value lies in the domain."""
-        if type(value) is float and not (self.rank or batched) and math.isfinite(value):
-            if self.test is None or self.test(value):
-                return
+        is_number = type(value) is float and not (self.rank or batched) and math.isfinite(value)
+        if is_number and (self.test is None or self.test(value)):
+            return
         values = as_numbers(value, label)
         if not self._fits(values.shape, batched):
             raise self._wrong_shape(values, label, batched)

@@ -67,6 +67,14 @@ class Gamma(ExponentialFamily):
             raise self._lacks("mean_inverse", "E[1/x] needs a shape above 1 and a positive rate")
         return self.rate / (self.shape - 1)
 
+    @property
+    def harmonic_mean(self) -> Value:
+        return 1 / self.mean_inverse
+
+    @property
+    def inverse_of_mean(self) -> Value:
+        return 1 / self.mean
+
     @cached
     def mean_log_gamma(self) -> Value:
         """E[log Γ(x)], by quadrature."""
@@ -92,9 +100,7 @@ class Gamma(ExponentialFamily):
     def scaled(self, factor: Value) -> GammaShapeRate:
         """The distribution of factor * x."""
         if not everywhere(factor > 0):
-            raise ValueError(
-                f"a multiple of {self!r} is a gamma only for a positive factor, but the factor is {factor}"
-            )
+            raise ValueError(f"a multiple of {self!r} is a gamma only for a positive factor, not for {factor}")
         return GammaShapeRate.unvalidated(self.shape, self.rate / factor)
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
@@ -171,6 +177,14 @@ class InverseGamma(ExponentialFamily):
     @cached
     def mean_inverse(self) -> Value:
         return self._reciprocal("mean_inverse").mean
+
+    @property
+    def harmonic_mean(self) -> Value:
+        return 1 / self.mean_inverse
+
+    @property
+    def inverse_of_mean(self) -> Value:
+        return 1 / self.mean
 
     @property
     def natural(self) -> tuple[Value, ...]:

@@ -113,6 +113,10 @@ class UnivariateNormal(ExponentialFamily):
         """The distribution of x plus independent zero-mean normal noise."""
         raise NotImplementedError
 
+    def pulled_back(self, factor: Value) -> NormalWeightedMeanPrecision:
+        """This density at factor * x, as a message on x."""
+        return self.from_natural(factor * self.weighted_mean, factor * factor * self.precision)
+
     def _shrinkage(self, variance: Value) -> Value:
         """What adding noise multiplies the natural parameters by."""
         divisor = 1 + self.precision * variance

@@ -58,7 +58,7 @@ class Operation(Dispatcher):  # type: ignore[misc]
         for argument in (a, b):
             if not isinstance(argument, Distribution):
                 return MissingOperationError(
-                    f"{self.name} takes distributions, but got {argument!r:.80}; write a known value as PointMass(value)"
+                    f"{self.name} takes distributions, but got {argument!r:.80}; write a known value as PointMass(x)"
                 )
         pair = f"{type(a).__name__}, {type(b).__name__}"
         return MissingOperationError(

@@ -70,6 +70,14 @@ class PointMass(Distribution):
     def geometric_weights(self) -> Value:
         return self._params[0]
 
+    @property
+    def harmonic_mean(self) -> Value:
+        return self._params[0]
+
+    @property
+    def inverse_of_mean(self) -> Value:
+        return self.mean_inverse
+
     @cached
     def mean_log(self) -> Value:
         self._require(self.value >= 0, "mean_log", "it is negative")
@@ -92,6 +100,10 @@ class PointMass(Distribution):
 
     def scaled(self, factor: Value) -> Self:
         return self.unvalidated(linalg.scale(factor, self.value, self.support.rank))
+
+    @property
+    def bounds(self) -> tuple[Value, Value]:
+        return self.value, self.value
 
     @property
     def is_proper(self) -> bool:
@@ -251,7 +263,7 @@ def _log_density_at(point: PointMass, message: Distribution) -> Value:
 
 @prod.commutative(PointMass, Distribution)
 def _point_times_density(point: PointMass, message: Distribution) -> PointMass:
-    if message.support.test is None and message.bounds == domains.real.bounds:
+    if message.support.test is None and type(message).bounds is Distribution.bounds:
         require_same_shape(point, message)
     else:
         _log_density_at(point, message)

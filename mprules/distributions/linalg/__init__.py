@@ -7,6 +7,9 @@ contiguous, numpy's inner loops run along it.
 
 from .factorisations import cholesky, inverse, logabsdet, logdet, parallel_sum, pseudo_logdet, solve, square_root
 from .products import (
+    add,
+    block,
+    concatenate,
     diagonal,
     dot,
     identity,
@@ -25,7 +28,10 @@ from .products import (
 )
 
 __all__ = [
+    "add",
+    "block",
     "cholesky",
+    "concatenate",
     "diagonal",
     "dot",
     "identity",

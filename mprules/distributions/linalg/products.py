@@ -1,5 +1,6 @@
 """Products of scalars, vectors and matrices, shared or batched."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -32,6 +33,11 @@ def scale(s: Value, x: Value, rank: int) -> Value:
     if type(s) is not np.ndarray or not rank:
         return s * x
     return np.multiply(per_vector(s) if rank == 1 else per_matrix(s), x, order="F")
+
+
+def add(a: Value, b: Value) -> Value:
+    """A + B."""
+    return a + b if a.ndim == b.ndim else np.add(a, b, order="F")
 
 
 def transpose(a: Value) -> Value:
@@ -112,3 +118,20 @@ def trace_of_product(a: Value, b: Value) -> Value:
     if a.ndim == 2 == b.ndim:
         return float(a.ravel().dot(b.T.ravel()))
     return np.einsum("...ij,...ji->...", a, b)
+
+
+def _join(arrays: Sequence[Value], rank: int, axis: int) -> Value:
+    batch = max((array.shape[:-rank] for array in arrays), key=len)
+    if not batch:
+        return np.concatenate(arrays, axis)
+    return np.asfortranarray(np.concatenate([np.broadcast_to(a, batch + a.shape[-rank:]) for a in arrays], axis))
+
+
+def concatenate(vectors: Sequence[Value]) -> Value:
+    """Vectors, end to end."""
+    return _join(vectors, 1, -1)
+
+
+def block(rows: Sequence[Sequence[Value]]) -> Value:
+    """A matrix from rows of matrices."""
+    return _join([_join(row, 2, -1) for row in rows], 2, -2)

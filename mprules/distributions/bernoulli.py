@@ -1,0 +1,146 @@
+"""The Bernoulli family."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from . import domains
+from .base import Distribution, cached, read_only
+from .categorical import Categorical
+from .elementwise import Value, everywhere, log, weighted
+from .errors import ContradictionError
+from .exponential_family import ExponentialFamily
+from .operations import prod, prod_logscale
+
+
+class Bernoulli(ExponentialFamily):
+    """P(1) = p and P(0) = 1 - p.
+
+    One built from log-odds, as products are, remembers them: evidence still counts after p has rounded to 0 or 1.
+    """
+
+    __slots__ = ()
+    parameters = {"p": domains.unit_interval}
+    support = domains.binary
+    p: Value
+
+    @classmethod
+    def from_natural(cls, *natural: Value) -> Bernoulli:
+        """From the log-odds."""
+        (log_odds,) = natural
+        if not everywhere(log_odds == log_odds):
+            raise ContradictionError("the evidence is contradictory: it rules out both 0 and 1")
+        self = Bernoulli.unvalidated(expit(log_odds))
+        self._cache = {"log_odds": read_only(log_odds), "complement": read_only(expit(-log_odds))}
+        return self
+
+    @classmethod
+    def from_weights(cls, zero: Value, one: Value) -> Bernoulli:
+        """From numbers proportional to P(0) and P(1)."""
+        total = zero + one
+        if not everywhere(total > 0):
+            raise ContradictionError("the evidence is contradictory: it rules out both 0 and 1")
+        self = Bernoulli.unvalidated(one / total)
+        self._cache = {"complement": read_only(zero / total)}
+        return self
+
+    @cached
+    def complement(self) -> Value:
+        """P(0)."""
+        return 1 - self.p
+
+    @cached
+    def log_odds(self) -> Value:
+        return log(self.p) - log(self.complement)
+
+    @cached
+    def probabilities(self) -> Value:
+        """The vector (P(0), P(1))."""
+        return np.array((self.complement, self.p)).T
+
+    @cached
+    def log_probabilities(self) -> Value:
+        return log_expit(np.array((-self.log_odds, self.log_odds))).T
+
+    @property
+    def mean(self) -> Value:
+        return self._params[0]
+
+    @property
+    def mode(self) -> Value:
+        return (self.p > 0.5) * 1.0
+
+    @property
+    def variance(self) -> Value:
+        return self.p * self.complement
+
+    @property
+    def std(self) -> Value:
+        return self.variance**0.5
+
+    @property
+    def is_proper(self) -> bool:
+        return True
+
+    @property
+    def natural(self) -> tuple[Value, ...]:
+        return (self.log_odds,)
+
+    @staticmethod
+    def statistics(q: Any) -> tuple[Value, ...]:
+        return (q.mean,)
+
+    def log_partition(self) -> Value:
+        return -log_expit(-self.log_odds)
+
+    def cross_entropy(self, q: Any) -> Value:
+        return -weighted(q.mean, log_expit(self.log_odds)) - weighted(q.complement, log_expit(-self.log_odds))
+
+    def logpdf(self, x: Value) -> Value:
+        x = np.asarray(x)
+        return np.where(self.support.holds(x), log_expit(np.where(x, self.log_odds, -self.log_odds)), -np.inf)[()]
+
+    def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
+        return (rng.random(self.sample_shape(n) or None) < self.p) * 1.0
+
+    def to_scipy(self) -> Any:
+        from scipy import stats
+
+        return stats.bernoulli(self.p)
+
+    def prod_over_batch(self, n: int) -> Distribution:
+        with np.errstate(invalid="ignore"):
+            return super().prod_over_batch(n)
+
+
+def _log_odds(d: Bernoulli | Categorical) -> Value:
+    if isinstance(d, Bernoulli):
+        return d.log_odds
+    if d.event_shape != (2,):
+        raise ValueError(f"a binary variable has two classes, but {d!r} has {d.event_shape[0]}")
+    return d.log_probabilities[..., 1] - d.log_probabilities[..., 0]
+
+
+@prod.register(Bernoulli, Bernoulli)
+@prod.commutative(Bernoulli, Categorical)
+def _binary_product(a: Bernoulli, b: Bernoulli | Categorical) -> Bernoulli:
+    first, second = a.log_odds, _log_odds(b)
+    if type(first) is float is type(second):
+        log_odds = first + second
+    else:
+        with np.errstate(invalid="ignore"):
+            log_odds = first + second
+    if not everywhere(log_odds == log_odds):
+        raise ContradictionError(f"the evidence is contradictory: {a!r} and {b!r} have no value in common")
+    return Bernoulli.from_natural(log_odds)
+
+
+@prod_logscale.register(Bernoulli, Bernoulli)
+@prod_logscale.commutative(Bernoulli, Categorical)
+def _binary_logscale(a: Bernoulli, b: Bernoulli | Categorical) -> Value:
+    _binary_product(a, b)
+    first, second = a.log_odds, _log_odds(b)
+    return np.logaddexp(log_expit(first) + log_expit(second), log_expit(-first) + log_expit(-second))

@@ -1,0 +1,86 @@
+"""The beta family."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from . import domains
+from .base import cached
+from .elementwise import Value, digamma, everywhere
+from .exponential_family import ExponentialFamily
+
+
+class Beta(ExponentialFamily):
+    """p(x) = x^(a - 1) (1 - x)^(b - 1) / B(a, b)."""
+
+    __slots__ = ()
+    parameters = {"a": domains.positive, "b": domains.positive}
+    representable = {"a": domains.real, "b": domains.real}
+    support = domains.unit_interval
+    a: Value
+    b: Value
+
+    @property
+    def is_proper(self) -> bool:
+        return everywhere(self.a > 0) and everywhere(self.b > 0)
+
+    @property
+    def _total(self) -> Value:
+        self.require_proper("moments")
+        return self.a + self.b
+
+    @property
+    def mean(self) -> Value:
+        return self.a / self._total
+
+    @property
+    def variance(self) -> Value:
+        total = self._total
+        return self.a * self.b / (total * total * (total + 1))
+
+    @property
+    def std(self) -> Value:
+        return self.variance**0.5
+
+    @cached
+    def mean_log(self) -> Value:
+        return digamma(self.a) - digamma(self._total)
+
+    @cached
+    def mean_log_complement(self) -> Value:
+        """E[log(1 - x)]."""
+        return digamma(self.b) - digamma(self._total)
+
+    @property
+    def mean_inverse(self) -> Value:
+        if not everywhere(self.a > 1):
+            raise self._lacks("mean_inverse", "E[1/x] needs a above 1")
+        return (self._total - 1) / (self.a - 1)
+
+    @property
+    def natural(self) -> tuple[Value, ...]:
+        return self.a - 1, self.b - 1
+
+    @classmethod
+    def from_natural(cls, *natural: Value) -> Beta:
+        return Beta.unvalidated(natural[0] + 1, natural[1] + 1)
+
+    @staticmethod
+    def statistics(q: Any) -> tuple[Value, ...]:
+        return q.mean_log, q.mean_log_complement
+
+    def log_partition(self) -> Value:
+        return special.betaln(self.a, self.b)
+
+    def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
+        self.require_proper("samples")
+        return rng.beta(self.a, self.b, self.sample_shape(n) or None)
+
+    def to_scipy(self) -> Any:
+        from scipy import stats
+
+        self.require_proper("counterpart in scipy.stats")
+        return stats.beta(self.a, self.b)

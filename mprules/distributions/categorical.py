@@ -1,0 +1,180 @@
+"""Distributions over classes, and over pairs of classes."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from . import domains
+from .base import Distribution, cached, read_only
+from .elementwise import Value, describe, everywhere, log, sum_last, weighted
+from .errors import ContradictionError
+from .exponential_family import ExponentialFamily
+from .operations import prod, prod_logscale
+from .point_mass import require_same_shape
+
+# Two probabilities above this multiply without underflow.
+_SMALL = 1e-150
+# Up to this length, Python sums a list sooner than numpy starts a reduction.
+_SHORT = 32
+
+
+class _Table(Distribution):
+    """What both share: `p` is a table of probabilities, and a value is a one-hot table of its shape.
+
+    One built from logarithms remembers them, so evidence still counts after a probability has underflowed.
+    """
+
+    __slots__ = ()
+    p: Value
+
+    @classmethod
+    def normalise(cls, weights: Value) -> tuple[Self, Value]:
+        """The distribution proportional to `weights`, and their sum."""
+        rank = cls.support.rank
+        if weights.ndim == 1 and len(weights) <= _SHORT:
+            total = divisor = sum(weights.tolist())
+        else:
+            total = sum_last(weights, rank)
+            divisor = total[(..., *(None,) * rank)]
+        if not everywhere(total > 0):
+            raise ContradictionError(f"the evidence is contradictory: it leaves the weights {describe(weights)}")
+        return cls.unvalidated(weights / divisor), total
+
+    @classmethod
+    def from_weights(cls, weights: Value) -> Self:
+        return cls.normalise(weights)[0]
+
+    @classmethod
+    def normalise_logs(cls, log_weights: Value) -> tuple[Self, Value]:
+        """The distribution proportional to exp(log_weights), and the logarithm of their sum."""
+        axes = tuple(range(-cls.support.rank, 0))
+        peak = np.maximum.reduce(log_weights, axes, keepdims=True)
+        if not peak.min() > -np.inf:
+            raise ContradictionError("the evidence is contradictory: it rules out every class")
+        logs = log_weights - peak
+        weights = np.exp(logs)
+        total = np.add.reduce(weights, axes, keepdims=True)
+        weights /= total
+        log_total = np.log(total)
+        logs -= log_total
+        self = cls.unvalidated(weights)
+        self._cache = {"log_probabilities": read_only(logs)}
+        return self, (log_total + peak).squeeze(axes)[()]
+
+    @classmethod
+    def from_natural(cls, *natural: Value) -> Self:
+        """From log-probabilities, up to a constant."""
+        return cls.normalise_logs(natural[0])[0]
+
+    @property
+    def probabilities(self) -> Value:
+        return self._params[0]
+
+    @cached
+    def log_probabilities(self) -> Value:
+        return log(self.p)
+
+    @property
+    def mean(self) -> Value:
+        return self._params[0]
+
+    @property
+    def variance(self) -> Value:
+        return self.p * (1 - self.p)
+
+    @property
+    def mode(self) -> Value:
+        return self._one_hot(self._flat().argmax(-1))
+
+    @property
+    def is_proper(self) -> bool:
+        return True
+
+    @property
+    def natural(self) -> tuple[Value, ...]:
+        return (self.log_probabilities,)
+
+    @staticmethod
+    def statistics(q: Any) -> tuple[Value, ...]:
+        return (q.mean,)
+
+    def log_partition(self) -> Value:
+        return 0.0
+
+    def cross_entropy(self, q: Any) -> Value:
+        return -sum_last(weighted(q.mean, self.log_probabilities), self.support.rank)
+
+    def logpdf(self, x: Value) -> Value:
+        x = np.asarray(x, dtype=float)
+        log_mass = sum_last(np.where(x == 1, self.log_probabilities, 0.0), self.support.rank)
+        return np.where(self.support.holds(x), log_mass, -np.inf)[()]
+
+    def _flat(self) -> Value:
+        return self.p.reshape(*self.sample_shape(None), -1)
+
+    def _one_hot(self, index: Value) -> Value:
+        flat = np.arange(np.prod(self.event_shape)) == index[..., None]
+        return flat.reshape(index.shape + self.event_shape).astype(float)
+
+    def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
+        cumulative = self._flat().cumsum(-1)
+        level = rng.random((*self.sample_shape(n), 1)) * cumulative[..., -1:]
+        return self._one_hot((cumulative <= level).sum(-1))
+
+
+class Categorical(_Table, ExponentialFamily):
+    """Class i has probability p[i]. A value is a one-hot vector, so the mean is p."""
+
+    __slots__ = ()
+    parameters = {"p": domains.simplex("k")}
+    support = domains.one_hot("k")
+
+    @property
+    def covariance(self) -> Value:
+        p = self.p[..., None]
+        return p * (np.eye(*self.event_shape) - p.mT)
+
+    def to_scipy(self) -> Any:
+        from scipy import stats
+
+        return stats.multinomial(1, self.p)
+
+
+class Contingency(_Table, ExponentialFamily):
+    """The joint of two class variables: p[i, j] is the probability that the first is i and the second j."""
+
+    __slots__ = ()
+    parameters = {"p": domains.probability_table("k", "j")}
+    support = domains.one_hot_table("k", "j")
+
+
+def _has_underflow(a: _Table, b: _Table, weights: Value) -> bool:
+    if (min(weights.tolist()) if weights.ndim == 1 and len(weights) <= _SHORT else weights.min()) > _SMALL:
+        return False
+    if any(d._cache and "log_probabilities" in d._cache for d in (a, b)):
+        return True
+    return bool(((weights <= _SMALL) & (a.p > 0) & (b.p > 0)).any())
+
+
+@prod.register(Categorical, Categorical)
+@prod.register(Contingency, Contingency)
+def _table_product(a: _Table, b: _Table) -> _Table:
+    first, second = a.p, b.p
+    if first.shape != second.shape:
+        require_same_shape(a, b)
+    weights = first * second
+    try:
+        if _has_underflow(a, b, weights):
+            return a.from_natural(a.log_probabilities + b.log_probabilities)
+        return a.normalise(weights)[0]
+    except ContradictionError:
+        raise ContradictionError(f"the evidence is contradictory: {a!r} and {b!r} have no class in common") from None
+
+
+@prod_logscale.register(Categorical, Categorical)
+@prod_logscale.register(Contingency, Contingency)
+def _table_logscale(a: _Table, b: _Table) -> Value:
+    require_same_shape(a, b)
+    return a.normalise_logs(a.log_probabilities + b.log_probabilities)[1]

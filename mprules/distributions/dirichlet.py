@@ -1,0 +1,99 @@
+"""Dirichlet distributions of a probability vector, and of each column of a matrix."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+
+from . import domains
+from .base import Distribution, cached
+from .elementwise import Value, digamma, log_gamma, sum_last
+from .exponential_family import ExponentialFamily
+
+
+class _Concentrations(Distribution):
+    """What both share: the probabilities run along the first axis of a value."""
+
+    __slots__ = ()
+    a: Value
+
+    @property
+    def is_proper(self) -> bool:
+        return bool(self.a.min() > 0)
+
+    @cached
+    def _total(self) -> Value:
+        self.require_proper("moments")
+        return self.a.sum(-self.support.rank, keepdims=True)
+
+    @cached
+    def mean(self) -> Value:
+        return self.a / self._total
+
+    @property
+    def variance(self) -> Value:
+        return self.mean * (1 - self.mean) / (self._total + 1)
+
+    @cached
+    def mean_log(self) -> Value:
+        return digamma(self.a) - digamma(self._total)
+
+    @cached
+    def geometric_weights(self) -> Value:
+        """exp E[log x], times a constant that keeps it from underflowing."""
+        return np.exp(self.mean_log - self.mean_log.max(tuple(range(-self.support.rank, 0)), keepdims=True))
+
+    @property
+    def natural(self) -> tuple[Value, ...]:
+        return (self.a - 1,)
+
+    @classmethod
+    def from_natural(cls, *natural: Value) -> Self:
+        return cls.unvalidated(natural[0] + 1)
+
+    @staticmethod
+    def statistics(q: Any) -> tuple[Value, ...]:
+        return (q.mean_log,)
+
+    def log_partition(self) -> Value:
+        rank = self.support.rank
+        return sum_last(log_gamma(self.a), rank) - sum_last(log_gamma(self._total), rank)
+
+    def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
+        self.require_proper("samples")
+        shape, axis = self.sample_shape(n) + self.event_shape, -self.support.rank
+        # Gamma(a) = Gamma(a + 1) U^(1/a), in logarithms: a small concentration's draws underflow.
+        logs = np.log(rng.gamma(self.a + 1, size=shape)) - rng.standard_exponential(shape) / self.a
+        draws = np.exp(logs - logs.max(axis, keepdims=True))
+        return draws / draws.sum(axis, keepdims=True)
+
+
+class Dirichlet(_Concentrations, ExponentialFamily):
+    """p(x) ∝ Π x[i]^(a[i] - 1) on the simplex."""
+
+    __slots__ = ()
+    parameters = {"a": domains.positive_vector("k")}
+    representable = {"a": domains.real_vector("k")}
+    support = domains.simplex("k")
+
+    @property
+    def covariance(self) -> Value:
+        mean = self.mean[..., None]
+        return mean * (np.eye(*self.event_shape) - mean.mT) / (self._total[..., None] + 1)
+
+    def to_scipy(self) -> Any:
+        from scipy import stats
+
+        self.require_unbatched("to_scipy")
+        self.require_proper("counterpart in scipy.stats")
+        return stats.dirichlet(self.a)
+
+
+class DirichletCollection(_Concentrations, ExponentialFamily):
+    """A matrix whose columns are independent Dirichlets, with the columns of `a` as their concentrations."""
+
+    __slots__ = ()
+    parameters = {"a": domains.positive_matrix("k", "j")}
+    representable = {"a": domains.real_matrix("k", "j")}
+    support = domains.column_stochastic("k", "j")

@@ -1,0 +1,280 @@
+"""The multivariate normal, in three parametrisations."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from . import domains, linalg
+from .base import Distribution, cached
+from .elementwise import LOG_2PI, Value, everywhere
+from .exponential_family import ExponentialFamily, total_over_batch
+from .normal import NormalMeanVariance, NormalWeightedMeanPrecision
+from .operations import convolve, prod, prod_logscale
+from .point_mass import VectorPointMass, require_same_shape
+
+_VECTOR = domains.real_vector("d")
+
+
+class MultivariateNormal(ExponentialFamily):
+    """A normal density on vectors. A singular precision is an improper message; a singular covariance has no density.
+
+    Products, sums and linear maps work in whichever form a message has, so neither kind is ever inverted.
+    """
+
+    __slots__ = ()
+    support = _VECTOR
+
+    @property
+    def covariance(self) -> Value:
+        raise NotImplementedError
+
+    @cached
+    def precision(self) -> Value:
+        return self._invert(self.covariance, "precision", "covariance")
+
+    @cached
+    def weighted_mean(self) -> Value:
+        return linalg.matvec(self.precision, self.mean)
+
+    def _invert(self, matrix: Value, what: str, name: str) -> Value:
+        try:
+            return linalg.inverse(matrix)
+        except np.linalg.LinAlgError:
+            raise self._lacks(what, f"its {name} is not positive definite") from None
+
+    @property
+    def variance(self) -> Value:
+        return linalg.diagonal(self.covariance)
+
+    @property
+    def std(self) -> Value:
+        return np.sqrt(self.variance)
+
+    @property
+    def mode(self) -> Value:
+        return self.mean
+
+    @property
+    def is_proper(self) -> bool:
+        return True
+
+    @property
+    def natural(self) -> tuple[Value, ...]:
+        return self.weighted_mean, self.precision
+
+    @classmethod
+    def from_natural(cls, *natural: Value) -> MvNormalWeightedMeanPrecision:
+        return MvNormalWeightedMeanPrecision.unvalidated(*natural)
+
+    @staticmethod
+    def statistics(q: Any) -> tuple[Value, ...]:
+        return q.mean, (linalg.outer(q.mean, q.mean) + q.covariance) / -2
+
+    def _log_normaliser(self) -> Value:
+        return (self.event_shape[0] * LOG_2PI - linalg.logdet(self.precision)) / 2
+
+    def log_partition(self) -> Value:
+        return linalg.dot(self.mean, self.weighted_mean) / 2 + self._log_normaliser()
+
+    def cross_entropy(self, q: Any) -> Value:
+        self.require_proper("normalised density")
+        distance = linalg.quadratic_form(self.precision, q.mean - self.mean)
+        return (distance + linalg.trace_of_product(self.precision, q.covariance)) / 2 + self._log_normaliser()
+
+    def logpdf(self, x: Value) -> Value:
+        x = np.asarray(x, dtype=float)
+        if not self.is_proper:
+            return linalg.dot(x, self.weighted_mean) - linalg.quadratic_form(self.precision, x) / 2
+        return linalg.quadratic_form(self.precision, x - self.mean) / -2 - self._log_normaliser()
+
+    def entropy(self) -> Value:
+        """For a singular covariance, the entropy on the subspace that holds the mass."""
+        log_volume, rank = linalg.pseudo_logdet(self.covariance)
+        return (log_volume + rank * (LOG_2PI + 1)) / 2
+
+    def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
+        noise = rng.standard_normal(self.sample_shape(n) + self.event_shape)
+        return self.mean + linalg.matvec(linalg.square_root(self.covariance), noise)
+
+    def to_scipy(self) -> Any:
+        from scipy import stats
+
+        self.require_unbatched("to_scipy")
+        return stats.multivariate_normal(self.mean, self.covariance, allow_singular=True)
+
+    def prod_over_batch(self, n: int) -> Distribution:
+        return self.from_natural(total_over_batch(self.weighted_mean, 1, n), total_over_batch(self.precision, 2, n))
+
+    def shifted(self, offset: Value) -> MultivariateNormal:
+        """The distribution of x + offset."""
+        return MvNormalMeanCovariance.unvalidated(self.mean + offset, self.covariance)
+
+    def scaled(self, factor: Value) -> MultivariateNormal:
+        """The distribution of factor * x, for a scalar factor."""
+        mean, covariance = linalg.scale(factor, self.mean, 1), linalg.scale(factor * factor, self.covariance, 2)
+        return MvNormalMeanCovariance.unvalidated(mean, covariance)
+
+    def widened(self, covariance: Value) -> MultivariateNormal:
+        """The distribution of x plus independent zero-mean normal noise."""
+        return MvNormalMeanCovariance.unvalidated(self.mean, linalg.add(self.covariance, covariance))
+
+    def transformed(self, matrix: Value) -> MvNormalMeanCovariance:
+        """The distribution of A x."""
+        mean, covariance = linalg.matvec(matrix, self.mean), linalg.sandwich(matrix, self.covariance)
+        return MvNormalMeanCovariance.unvalidated(mean, covariance)
+
+    def pulled_back(self, matrix: Value) -> MultivariateNormal:
+        """This density at A x, as a message on x."""
+        transposed = matrix.mT
+        weighted_mean = linalg.matvec(transposed, self.weighted_mean)
+        return MvNormalWeightedMeanPrecision.unvalidated(weighted_mean, linalg.sandwich(transposed, self.precision))
+
+    def projected(self, vector: Value) -> NormalMeanVariance:
+        """The distribution of aᵀ x."""
+        # Rounding can leave a null direction of the covariance just below zero.
+        variance = abs(linalg.quadratic_form(self.covariance, vector))
+        return NormalMeanVariance.unvalidated(linalg.dot(vector, self.mean), variance)
+
+    def along(self, vector: Value) -> NormalWeightedMeanPrecision:
+        """This density at a t, as a message on the scalar t."""
+        weighted_mean = linalg.dot(vector, self.weighted_mean)
+        return NormalWeightedMeanPrecision.unvalidated(weighted_mean, linalg.quadratic_form(self.precision, vector))
+
+    def difference(self) -> Any:
+        """The distribution of the first half of x less the second: a univariate normal, if each is one number."""
+        half, odd = divmod(self.event_shape[0], 2)
+        if odd:
+            raise ValueError(f"{self!r} is not a joint of two variables of one size")
+        if half == 1:
+            return self.projected(np.array((1.0, -1.0)))
+        return self.transformed(np.hstack((linalg.identity(half), -linalg.identity(half))))
+
+
+class MvNormalMeanCovariance(MultivariateNormal):
+    __slots__ = ()
+    parameters = {"mean": _VECTOR, "covariance": domains.positive_definite("d")}
+    representable = {"covariance": domains.positive_semidefinite("d")}
+
+
+class PrecisionForm(MultivariateNormal):
+    """A multivariate normal given by its precision, which need not be invertible."""
+
+    __slots__ = ()
+
+    @cached
+    def covariance(self) -> Value:
+        return self._invert(self.precision, "mean or covariance", "precision")
+
+    @cached
+    def mean(self) -> Value:
+        return linalg.matvec(self.covariance, self.weighted_mean)
+
+    @cached
+    def _log_precision(self) -> Value:
+        try:
+            return linalg.logdet(self.precision)
+        except np.linalg.LinAlgError:
+            return None
+
+    @property
+    def is_proper(self) -> bool:
+        return self._log_precision is not None
+
+    def entropy(self) -> Value:
+        self.require_proper("entropy")
+        return (self.event_shape[0] * (LOG_2PI + 1) - self._log_precision) / 2
+
+    def shifted(self, offset: Value) -> MultivariateNormal:
+        return self.from_natural(self.weighted_mean + linalg.matvec(self.precision, offset), self.precision)
+
+    def scaled(self, factor: Value) -> MultivariateNormal:
+        if not everywhere(factor != 0):
+            return super().scaled(factor)
+        weighted_mean = linalg.scale(1 / factor, self.weighted_mean, 1)
+        return self.from_natural(weighted_mean, linalg.scale(1 / (factor * factor), self.precision, 2))
+
+    def widened(self, covariance: Value) -> MultivariateNormal:
+        precision, weighted_mean = linalg.parallel_sum(self.precision, covariance, self.weighted_mean)
+        return MvNormalWeightedMeanPrecision.unvalidated(weighted_mean, precision)
+
+
+class MvNormalMeanPrecision(PrecisionForm):
+    __slots__ = ()
+    parameters = {"mean": _VECTOR, "precision": domains.positive_definite("d")}
+    representable = {"precision": domains.symmetric("d")}
+
+    def shifted(self, offset: Value) -> MvNormalMeanPrecision:
+        return self.unvalidated(self.mean + offset, self.precision)
+
+    def prod_over_batch(self, n: int) -> Distribution:
+        mean, precision = self._params
+        if precision.ndim == 3:
+            return super().prod_over_batch(n)
+        return self.from_natural(precision.dot(total_over_batch(mean, 1, n)), n * precision)
+
+
+class MvNormalWeightedMeanPrecision(PrecisionForm):
+    __slots__ = ()
+    parameters = {"weighted_mean": _VECTOR, "precision": domains.positive_definite("d")}
+    representable = {"precision": domains.symmetric("d")}
+
+
+def as_multivariate(d: Any) -> Any:
+    """A univariate normal or a scalar point mass as one of dimension 1; anything of vectors as it is."""
+    if d.support.rank:
+        return d
+    if isinstance(d, ExponentialFamily) and not isinstance(d, NormalMeanVariance):
+        weighted_mean, precision = map(np.asarray, d.natural)
+        return MvNormalWeightedMeanPrecision.unvalidated(weighted_mean[..., None], precision[..., None, None])
+    return MvNormalMeanCovariance.unvalidated(np.asarray(d.mean)[..., None], np.asarray(d.variance)[..., None, None])
+
+
+@prod.register(PrecisionForm, PrecisionForm)
+def _add_precisions(a: PrecisionForm, b: PrecisionForm) -> MultivariateNormal:
+    first, second = a.weighted_mean, b.weighted_mean
+    if first.shape[-1] != second.shape[-1]:
+        require_same_shape(a, b)
+    return MvNormalWeightedMeanPrecision.unvalidated(first + second, linalg.add(a.precision, b.precision))
+
+
+@prod.register(MultivariateNormal, MultivariateNormal)
+def _normal_product(a: MultivariateNormal, b: MultivariateNormal) -> MultivariateNormal:
+    if isinstance(a, PrecisionForm):
+        a, b = b, a
+    if isinstance(b, PrecisionForm):
+        mean, weighted_mean = a.mean, b.weighted_mean
+        if mean.shape[-1] != weighted_mean.shape[-1]:
+            require_same_shape(a, b)
+        covariance, shrunk = linalg.parallel_sum(a.covariance, b.precision, mean)
+        return MvNormalMeanCovariance.unvalidated(shrunk + linalg.matvec(covariance, weighted_mean), covariance)
+    require_same_shape(a, b)
+    inverse = a.widened(b.covariance).precision
+    towards_a, towards_b = linalg.matmul(b.covariance, inverse), linalg.matmul(a.covariance, inverse)
+    mean = linalg.matvec(towards_a, a.mean) + linalg.matvec(towards_b, b.mean)
+    # Joseph's form: a sum of two semidefinite terms, accurate whichever covariance is the smaller.
+    covariance = linalg.sandwich(towards_a, a.covariance) + linalg.sandwich(towards_b, b.covariance)
+    return MvNormalMeanCovariance.unvalidated(mean, covariance)
+
+
+@prod_logscale.register(MultivariateNormal, MultivariateNormal)
+def _normal_logscale(a: MultivariateNormal, b: MultivariateNormal) -> Value:
+    require_same_shape(a, b)
+    return MvNormalMeanCovariance.unvalidated(a.mean, a.covariance + b.covariance).logpdf(b.mean)
+
+
+@convolve.commutative(MultivariateNormal, VectorPointMass)
+def _normal_plus_point(a: MultivariateNormal, b: VectorPointMass) -> MultivariateNormal:
+    require_same_shape(a, b)
+    return a.shifted(b.value)
+
+
+@convolve.register(MultivariateNormal, MultivariateNormal)
+def _normal_plus_normal(a: MultivariateNormal, b: MultivariateNormal) -> MultivariateNormal:
+    require_same_shape(a, b)
+    if not b.is_proper:
+        a, b = b, a
+    if a.is_proper:
+        return MvNormalMeanCovariance.unvalidated(a.mean + b.mean, linalg.add(a.covariance, b.covariance))
+    return a.widened(b.covariance).shifted(b.mean)

@@ -1,0 +1,82 @@
+"""The Poisson family."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from . import domains
+from .base import Distribution, cached
+from .elementwise import LOG_2PI, Value, log, log_gamma
+from .operations import convolve
+
+# From this rate on, the entropy's asymptotic series is accurate to 1e-12.
+_LARGE = 200.0
+
+
+class Poisson(Distribution):
+    """P(k) = rate^k exp(-rate) / k!."""
+
+    __slots__ = ()
+    parameters = {"rate": domains.positive}
+    support = domains.count
+    rate: Value
+
+    @property
+    def mean(self) -> Value:
+        return self.rate
+
+    @property
+    def variance(self) -> Value:
+        return self.rate
+
+    @property
+    def std(self) -> Value:
+        return self.rate**0.5
+
+    @property
+    def mode(self) -> Value:
+        return self.rate // 1
+
+    @cached
+    def mean_log_factorial(self) -> Value:
+        """E[log k!]."""
+        return self.entropy() + self.rate * (log(self.rate) - 1)
+
+    def cross_entropy(self, q: Any) -> Value:
+        """-E_q[log self]."""
+        return self.rate - q.mean * log(self.rate) + q.mean_log_factorial
+
+    def entropy(self) -> Value:
+        small, large = np.minimum(self.rate, _LARGE), np.maximum(self.rate, _LARGE)
+        series = (LOG_2PI + 1 + np.log(large)) / 2 - np.polyval((9 / 80, 19 / 360, 1 / 24, 1 / 12, 0), 1 / large)
+        return np.where(self.rate < _LARGE, _entropy_by_summation(small), series)[()]
+
+    def logpdf(self, x: Value) -> Value:
+        inside = self.support.holds(x)
+        k = np.where(inside, x, 0.0)
+        return np.where(inside, k * log(self.rate) - self.rate - log_gamma(k + 1), -np.inf)[()]
+
+    def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
+        return rng.poisson(self.rate, self.sample_shape(n) or None) * 1.0
+
+    def to_scipy(self) -> Any:
+        from scipy import stats
+
+        return stats.poisson(self.rate)
+
+
+def _entropy_by_summation(rate: Value) -> Value:
+    top = float(rate.max())
+    log_rate, entropy = log(rate), 0.0
+    for k in range(math.ceil(top + 10 * math.sqrt(top) + 20)):
+        log_mass = k * log_rate - rate - math.lgamma(k + 1)
+        entropy -= np.exp(log_mass) * log_mass
+    return entropy
+
+
+@convolve.register(Poisson, Poisson)
+def _poisson_plus_poisson(a: Poisson, b: Poisson) -> Poisson:
+    return Poisson.unvalidated(a.rate + b.rate)

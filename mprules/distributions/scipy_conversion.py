@@ -1,0 +1,77 @@
+"""From frozen `scipy.stats` distributions. The other direction is each family's `to_scipy`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .base import Distribution
+from .bernoulli import Bernoulli
+from .beta import Beta
+from .categorical import Categorical
+from .dirichlet import Dirichlet
+from .gamma import GammaShapeScale, InverseGamma
+from .half_normal import HalfNormal
+from .multivariate_normal import MvNormalMeanCovariance
+from .normal import NormalMeanVariance
+from .poisson import Poisson
+from .uniform import Uniform
+from .wishart import InverseWishart, Wishart
+
+
+def _fixed(name: str, value: Any, expected: float) -> None:
+    if np.any(np.not_equal(value, expected)):
+        raise ValueError(f"cannot convert a scipy.stats distribution with {name}={value}; it must be {expected}")
+
+
+def _beta(a: Any, b: Any, scale: Any = 1) -> Beta:
+    _fixed("scale", scale, 1)
+    return Beta(a, b)
+
+
+def _categorical(frozen: Any) -> Categorical:
+    _fixed("n", frozen.n, 1)
+    return Categorical(frozen.p)
+
+
+# Each takes scipy's own parameter names. A family whose entry takes no `loc` cannot be shifted.
+_LOCATED: dict[str, Callable[..., Distribution]] = {
+    "norm": lambda loc=0, scale=1: NormalMeanVariance(loc, np.square(scale)),
+    "uniform": lambda loc=0, scale=1: Uniform(loc, np.add(loc, scale)),
+}
+_UNSHIFTED: dict[str, Callable[..., Distribution]] = {
+    "bernoulli": Bernoulli,
+    "beta": _beta,
+    "chi2": lambda df, scale=1: GammaShapeScale(np.divide(df, 2), np.multiply(scale, 2)),
+    "expon": lambda scale=1: GammaShapeScale(1, scale),
+    "gamma": lambda a, scale=1: GammaShapeScale(a, scale),
+    "halfnorm": lambda scale=1: HalfNormal(scale),
+    "invgamma": lambda a, scale=1: InverseGamma(a, scale),
+    "poisson": lambda mu: Poisson(mu),
+}
+_MULTIVARIATE: dict[str, Callable[[Any], Distribution]] = {
+    "dirichlet_frozen": lambda frozen: Dirichlet(frozen.alpha),
+    "invwishart_frozen": lambda frozen: InverseWishart(frozen.df, frozen.scale),
+    "multinomial_frozen": _categorical,
+    "multivariate_normal_frozen": lambda frozen: MvNormalMeanCovariance(frozen.mean, frozen.cov),
+    "wishart_frozen": lambda frozen: Wishart(frozen.df, frozen.scale),
+}
+
+
+def from_scipy(frozen: Any) -> Distribution:
+    """The distribution that a frozen `scipy.stats` object, such as `scipy.stats.gamma(2, scale=3)`, stands for."""
+    kind = type(frozen).__name__
+    if kind in _MULTIVARIATE:
+        return _MULTIVARIATE[kind](frozen)
+    name = getattr(getattr(frozen, "dist", None), "name", kind)
+    if name not in _LOCATED and name not in _UNSHIFTED:
+        known = sorted([*_LOCATED, *_UNSHIFTED, *(each.removesuffix("_frozen") for each in _MULTIVARIATE)])
+        raise TypeError(f"cannot convert {name}; from_scipy takes a frozen scipy.stats {', '.join(known)}")
+    names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    params = dict(zip(names, frozen.args, strict=False)) | frozen.kwds
+    if name in _LOCATED:
+        return _LOCATED[name](**params)
+    _fixed("loc", params.pop("loc", 0), 0)
+    return _UNSHIFTED[name](**params)
