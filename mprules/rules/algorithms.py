@@ -16,6 +16,11 @@ def lineage(algorithm: type) -> tuple[type, ...]:
     return algorithm.__mro__[:-1]
 
 
+def default_for_rules(node_algorithm: type) -> type:
+    """The algorithm of a rule that names none, on a node that runs under `node_algorithm`."""
+    return DefaultAlgorithm if issubclass(node_algorithm, DefaultAlgorithm) else node_algorithm
+
+
 def algorithm_class(algorithm: object) -> type:
     """The class that a declaration names."""
     if not isinstance(algorithm, type):

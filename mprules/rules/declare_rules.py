@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any, TypedDict, TypeVar, Unpack
 
-from mprules.rules.algorithms import DefaultAlgorithm, algorithm_class
+from mprules.rules.algorithms import algorithm_class, default_for_rules
 from mprules.rules.annotations import result_types
 from mprules.rules.nodes import NodeSpec
 from mprules.rules.origins import Origin, call_site
@@ -151,9 +151,7 @@ def _decorator(
 
 
 def _algorithm(spec: NodeSpec, given: type | None) -> type:
-    if given is not None:
-        return algorithm_class(given)
-    return DefaultAlgorithm if issubclass(spec.algorithm_type, DefaultAlgorithm) else spec.algorithm_type
+    return default_for_rules(spec.algorithm_type) if given is None else algorithm_class(given)
 
 
 def _check_options(options: Mapping[str, object]) -> None:

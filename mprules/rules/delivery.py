@@ -1,6 +1,6 @@
 """Which inputs a factorisation and an algorithm deliver to each rule of a node."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
 from mprules.rules.nodes import Factorisation, NodeSpec
@@ -49,6 +49,20 @@ def parse_factorisation(spec: NodeSpec, written: object) -> Factorisation:
         hint = f"Name each of {listing(spec.interfaces)} once."
         raise Malformed("bad-cluster", f"{written!r} does not partition the interfaces of {spec.name}.", hint)
     return in_order(spec, clusters)
+
+
+def formula(factorisation: Factorisation) -> str:
+    """A factorisation as `q(out, mean) q(precision)`; `q(in[k])` stands for a group's independent members."""
+    return " ".join(
+        f"q({cluster.name}[k])" if cluster.form is Form.ALL else f"q({', '.join(cluster.names)})"
+        for cluster in factorisation
+    )
+
+
+def factorisation_name(spec: NodeSpec, factorisation: Factorisation) -> str:
+    if factorisation == unfactorised(spec):
+        return "belief propagation"
+    return "mean field" if factorisation == mean_field(spec) else "structured"
 
 
 def factorisations(spec: NodeSpec) -> Iterator[Factorisation]:
@@ -117,6 +131,41 @@ def delivered(
             if issubclass(algorithm, rule.algorithm)
         ]
         for reads in options:
-            if {part.selector for read in reads for part in read.parts(target)} in written:
+            if {part.selector for part in parts_of(reads, target)} in written:
                 return reads
     return options[0]
+
+
+def parts_of(reads: Iterable[Read], target: Selector | None) -> frozenset[Read]:
+    return frozenset(part for read in reads for part in read.parts(target))
+
+
+def factorisation_delivering(
+    spec: NodeSpec, kind: Kind, target: Selector | None, reads: Iterable[Read], algorithm: type
+) -> Factorisation | None:
+    """The factorisation under which `target` gets exactly these inputs, if the node can run under one."""
+    wanted = parts_of(reads, target)
+    if spec.is_deterministic or spec.factorisation is not None:
+        candidate = spec.factorisation or unfactorised(spec)
+    else:
+        candidate = _implied_factorisation(spec, target, wanted)
+        if sorted(name for cluster in candidate for name in cluster.names) != sorted(spec.interfaces):
+            return None
+    if kind is Kind.MARGINAL and target not in candidate:
+        return None
+    options = deliveries(spec, kind, target, candidate, algorithm)
+    return candidate if any(parts_of(option, target) == wanted for option in options) else None
+
+
+def _implied_factorisation(spec: NodeSpec, target: Selector | None, reads: frozenset[Read]) -> Factorisation:
+    """The messages share the target's cluster, and each marginal is a cluster of its own."""
+    clusters = {
+        selector if selector.form is Form.JOINT else spec.whole(selector.name)
+        for channel, selector in reads
+        if channel == "q"
+    }
+    if target is not None:
+        with_messages = {selector.name for channel, selector in reads if channel == "m"}
+        is_alone = not with_messages and target.form is not Form.JOINT
+        clusters.add(spec.whole(target.name) if is_alone else spec.cluster(with_messages.union(target.names)))
+    return in_order(spec, list(clusters))

@@ -1,6 +1,14 @@
 """The one bridge from data to its presentation."""
 
-from typing import Any
+from importlib import import_module
+from typing import Any, ClassVar
+
+
+def _cards(shown: object) -> Any:
+    from mprules.render import cards
+
+    import_module(getattr(shown, "_renderer", cards.__name__))
+    return cards
 
 
 class Displayable:
@@ -8,17 +16,14 @@ class Displayable:
 
     __slots__ = ()
 
-    def __repr__(self) -> str:
-        from mprules.render import cards
+    _renderer: ClassVar[str] = "mprules.render.cards"
+    """The module that registers this class with `mprules.render.cards`; it is imported on first display."""
 
-        return cards.as_text(self)
+    def __repr__(self) -> str:
+        return str(_cards(self).as_text(self))
 
     def __rich__(self) -> Any:
-        from mprules.render import cards
-
-        return cards.as_rich(self)
+        return _cards(self).as_rich(self)
 
     def _repr_html_(self) -> str:
-        from mprules.render import cards
-
-        return cards.as_html(self)
+        return str(_cards(self).as_html(self))

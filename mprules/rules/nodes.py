@@ -1,6 +1,7 @@
 """What is known about a declared node."""
 
 import builtins
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -56,6 +57,11 @@ class NodeSpec(Displayable):
     @property
     def name(self) -> str:
         return name_of(self.node)
+
+    @property
+    def summary(self) -> str:
+        """The first paragraph of the node's own docstring, on one line."""
+        return " ".join(inspect.cleandoc(self.node.__doc__ or "").split("\n\n")[0].split())
 
     @property
     def output(self) -> str:

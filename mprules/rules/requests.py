@@ -76,7 +76,7 @@ def build_request(
             indexed = selector is not None and (spec is None or key in spec.matched_with(selector.name))
             inputs |= _group_parts(Read(channel, Selector((key,), Form.ALL)), types, selector, k if indexed else None)
     algorithm = algorithm or (spec.algorithm_type if spec else DefaultAlgorithm)
-    return Request(kind, spec.node if spec else node, selector, algorithm, inputs), k
+    return Request(kind, spec.node if spec else node, selector, algorithm, inputs, k), k
 
 
 def _group_parts(

@@ -10,7 +10,7 @@ from mprules.rules.algorithms import lineage
 from mprules.rules.display import Displayable
 from mprules.rules.nodes import NodeSpec
 from mprules.rules.registry import registry
-from mprules.rules.rule import Kind, Rule
+from mprules.rules.rule import Kind, Rule, role_of
 from mprules.rules.selectors import Form, Read, Selector
 from mprules.rules.wording import name_of
 
@@ -31,10 +31,16 @@ class Request:
     target: Selector | None
     algorithm: type
     inputs: Mapping[Read, frozenset[type]]
+    k: int | None = None
+    """The target's index in its group, where one is known. It has no bearing on the choice of rule."""
 
     @property
     def spec(self) -> NodeSpec | None:
         return registry.find_node(self.node)
+
+    @property
+    def role(self) -> str:
+        return role_of(self.kind, self.target)
 
     def can_swap(self, read: Read) -> bool:
         """Whether this input may serve on the other channel: point masses may, except on the target's own edge."""
@@ -85,7 +91,7 @@ class RuleNotFoundError(LookupError):
         return explain(self.request)
 
     def __str__(self) -> str:
-        return "\n".join(filter(None, [self.context, str(self.report), self.advice]))
+        return Displayable.__repr__(self)  # type: ignore[arg-type]
 
     __rich__ = Displayable.__rich__
     _repr_html_ = Displayable._repr_html_

@@ -27,6 +27,13 @@ class Kind(Enum):
     __hash__ = object.__hash__  # Enum's own hash runs Python code on every cached lookup.
 
 
+def role_of(kind: Kind, target: Selector | str | None) -> str:
+    """What a rule computes, in words."""
+    if kind is Kind.ENERGY:
+        return "average energy"
+    return f"message towards {target}" if kind is Kind.MESSAGE else f"joint over {target}"
+
+
 @dataclass(frozen=True, slots=True)
 class Scaled(Generic[T_co]):
     """A message with the log scale that the rule's body computed for it."""
@@ -94,6 +101,10 @@ class Rule(Displayable):
     @property
     def name(self) -> str:
         return name_of(self.function)
+
+    @property
+    def role(self) -> str:
+        return role_of(self.kind, self.target)
 
     @property
     def node(self) -> Any:

@@ -8,6 +8,10 @@ def name_of(thing: object) -> str:
     return str(getattr(thing, "__name__", None) or repr(thing))
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def listing(names: Iterable[object], limit: int = 12) -> str:
     """Quoted names with commas between, cut short after `limit`."""
     quoted = [repr(name) for name in names]

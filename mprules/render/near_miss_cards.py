@@ -1,0 +1,65 @@
+"""The card of a failed lookup."""
+
+from dataclasses import replace
+
+from mprules.render.document import NO, YES, Block, Card, Diagram, Line, Lines, Source, Span, code, dim, prose
+from mprules.render.rule_cards import edge, place, target_edge, target_label
+from mprules.rules.comparison import NearMiss
+from mprules.rules.families import union
+from mprules.rules.near_miss import NearMissReport
+from mprules.rules.resolution import Request, RuleNotFoundError
+from mprules.rules.rule import role_of
+from mprules.rules.wording import name_of, plural
+
+
+def report_card(report: NearMissReport) -> Card:
+    request = report.request
+    inputs = ", ".join(f"{read}: {union(given)}" for read, given in request.inputs.items() if given)
+    blocks: list[Block] = [
+        Lines(
+            [
+                [dim("given "), code(inputs or "no inputs"), dim(" under "), code(request.algorithm.__name__)],
+                [Span(f"{report.diagnosis.capitalize()}: ", "bad"), report.summary],
+            ]
+        )
+    ]
+    if report.near_misses:
+        lines = [line for miss in report.near_misses for line in comparison_lines(miss, request)]
+        more: list[Line] = [[dim(f"and {plural(report.omitted, 'rule')} further off")]] if report.omitted else []
+        blocks.append(Lines([*lines, *more], "Nearest rules"))
+    if report.suggestions:
+        blocks.append(Lines([["- ", *prose(each.text)] for each in report.suggestions], "What to try"))
+    if report.stub:
+        blocks.append(Source(report.stub, f"{'Or write' if report.suggestions else 'Write'} the missing rule"))
+    title = f"No rule for the {role_of(request.kind, target_label(request))} of {name_of(request.node)}"
+    return Card(title, blocks=blocks, diagram=_diagram(report))
+
+
+def error_card(error: RuleNotFoundError) -> Card:
+    """The report, with where in a model the request arose and what to change there."""
+    card = report_card(error.report)
+    context = [Lines([prose(error.context)])] if error.context else []
+    advice = [Lines([prose(line) for line in error.advice.splitlines()], "In this model")] if error.advice else []
+    explanation = [block for block in card.blocks if not isinstance(block, Source)]
+    return replace(card, blocks=[*context, *explanation, *advice, *card.blocks[len(explanation) :]])
+
+
+def comparison_lines(miss: NearMiss, request: Request) -> list[Line]:
+    """A rule's name and place, then a line for each input."""
+    rule = miss.rule
+    rows = [
+        (check.ok, f"{check.read}: {union(check.accepts)}" if check.accepts else str(check.read), check.remark)
+        for check in miss.inputs
+    ]
+    if not miss.algorithm_ok:
+        rows.append((False, f"algorithm: {rule.algorithm.__name__}", f"got {request.algorithm.__name__}"))
+    width = max((len(wanted) for _, wanted, _ in rows), default=0)
+    title: Line = [Span(rule.name, "strong"), f"  {place(rule.origin)}", dim("  unsupported" * bool(rule.unsupported))]
+    return [title, *(["  ", YES if ok else NO, " ", code(f"{wanted:{width}}  "), dim(got)] for ok, wanted, got in rows)]
+
+
+def _diagram(report: NearMissReport) -> Diagram:
+    request = report.request
+    faulty = {check.source for miss in report.near_misses[:1] for check in miss.inputs if not check.ok}
+    edges = [edge(read, union(given), is_faulty=read in faulty) for read, given in request.inputs.items() if given]
+    return Diagram(name_of(request.node), edges, target_edge(request.kind, target_label(request), "?"))

@@ -1,0 +1,60 @@
+"""Cards as HTML. Every value passes through Jinja's autoescaping."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from mprules.render.document import Card, Diagram, Edge, spans
+
+MOST_EDGES = 12
+_CHARACTER = 7.3
+_ROW = 38
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A diagram's measures in pixels: inputs from 0 to `left`, the node up to `right`, the arrow up to `width`."""
+
+    inputs: list[tuple[Edge, float]]
+    left: int
+    right: int
+    width: int
+    height: int
+
+
+def _layout(diagram: Diagram) -> Layout:
+    edges = list(diagram.inputs)
+    if len(edges) > MOST_EDGES:
+        edges[MOST_EDGES - 1 :] = [Edge(f"and {len(edges) - MOST_EDGES + 1} more", style=edges[-1].style)]
+
+    def room(*texts: str) -> int:
+        return round(_CHARACTER * max(map(len, texts), default=0)) + 28
+
+    left = room(*(text for edge in edges for text in (edge.label, edge.detail))) if edges else 1
+    right = left + room(diagram.node)
+    placed = [(edge, _ROW * (row + 0.5) + 2) for row, edge in enumerate(edges)]
+    width = right + room(diagram.output.label, diagram.output.detail) + 12
+    return Layout(placed, left, right, width, _ROW * max(len(edges), 1) + 4)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("mprules.render"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"spans": spans, "layout": _layout, "kind": lambda block: type(block).__name__}
+    return environment
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def card_html(card: Card) -> str:
+    """A card with its own style sheet, for a notebook."""
+    return render("notebook.html", card=card)

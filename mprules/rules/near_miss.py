@@ -1,0 +1,114 @@
+"""Why a lookup failed, which rules came close, and what to try."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from mprules.rules import advice
+from mprules.rules.advice import Suggestion
+from mprules.rules.comparison import NearMiss, compare
+from mprules.rules.display import Displayable
+from mprules.rules.nodes import NodeSpec
+from mprules.rules.problems import Faults
+from mprules.rules.registry import registry
+from mprules.rules.resolution import Request, best_matches
+from mprules.rules.rule import Kind
+from mprules.rules.signatures import parse_reads, parse_target
+from mprules.rules.stubs import source_of, stub_for
+from mprules.rules.wording import name_of
+
+NEAREST = 3
+"""How many rules a report lists."""
+
+
+class Diagnosis(StrEnum):
+    UNDECLARED_NODE = "undeclared node"
+    BAD_NAME = "bad name"
+    NO_RULE_FOR_TARGET = "no rule for the target"
+    TYPE_MISMATCH = "type mismatch"
+    OTHER_INPUTS = "other inputs"
+    OTHER_ALGORITHM = "other algorithm"
+    UNSUPPORTED = "unsupported on purpose"
+
+
+@dataclass(frozen=True, repr=False)
+class NearMissReport(Displayable):
+    """The explanation of a failed lookup."""
+
+    request: Request
+    diagnosis: Diagnosis
+    summary: str
+    near_misses: tuple[NearMiss, ...] = ()
+    """The nearest rules, nearest first."""
+    omitted: int = 0
+    """How many more rules the target has."""
+    suggestions: tuple[Suggestion, ...] = ()
+    stub: str | None = None
+    """Source code that declares the missing rule."""
+
+
+def explain(request: Request) -> NearMissReport:
+    spec = request.spec
+    if spec is None:
+        summary = f"{name_of(request.node)} is not a declared node."
+        suggestions = tuple(advice.about_the_node(request.node))
+        return NearMissReport(request, Diagnosis.UNDECLARED_NODE, summary, suggestions=suggestions)
+    refusal = next((found.rule for found in best_matches(request) if found.rule.unsupported), None)
+    rules = registry.rules_for(spec.node, request.kind, request.target)
+    misses = [compare(rule, request) for rule in rules if rule is refusal or not rule.unsupported]
+    misses.sort(key=lambda miss: (miss.rule is not refusal, miss.distance, miss.rule.file, miss.rule.line))
+    nearest, omitted = tuple(misses[:NEAREST]), len(misses[NEAREST:])
+    if faults := _misnamed(spec, request):
+        summary = " ".join(fault.message for fault in faults)
+        suggestions = tuple(Suggestion("name", fault.hint) for fault in faults)
+        return NearMissReport(request, Diagnosis.BAD_NAME, summary, nearest, omitted, suggestions)
+    found = [
+        *advice.about_packages(spec.node),
+        *advice.about_algorithms(request, misses),
+        *advice.about_delivery(spec, request),
+        *_about_rules(spec, request, [miss for miss in misses if miss.rule is not refusal]),
+    ]
+    suggestions = tuple(dict.fromkeys(found))
+    if refusal is not None:
+        return NearMissReport(request, Diagnosis.UNSUPPORTED, str(refusal.unsupported), nearest, omitted, suggestions)
+    is_needless = spec.is_deterministic and request.kind is Kind.ENERGY
+    stub = None if is_needless else source_of([stub_for(spec, request)])
+    return NearMissReport(request, *_diagnose(spec, request, misses), nearest, omitted, suggestions, stub)
+
+
+def _misnamed(spec: NodeSpec, request: Request) -> Faults:
+    """The faults that a rule would have if it were declared with the request's names."""
+    faults = Faults()
+    if request.target is not None:
+        with faults:
+            parse_target(spec, request.kind, request.target.written)
+    if not faults:
+        m, q = ([read.selector.written for read in request.inputs if read.channel == each] for each in "mq")
+        parse_reads(spec, request.target, m, q, faults)
+    return faults
+
+
+def _about_rules(spec: NodeSpec, request: Request, misses: list[NearMiss]) -> list[Suggestion]:
+    """The advice from the nearest rules that give any; of each kind, from the nearest one alone."""
+    found: list[Suggestion] = []
+    for miss in misses:
+        if miss.algorithm_ok or miss.faults != {"type"}:
+            given = {suggestion.kind for suggestion in found}
+            found += [each for each in advice.about_a_rule(spec, request, miss) if each.kind not in given]
+    return found
+
+
+def _diagnose(spec: NodeSpec, request: Request, misses: list[NearMiss]) -> tuple[Diagnosis, str]:
+    if not misses:
+        others = dict.fromkeys(rule.role for rule in registry.rules(spec.node) if not rule.unsupported)
+        has = f"It has rules for: {'; '.join(others)}." if others else "It has no rules at all."
+        return Diagnosis.NO_RULE_FOR_TARGET, f"{spec.name} has no rule for the {request.role}. {has}"
+    usable = [miss for miss in misses if miss.algorithm_ok]
+    elsewhere = [miss for miss in misses if not miss.algorithm_ok and not (usable and miss.faults)]
+    if elsewhere:
+        algorithms = " or ".join(dict.fromkeys(miss.rule.algorithm.__name__ for miss in elsewhere))
+        what = "A rule takes these inputs" if not all(miss.faults for miss in elsewhere) else "This target has rules"
+        return Diagnosis.OTHER_ALGORITHM, f"{what}, but only under {algorithms}."
+    if mistyped := next((miss for miss in usable if miss.faults == {"type"}), None):
+        wrong = " and ".join(str(check.read) for check in mistyped.inputs if not check.ok)
+        return Diagnosis.TYPE_MISMATCH, f"{mistyped.rule.name} reads these inputs, but takes other types on {wrong}."
+    return Diagnosis.OTHER_INPUTS, "The target has rules, but each reads another set of messages and marginals."
