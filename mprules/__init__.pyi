@@ -1,3 +1,6 @@
+from .audit.checking import check_rules as check_rules
+from .audit.errors import AuditError as AuditError
+from .audit.issues import RuleIssue as RuleIssue
 from .distributions import domains as domains
 from .rules.algorithms import DefaultAlgorithm as DefaultAlgorithm
 from .rules.calls import call_average_energy as call_average_energy

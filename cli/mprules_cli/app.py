@@ -4,12 +4,16 @@ from typing import Annotated
 
 import typer
 
+from mprules_cli import check, explain
+
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command("check")(check.command)
+app.command("explain")(explain.command)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,11 +1,16 @@
-"""The entries of `prod` and the other tables of operations on two distributions."""
+"""Ties in `prod` and the other tables of operations on two distributions."""
 
 import inspect
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from mprules.audit.classes import meet, spelt
+from mprules.audit.issues import Place, RuleIssue, issue, mention
+from mprules.audit.ties import Table
 from mprules.distributions import convolve, prod, prod_logscale
+from mprules.distributions.operations import Operation
+from mprules.rules.wording import name_of
 
 OPERATIONS = (prod, prod_logscale, convolve)
 
@@ -14,12 +19,58 @@ OPERATIONS = (prod, prod_logscale, convolve)
 class Entry:
     """One pair of classes in a table, and the function that was registered for it."""
 
-    operation: Any
+    operation: Operation
     types: tuple[type, ...]
     function: Callable[..., Any]
+
+    @property
+    def module(self) -> str:
+        return str(getattr(self.function, "__module__", ""))
+
+    @property
+    def place(self) -> Place:
+        code = getattr(self.function, "__code__", None)
+        return Place(
+            name_of(self.function), code.co_filename if code else self.module, code.co_firstlineno if code else 1
+        )
+
+
+def _entries(operation: Operation) -> list[Entry]:
+    """A table's entries, overwritten ones too, except those that a second run of their own source replaced."""
+    entries = (Entry(operation, types, inspect.unwrap(function)) for types, function in operation.funcs.items())
+    return list({(entry.types, entry.module, entry.place): entry for entry in entries}.values())
 
 
 def entries_of(modules: Container[str]) -> list[Entry]:
     """The entries whose functions these modules define."""
-    entries = (Entry(table, types, inspect.unwrap(f)) for table in OPERATIONS for types, f in table.funcs.items())
-    return [entry for entry in entries if getattr(entry.function, "__module__", None) in modules]
+    return [entry for operation in OPERATIONS for entry in _entries(operation) if entry.module in modules]
+
+
+def check_operations(covered: Sequence[Entry]) -> Iterator[RuleIssue]:
+    """The ties in which one of the `covered` entries takes part, once for each pair of functions."""
+    own = set(covered)
+    for operation in dict.fromkeys(entry.operation for entry in covered):
+        entries = _entries(operation)
+        seen = set()
+        for earlier, later, inputs in Table([tuple((cls,) for cls in entry.types) for entry in entries]).ties():
+            other, entry = sorted((entries[earlier], entries[later]), key=own.__contains__)
+            pair = frozenset({entry.function, other.function})
+            if entry not in own or len(pair) == 1 or pair in seen:
+                continue
+            seen.add(pair)
+            rival = mention(other.place, entry.place)
+            if inputs is None:
+                call = f"{operation.name}({', '.join(map(name_of, entry.types))})"
+                message = f"{call} is also registered by {rival}, and the one imported last wins."
+                yield issue("duplicate-operation", entry.place, message, "Remove one, or register narrower classes.")
+            else:
+                call = f"{operation.name}({', '.join(map(spelt, inputs))})"
+                shared = [meet((ours,), (theirs,)) for ours, theirs in zip(entry.types, other.types, strict=True)]
+                settling = f"@{operation.name}.register({', '.join(map(_as_argument, shared))})"
+                message = f"It ties with {rival} on {call}: neither is more specific. {settling} would settle it."
+                yield issue("ambiguous-operation", entry.place, message, "Add that entry, or narrow one of the two.")
+
+
+def _as_argument(classes: tuple[type, ...]) -> str:
+    names = ", ".join(map(name_of, classes))
+    return names if len(classes) == 1 else f"({names})"

@@ -1,0 +1,136 @@
+"""Running every check over some targets."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from mprules.audit.ambiguity import check_ties
+from mprules.audit.catalogue import checks, selection
+from mprules.audit.errors import AuditError
+from mprules.audit.issues import Place, Report, RuleIssue, issue
+from mprules.audit.operations import check_operations
+from mprules.audit.reachability import check_reachable
+from mprules.audit.suppressions import Suppressions
+from mprules.audit.targets import Scope, load_targets
+from mprules.rules.nodes import NodeSpec
+from mprules.rules.rule import Rule
+
+if TYPE_CHECKING:
+    from mprules.audit.verification import Verdict
+
+Progress = Callable[[int, int], None]
+
+
+def check_rules(
+    *targets: object,
+    static: bool = False,
+    select: Iterable[str] | None = None,
+    ignore: Iterable[str] = (),
+    seed: int = 0,
+    time_limit: float | None = None,
+) -> list[RuleIssue]:
+    """The issues in what the targets declare, in order of file and line; none when all is well.
+
+    Args:
+        targets: Modules, import names, files, folders or nodes. A package covers its submodules.
+        static: Check the structure alone, and run no rule.
+        select: The checks to run, by name, code or the start of a code. All by default.
+        ignore: The checks to leave out.
+        seed: Seeds the inputs on which the rules are verified.
+        time_limit: The seconds that one rule's verification may take.
+
+    Raises:
+        AuditError: A target cannot be imported or declares nothing, or a check is unknown.
+    """
+    flat = [each for target in targets for each in (target if isinstance(target, list | tuple) else [target])]
+    if not flat:
+        raise AuditError("check_rules needs a target: a module, an import name, a path or a node.")
+    audit = Audit(selection(select, ignore), static=static, seed=seed, time_limit=time_limit)
+    return audit.run(load_targets(flat)).issues
+
+
+class Audit:
+    """One run of the `selected` checks. `run` does it all; the pytest plugin takes the steps one by one."""
+
+    def __init__(
+        self, selected: frozenset[str], *, static: bool = False, seed: int = 0, time_limit: float | None = None
+    ) -> None:
+        if not isinstance(seed, int) or seed < 0:
+            raise AuditError(f"The seed is {seed!r}, but must be a whole number, 0 or more.")
+        if time_limit is not None and not 0 < time_limit < float("inf"):
+            raise AuditError(f"The time limit is {time_limit!r}, but must be a positive number of seconds.")
+        numerical = {name for name in selected if checks()[name].group == "mathematics"}
+        self.static = static or not numerical
+        self._selected = selected - numerical if static else selected
+        self._seed, self._time_limit = seed, time_limit
+        self._suppressions = Suppressions()
+        self._silenced: set[RuleIssue] = set()
+
+    def run(self, scope: Scope, *, jobs: int | None = None, progress: Progress | None = None) -> Report:
+        rules = [rule for rule in scope.rules if not rule.unsupported]
+        unreachable = {rule: found for rule in rules if (found := self.reachability(rule))}
+        issues = self.structure(scope) + [each for found in unreachable.values() for each in found]
+        # What such a rule should compute is not defined, so one issue says all there is to say.
+        verdicts = self.verify([rule for rule in rules if rule not in unreachable], jobs=jobs, progress=progress)
+        issues += [each for verdict in verdicts for each in self.issues_of(verdict)]
+        files = dict.fromkeys(file for module in scope.modules if (file := getattr(module, "__file__", None)))
+        issues += self._reported(list(self._suppressions.faults(files, self._selected)))
+        statuses = [verdict.status for verdict in verdicts]
+        ordered = sorted(dict.fromkeys(issues), key=lambda each: (each.file, each.line, each.code))
+        counts = statuses.count("verified"), statuses.count("wrong"), len(self._silenced)
+        return Report(ordered, len(rules), *counts, static=self.static)
+
+    def structure(self, scope: Scope) -> list[RuleIssue]:
+        """The issues of the declarations, the tables and the models."""
+        return self._reported(
+            [
+                *(issue(problem.check, problem, problem.message, problem.hint) for problem in scope.problems),
+                *(_no_definition(spec) for spec in scope.nodes if not spec.has_definition),
+                *check_ties(scope.rules),
+                *check_operations(scope.entries),
+                *_check_models(scope),
+            ]
+        )
+
+    def reachability(self, rule: Rule) -> list[RuleIssue]:
+        return self._reported(filter(None, [check_reachable(rule)]))
+
+    def verify(
+        self, rules: Sequence[Rule], *, jobs: int | None = None, progress: Progress | None = None
+    ) -> "list[Verdict]":
+        if self.static or not rules:
+            return []
+        from mprules.audit.verification import TIME_LIMIT, verify_rules
+
+        time_limit = self._time_limit or TIME_LIMIT
+        return verify_rules(rules, seed=self._seed, time_limit=time_limit, jobs=jobs, progress=progress)
+
+    def issues_of(self, verdict: "Verdict") -> list[RuleIssue]:
+        rule = verdict.rule
+        found = [issue(each.check, rule, each.message, each.hint, each.reproduction) for each in verdict.findings]
+        if verdict.status == "unverified":
+            hint = "Test it against known values with mprules.testing, then suppress this warning with that reason."
+            found.append(issue("unverified-rule", rule, f"Not verified: {verdict.reason.rstrip('.')}.", hint))
+        return self._reported(found)
+
+    def _reported(self, issues: Iterable[RuleIssue]) -> list[RuleIssue]:
+        selected = [each for each in issues if each.check in self._selected]
+        self._silenced.update(filter(self._suppressions.silences, selected))
+        return [each for each in selected if each not in self._silenced]
+
+
+def _no_definition(spec: NodeSpec) -> RuleIssue:
+    result = "the output" if spec.is_deterministic else "the output's distribution"
+    keywords = "function=" if spec.is_deterministic else "function= or logpdf="
+    return issue(
+        "no-definition",
+        Place(spec.name, spec.origin.file, spec.origin.line),
+        "The node has no definition, so its rules cannot be verified.",
+        f"Make {spec.name}({', '.join(spec.inputs)}) return {result}, or give {keywords}.",
+    )
+
+
+def _check_models(scope: Scope) -> Iterator[RuleIssue]:
+    for model in scope.models:
+        from mprules.engine.diagnosis import diagnose
+
+        yield from (issue(problem.check, problem, problem.message, problem.hint) for problem in diagnose(model))

@@ -1,0 +1,77 @@
+"""What an audit reports."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from mprules.audit.catalogue import Severity, checks
+
+
+class Declaration(Protocol):
+    """Anything with a name and a place in the source."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def file(self) -> str: ...
+    @property
+    def line(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Place:
+    name: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class RuleIssue:
+    """One finding of `check_rules`. `rule` names the function, node or model at `file` and `line`."""
+
+    code: str
+    check: str
+    """The name that goes with `code`."""
+    severity: Severity
+    message: str
+    rule: str
+    file: str
+    line: int
+    hint: str = ""
+    reproduction: str = ""
+    """A line of Python that makes the failing call."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.code} {self.rule}: {self.message} {self.hint}".strip()
+
+
+def issue(check: str, at: Declaration, message: str, hint: str = "", reproduction: str = "") -> RuleIssue:
+    entry = checks()[check]
+    return RuleIssue(entry.code, check, entry.severity, message, at.name, at.file, at.line, hint, reproduction)
+
+
+def mention(other: Declaration, beside: Declaration) -> str:
+    """How an issue at `beside` refers to another declaration."""
+    where = f"line {other.line}" if other.file == beside.file else f"{other.file}:{other.line}"
+    return f"{other.name} ({where})"
+
+
+@dataclass(frozen=True)
+class Report:
+    """The issues in order of file and line, and how many of the `rules` were found right or wrong."""
+
+    issues: list[RuleIssue]
+    rules: int
+    verified: int = 0
+    wrong: int = 0
+    suppressed: int = 0
+    static: bool = False
+
+    @property
+    def unverified(self) -> int:
+        return self.rules - self.verified - self.wrong
+
+    def count(self, severity: Severity) -> int:
+        return sum(each.severity == severity for each in self.issues)
+
+    def fails(self, strict: bool) -> bool:
+        return bool(self.issues if strict else self.count("error"))
