@@ -1,0 +1,96 @@
+"""The standard nodes. Importing this package declares them and their rules."""
+
+from mprules.distributions import (
+    Bernoulli,
+    Beta,
+    Categorical,
+    Dirichlet,
+    DirichletCollection,
+    GammaShapeRate,
+    GammaShapeScale,
+    HalfNormal,
+    InputsGivenSum,
+    InverseGamma,
+    InverseWishart,
+    MvNormalMeanCovariance,
+    MvNormalMeanPrecision,
+    MvNormalWeightedMeanPrecision,
+    NormalMeanPrecision,
+    NormalMeanVariance,
+    Poisson,
+    Uniform,
+    Wishart,
+)
+
+from . import (  # noqa: F401
+    bernoulli,
+    beta,
+    categorical,
+    dirichlet,
+    gamma,
+    half_normal,
+    inverse_gamma,
+    inverse_wishart,
+    mul_uncertain,
+    mv_normal_mean_covariance,
+    mv_normal_mean_precision,
+    mv_normal_weighted_mean_precision,
+    normal_mean_precision,
+    normal_mean_variance,
+    poisson,
+    sub,
+    uniform,
+    wishart,
+)
+from .add import ManyPlus
+from .discrete_transition import DiscreteTransition
+from .dot_product import dot
+from .gamma_mixture import GammaMixture
+from .logic import AND, IMPLY, NOT, OR
+from .mixture import Mixture
+from .mul import MultiplicationSampling
+from .mv_normal_mean_scale_matrix_precision import MvNormalMeanScaleMatrixPrecision
+from .mv_normal_mean_scale_precision import MvNormalMeanScalePrecision
+from .normal_mixture import NormalMixture
+from .probit import Probit, ProbitEP
+from .soft_dot import SoftDot
+from .uninformative import Uninformative
+
+__all__ = [
+    "AND",
+    "IMPLY",
+    "NOT",
+    "OR",
+    "Bernoulli",
+    "Beta",
+    "Categorical",
+    "Dirichlet",
+    "DirichletCollection",
+    "DiscreteTransition",
+    "GammaMixture",
+    "GammaShapeRate",
+    "GammaShapeScale",
+    "HalfNormal",
+    "InputsGivenSum",
+    "InverseGamma",
+    "InverseWishart",
+    "ManyPlus",
+    "Mixture",
+    "MultiplicationSampling",
+    "MvNormalMeanCovariance",
+    "MvNormalMeanPrecision",
+    "MvNormalMeanScaleMatrixPrecision",
+    "MvNormalMeanScalePrecision",
+    "MvNormalWeightedMeanPrecision",
+    "NormalMeanPrecision",
+    "NormalMeanVariance",
+    "NormalMixture",
+    "Poisson",
+    "Probit",
+    "ProbitEP",
+    "SoftDot",
+    "Uniform",
+    "Uninformative",
+    "Wishart",
+    "dot",
+]

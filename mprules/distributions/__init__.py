@@ -12,11 +12,12 @@ from .constraint import ConstrainedNormal, LinearConstraint
 from .dirichlet import Dirichlet, DirichletCollection
 from .domains import Domain
 from .elementwise import Value
-from .errors import ContradictionError, ImproperError, MissingOperationError
+from .errors import ContradictionError, ImproperError, MissingOperationError, NoClosedFormError
 from .exponential_family import ExponentialFamily, damp
 from .gamma import Gamma, GammaShapeRate, GammaShapeScale, InverseGamma
 from .half_normal import HalfNormal
 from .log_pdf import LogPdf
+from .low_rank import rank_one_normal, scatter_inverse_wishart, scatter_wishart, weighted_normal
 from .mixture import MixtureDistribution, overlap
 from .multivariate_normal import (
     MultivariateNormal,
@@ -25,11 +26,12 @@ from .multivariate_normal import (
     MvNormalWeightedMeanPrecision,
     as_multivariate,
 )
+from .negative_binomial import NegativeBinomial
 from .nonconjugate import Nonconjugate
 from .normal import NormalMeanPrecision, NormalMeanVariance, NormalWeightedMeanPrecision, UnivariateNormal
 from .normal_joints import InputsGivenSum, InputsOfSum, NormalPair
 from .operations import convolve, prod, prod_logscale
-from .point_mass import Flat, MatrixPointMass, PointMass, ScalarPointMass, VectorPointMass
+from .point_mass import Flat, MatrixPointMass, PointMass, ScalarPointMass, VectorPointMass, require_same_shape
 from .poisson import Poisson
 from .scipy_conversion import from_scipy
 from .uniform import Uniform
@@ -69,6 +71,8 @@ __all__ = [
     "MvNormalMeanCovariance",
     "MvNormalMeanPrecision",
     "MvNormalWeightedMeanPrecision",
+    "NegativeBinomial",
+    "NoClosedFormError",
     "Nonconjugate",
     "NormalMeanPrecision",
     "NormalMeanVariance",
@@ -98,7 +102,12 @@ __all__ = [
     "prod",
     "prod_logscale",
     "prod_over_batch",
+    "rank_one_normal",
+    "require_same_shape",
+    "scatter_inverse_wishart",
+    "scatter_wishart",
     "stack",
     "take",
     "unchecked",
+    "weighted_normal",
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -15,6 +15,9 @@ from .elementwise import Value, describe, everywhere
 from .errors import ImproperError
 from .validation import check_sizes_agree, is_checking, owned
 
+# Called with the flag by position, which takes half the time of a keyword.
+_set_writable: Callable[[Value, bool], None] = ndarray.setflags  # type: ignore[assignment]
+
 
 def read_only(value: Value) -> Value:
     """A parameter as it is stored: a Python float, or a read-only array."""
@@ -24,7 +27,7 @@ def read_only(value: Value) -> Value:
         value = np.asarray(value, dtype=float)
     if not value.ndim:
         return float(value)
-    value.setflags(False)
+    _set_writable(value, False)
     return value
 
 
@@ -34,7 +37,7 @@ def _stored(params: tuple[Value, ...]) -> tuple[Value, ...]:
             continue
         if type(param) is not ndarray or not param.ndim:
             return tuple(map(read_only, params))
-        param.setflags(False)
+        _set_writable(param, False)
     return params
 
 
@@ -89,7 +92,8 @@ class Distribution:
     def __init_subclass__(cls) -> None:
         cls._accepted = {name: cls.representable.get(name, domain) for name, domain in cls.parameters.items()}
         cls._checks = tuple((domain, f"{cls.__name__}'s {name}") for name, domain in cls._accepted.items())
-        cls._ranks = tuple(domain.rank for domain in cls.parameters.values())
+        if cls.parameters:
+            cls._ranks = tuple(domain.rank for domain in cls.parameters.values())
         if "parameters" in vars(cls):
             for index, name in enumerate(cls.parameters):
                 if name not in vars(cls):
@@ -157,8 +161,8 @@ class Distribution:
         return self.unvalidated(*params)
 
     @property
-    def structure(self) -> Hashable:
-        """Everything but `params`. Distributions of one structure can be stacked into a batch."""
+    def structure(self) -> object:
+        """Everything but `params`, as a hashable key. Distributions of one structure can be stacked into a batch."""
         return type(self)
 
     @property
@@ -173,6 +177,11 @@ class Distribution:
         """The shape of one value: by default, that of the first parameter of the support's rank."""
         rank = self.support.rank
         return tuple(self._params[self._ranks.index(rank)].shape[-rank:]) if rank else ()
+
+    @property
+    def dimension(self) -> int:
+        """The length of a vector value, the number of rows of a matrix, and 1 for a number."""
+        return (self.event_shape or (1,))[0]
 
     @property
     def bounds(self) -> tuple[Value, Value]:
@@ -238,7 +247,7 @@ class Distribution:
             object.__setattr__(self, name, value)
         for value in (*self._params, *(self._cache or {}).values()):
             if isinstance(value, ndarray):
-                value.setflags(False)
+                _set_writable(value, False)
 
     def __repr__(self) -> str:
         fields = (f"{name}={describe(param)}" for name, param in zip(self.parameters, self._params, strict=False))

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from . import domains
+from . import domains, linalg
 from .base import Distribution, cached, read_only
 from .elementwise import Value, describe, everywhere, log, sum_last, weighted
 from .errors import ContradictionError
@@ -104,7 +104,9 @@ class _Table(Distribution):
         return 0.0
 
     def cross_entropy(self, q: Any) -> Value:
-        return -sum_last(weighted(q.mean, self.log_probabilities), self.support.rank)
+        if self.support.rank == 1:
+            return -linalg.weighted_dot(q.mean, self.log_probabilities)
+        return -sum_last(weighted(q.mean, self.log_probabilities), 2)
 
     def logpdf(self, x: Value) -> Value:
         x = np.asarray(x, dtype=float)
@@ -134,7 +136,7 @@ class Categorical(_Table, ExponentialFamily):
     @property
     def covariance(self) -> Value:
         p = self.p[..., None]
-        return p * (np.eye(*self.event_shape) - p.mT)
+        return p * (np.eye(self.event_shape[0]) - p.mT)
 
     def to_scipy(self) -> Any:
         from scipy import stats

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from types import MappingProxyType
 from typing import Any, Self
@@ -45,12 +45,8 @@ class Composite(Distribution):
         return other
 
     @property
-    def structure(self) -> Hashable:
+    def structure(self) -> object:
         return type(self), *(part.structure for part in self._parts)
-
-    @property
-    def is_proper(self) -> bool:
-        return all(part.is_proper for part in self._parts)
 
     def __repr__(self) -> str:
         shown = [repr(part) for part in self._parts[:6]] + ["..."] * (len(self._parts) > 6)
@@ -84,8 +80,12 @@ class FactorizedCluster(Composite):
         return self._parts[-1].value
 
     @property
-    def structure(self) -> Hashable:
+    def structure(self) -> object:
         return super().structure, self._members
+
+    @property
+    def is_proper(self) -> bool:
+        return all(part.is_proper for part in self._parts)
 
     def entropy(self) -> Value:
         """The sum over the blocks, to which point masses add nothing, less `log_jacobian`."""

@@ -80,7 +80,7 @@ class Dirichlet(_Concentrations, ExponentialFamily):
     @property
     def covariance(self) -> Value:
         mean = self.mean[..., None]
-        return mean * (np.eye(*self.event_shape) - mean.mT) / (self._total[..., None] + 1)
+        return mean * (np.eye(self.event_shape[0]) - mean.mT) / (self._total[..., None] + 1)
 
     def to_scipy(self) -> Any:
         from scipy import stats

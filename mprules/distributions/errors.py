@@ -11,3 +11,7 @@ class ContradictionError(ValueError):
 
 class MissingOperationError(TypeError, NotImplementedError):
     """`prod` or `convolve` has no entry for a pair of types."""
+
+
+class NoClosedFormError(NotImplementedError, ValueError):
+    """An operation is defined for these types, but not for these values or shapes."""

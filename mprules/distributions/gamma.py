@@ -9,7 +9,7 @@ import numpy as np
 from . import domains
 from .base import cached
 from .elementwise import Value, digamma, everywhere, log, log_gamma
-from .errors import MissingOperationError
+from .errors import NoClosedFormError
 from .exponential_family import ExponentialFamily
 from .operations import convolve
 from .quadrature import positive_expectation
@@ -100,7 +100,7 @@ class Gamma(ExponentialFamily):
     def scaled(self, factor: Value) -> GammaShapeRate:
         """The distribution of factor * x."""
         if not everywhere(factor > 0):
-            raise ValueError(f"a multiple of {self!r} is a gamma only for a positive factor, not for {factor}")
+            raise NoClosedFormError(f"a multiple of {self!r} is a gamma only for a positive factor, not {factor}")
         return GammaShapeRate.unvalidated(self.shape, self.rate / factor)
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
@@ -131,7 +131,7 @@ def _gamma_plus_gamma(a: Gamma, b: Gamma) -> Gamma:
     a.require_proper("convolution")
     b.require_proper("convolution")
     if not np.allclose(a.rate, b.rate, rtol=1e-12, atol=0):
-        raise MissingOperationError(f"the sum of {a!r} and {b!r} has no closed form: their rates differ")
+        raise NoClosedFormError(f"the sum of {a!r} and {b!r} has no closed form: their rates differ")
     return GammaShapeRate.unvalidated(a.shape + b.shape, a.rate)
 
 

@@ -15,12 +15,16 @@ from .nonconjugate import Nonconjugate
 
 
 class HalfNormal(Nonconjugate):
-    """The absolute value of a normal with mean zero and standard deviation `scale`."""
+    """The absolute value of a normal with mean zero and the variance `normal_variance`."""
 
     __slots__ = ()
-    parameters = {"scale": domains.positive}
+    parameters = {"normal_variance": domains.positive}
     support = domains.nonnegative
-    scale: Value
+    normal_variance: Value
+
+    @property
+    def scale(self) -> Value:
+        return self.normal_variance**0.5
 
     @property
     def mean(self) -> Value:
@@ -28,7 +32,7 @@ class HalfNormal(Nonconjugate):
 
     @property
     def variance(self) -> Value:
-        return self.scale**2 * (1 - 2 / math.pi)
+        return self.normal_variance * (1 - 2 / math.pi)
 
     @property
     def std(self) -> Value:
@@ -36,21 +40,15 @@ class HalfNormal(Nonconjugate):
 
     @property
     def mean_log(self) -> Value:
-        return log(self.scale) - (np.euler_gamma + math.log(2)) / 2
-
-    def _log_normaliser(self) -> Value:
-        return log(self.scale) + math.log(math.pi / 2) / 2
-
-    def cross_entropy(self, q: Distribution) -> Value:
-        """-E_q[log self], for a q on the positive numbers."""
-        return (q.mean**2 + q.variance) / (2 * self.scale**2) + self._log_normaliser()
+        return (log(self.normal_variance / 2) - np.euler_gamma) / 2
 
     def entropy(self) -> Value:
-        return self._log_normaliser() + 0.5
+        return (log(self.normal_variance * math.pi / 2) + 1) / 2
 
     def logpdf(self, x: Value) -> Value:
         x = np.asarray(x)
-        return np.where(x >= 0, (x / self.scale) ** 2 / -2 - self._log_normaliser(), -np.inf)[()]
+        log_density = (x * x / self.normal_variance + log(self.normal_variance * math.pi / 2)) / -2
+        return np.where(x >= 0, log_density, -np.inf)[()]
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
         return abs(rng.normal(0.0, self.scale, self.sample_shape(n) or None))
@@ -62,5 +60,5 @@ class HalfNormal(Nonconjugate):
 
     def times(self, other: Distribution) -> Distribution:
         if isinstance(other, HalfNormal):
-            return HalfNormal.unvalidated(self.scale * other.scale / np.hypot(self.scale, other.scale))
+            return HalfNormal.unvalidated(1 / (1 / self.normal_variance + 1 / other.normal_variance))
         return LogPdf.of(self, other)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
-from operator import attrgetter
+from operator import add, attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from .composite import Composite
 from .domains import Domain
 from .elementwise import Value, everywhere, log_gamma
 from .errors import ContradictionError
+from .exponential_family import total_over_batch
 from .nonconjugate import Nonconjugate
 from .operations import prod
 from .point_mass import ScalarPointMass
@@ -29,17 +30,19 @@ class LogPdf(Composite, Nonconjugate):
     """The message exp(function(x, *params)) on a scalar `support`; it need not be normalised, nor proper.
 
     The function must broadcast. Scalar `params` may carry a batch axis. Moments are those of the normalised density,
-    and come by quadrature.
+    and come by quadrature. `linear=True` promises that the function is linear in `params`: such messages multiply by
+    adding them, so the product of a million costs no more to integrate than one.
     """
 
-    __slots__ = ("_bounds", "_function")
+    __slots__ = ("_bounds", "_function", "_linear")
+    precedence = 2
 
-    def __init__(self, function: Callable[..., Value], *params: Value, support: Domain = domains.real) -> None:
+    def __init__(
+        self, function: Callable[..., Value], *params: Value, support: Domain = domains.real, linear: bool = False
+    ) -> None:
         if not callable(function) or support.rank or support.discrete:
-            raise ValueError(
-                f"LogPdf needs a function and a continuous scalar support, not {function!r} on {support!r}"
-            )
-        self._function, self._bounds = function, support.bounds
+            raise ValueError(f"LogPdf needs a function and a continuous scalar support, not {function!r}, {support!r}")
+        self._function, self._bounds, self._linear = function, support.bounds, linear
         super().__init__(*(ScalarPointMass(param, batched=np.ndim(param) > 0) for param in params))
 
     @staticmethod
@@ -49,7 +52,8 @@ class LogPdf(Composite, Nonconjugate):
         for density in densities:
             if density.support.rank or density.support.discrete:
                 raise prod.missing(densities[0], densities[-1])
-            factors += density.parts if isinstance(density, _Product) else [density]
+            for factor in density.parts if isinstance(density, _Product) else [density]:
+                _include(factor, factors)
         while len(factors) > _MOST_PARTS:
             # Nesting the smallest keeps a long running product cheap to extend, and shallow.
             factors.sort(key=_count, reverse=True)
@@ -61,7 +65,7 @@ class LogPdf(Composite, Nonconjugate):
         return self._bounds
 
     @property
-    def structure(self) -> Hashable:
+    def structure(self) -> object:
         return super().structure, self._function, self._bounds
 
     def unnormalised(self, x: Value) -> Value:
@@ -168,6 +172,8 @@ class LogPdf(Composite, Nonconjugate):
         return LogPdf.of(self, other).log_integral - _log_normaliser(self) - _log_normaliser(other)
 
     def prod_over_batch(self, n: int) -> Distribution:
+        if self._linear:
+            return _Product(self.with_params(*(total_over_batch(param, 0, n) for param in self.params)))
         whole = LogPdf(partial(_sum_over_batch, self, n))
         whole._bounds = float(np.max(self.bounds[0])), float(np.min(self.bounds[1]))
         return _Product(whole)
@@ -184,6 +190,7 @@ class _Product(LogPdf):
 
     def __init__(self, *factors: Distribution) -> None:
         self.count: int = sum(map(_count, factors))
+        self._linear = False
         Composite.__init__(self, *factors)
 
     @cached
@@ -192,7 +199,7 @@ class _Product(LogPdf):
         return np.max(np.broadcast_arrays(*lows), 0), np.min(np.broadcast_arrays(*highs), 0)
 
     @property
-    def structure(self) -> Hashable:
+    def structure(self) -> object:
         return super(LogPdf, self).structure
 
     def unnormalised(self, x: Value) -> Value:
@@ -203,6 +210,15 @@ class _Product(LogPdf):
 
     def __repr__(self) -> str:
         return Composite.__repr__(self).replace("_Product", "LogPdf.of", 1)
+
+
+def _include(factor: Distribution, factors: list[Distribution]) -> None:
+    if isinstance(factor, LogPdf) and factor._linear:
+        for index, other in enumerate(factors):
+            if other.structure == factor.structure:
+                factors[index] = factor.with_params(*map(add, factor.params, other.params))
+                return
+    factors.append(factor)
 
 
 def _count(factor: Distribution) -> int:

@@ -33,7 +33,8 @@ class MixtureDistribution(Composite, Nonconjugate):
     """Σ weights[k] components[k](x). A `Flat` component makes it an improper message."""
 
     __slots__ = ()
-    support = _ComponentSupport()  # type: ignore[assignment]
+    support = _ComponentSupport()
+    precedence = 1
 
     def __init__(self, weights: Value, components: Sequence[Distribution]) -> None:
         switch = weights if isinstance(weights, Categorical) else Categorical(weights)
@@ -61,6 +62,10 @@ class MixtureDistribution(Composite, Nonconjugate):
     def bounds(self) -> tuple[Value, Value]:
         lows, highs = zip(*(component.bounds for component in self.components), strict=True)
         return np.min(np.broadcast_arrays(*lows), 0), np.max(np.broadcast_arrays(*highs), 0)
+
+    @property
+    def is_proper(self) -> bool:
+        return all(part.is_proper for part in self._parts)
 
     def _average(self, moment: Callable[[Any], Value], rank: int) -> Value:
         weighted = zip(self.weights.T, self.components, strict=True)

@@ -49,6 +49,11 @@ class MultivariateNormal(ExponentialFamily):
         return linalg.diagonal(self.covariance)
 
     @property
+    def second_moment(self) -> Value:
+        """E[x xᵀ]."""
+        return linalg.add(linalg.outer(self.mean, self.mean), self.covariance)
+
+    @property
     def std(self) -> Value:
         return np.sqrt(self.variance)
 

@@ -50,6 +50,11 @@ class UnivariateNormal(ExponentialFamily):
         return self.variance
 
     @property
+    def second_moment(self) -> Value:
+        """E[x²]."""
+        return self.mean**2 + self.variance
+
+    @property
     def std(self) -> Value:
         return self.variance**0.5
 

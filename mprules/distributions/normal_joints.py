@@ -6,7 +6,7 @@ covariance of the whole joint is built only if it is asked for.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate
 from typing import Any
@@ -19,7 +19,7 @@ from .composite import Composite
 from .elementwise import Value
 from .multivariate_normal import MultivariateNormal, as_multivariate
 from .operations import convolve, prod
-from .point_mass import PointMass
+from .point_mass import Flat, PointMass
 
 
 class _NormalJoint(Composite, MultivariateNormal):
@@ -73,6 +73,8 @@ class NormalPair(_NormalJoint):
 
     def difference(self) -> Any:
         out, mean, noise = self._parts
+        if isinstance(mean, Flat):
+            return noise
         if mean.is_proper:
             return prod(noise, out.widened(mean.covariance).shifted(-mean.mean))
         return prod(noise, convolve(out, mean.scaled(-1.0))) if out.is_proper else super().difference()
@@ -101,7 +103,7 @@ class InputsOfSum(_NormalJoint):
         return self._parts[1:]
 
     @property
-    def structure(self) -> Hashable:
+    def structure(self) -> object:
         return super().structure, self._signs
 
     def _signed(self, terms: Sequence[Any], by: float = 1.0) -> list[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, TypeVar
 
 from multipledispatch import Dispatcher
@@ -18,11 +19,15 @@ class Operation(Dispatcher):  # type: ignore[misc]
 
     def __init__(self, name: str, doc: str, advice: str = "") -> None:
         super().__init__(name, doc)
+        self.registrations: list[tuple[tuple[type, ...], Callable[..., Any]]] = []
+        """Every entry in order, also one that a later entry overwrote."""
         self._advice = advice
         self._resolved: dict[tuple[type, type], Callable[[Any, Any], Any]] = {}
 
     def add(self, signature: tuple[Any, ...], func: Callable[..., Any]) -> None:
         super().add(signature, func)
+        if all(isinstance(each, type) for each in signature):
+            self.registrations.append((signature, func))
         self._resolved.clear()
 
     def register(self, first: Any, second: Any) -> Callable[[_Function], _Function]:
@@ -38,7 +43,7 @@ class Operation(Dispatcher):  # type: ignore[misc]
         """Enter a function for this pair of types, in either order."""
 
         def enter(function: _Function) -> _Function:
-            self.add((second, first), lambda a, b: function(b, a))
+            self.add((second, first), wraps(function)(lambda a, b: function(b, a)))
             self.add((first, second), function)
             return function
 

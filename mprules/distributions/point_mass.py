@@ -32,7 +32,8 @@ class PointMass(Distribution):
             raise ValueError(
                 f"PointMass's value must be a number, a vector or a matrix, but has shape {np.shape(value)}; {fix}"
             )
-        return object.__new__(_BY_RANK[rank])
+        point: Self = object.__new__(_BY_RANK[rank])
+        return point
 
     def __init__(self, value: Value, batched: bool = False) -> None:
         if is_checking():
@@ -180,6 +181,10 @@ class VectorPointMass(PointMass):
         return np.zeros(self.event_shape * 2)
 
     @property
+    def second_moment(self) -> Value:
+        return linalg.outer(self.value, self.value)
+
+    @property
     def probabilities(self) -> Value:
         return self._params[0]
 
@@ -222,6 +227,9 @@ class Flat(Distribution):
     @property
     def variance(self) -> Value:
         raise self._lacks("variance")
+
+    def widened(self, covariance: Value) -> Flat:
+        return self
 
     def logpdf(self, x: Value) -> Value:
         return 0.0

@@ -15,6 +15,7 @@ from .dirichlet import Dirichlet
 from .gamma import GammaShapeScale, InverseGamma
 from .half_normal import HalfNormal
 from .multivariate_normal import MvNormalMeanCovariance
+from .negative_binomial import NegativeBinomial
 from .normal import NormalMeanVariance
 from .poisson import Poisson
 from .uniform import Uniform
@@ -47,8 +48,9 @@ _UNSHIFTED: dict[str, Callable[..., Distribution]] = {
     "chi2": lambda df, scale=1: GammaShapeScale(np.divide(df, 2), np.multiply(scale, 2)),
     "expon": lambda scale=1: GammaShapeScale(1, scale),
     "gamma": lambda a, scale=1: GammaShapeScale(a, scale),
-    "halfnorm": lambda scale=1: HalfNormal(scale),
+    "halfnorm": lambda scale=1: HalfNormal(np.square(scale)),
     "invgamma": lambda a, scale=1: InverseGamma(a, scale),
+    "nbinom": lambda n, p: NegativeBinomial(n, np.divide(p, np.subtract(1, p))),
     "poisson": lambda mu: Poisson(mu),
 }
 _MULTIVARIATE: dict[str, Callable[[Any], Distribution]] = {

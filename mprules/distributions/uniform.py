@@ -80,6 +80,3 @@ class Uniform(Nonconjugate):
         if not everywhere(low < high):
             raise ContradictionError(f"the evidence is contradictory: {self!r} and {other!r} do not overlap")
         return Uniform.unvalidated(low, high) if isinstance(other, Uniform) else LogPdf.of(self, other)
-
-    def logscale_with(self, other: Distribution) -> Value:
-        return other.logscale_with(self) if isinstance(other, LogPdf) else super().logscale_with(other)

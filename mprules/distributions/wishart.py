@@ -39,10 +39,6 @@ class Wishart(ExponentialFamily):
         return linalg.logdet(self.scale)
 
     @property
-    def dimension(self) -> int:
-        return self.event_shape[0]
-
-    @property
     def is_proper(self) -> bool:
         return everywhere(self.df > self.dimension - 1) and self._log_scale is not None
 
@@ -152,10 +148,6 @@ class InverseWishart(ExponentialFamily):
         if not (self.is_proper and everywhere(self.df > self.dimension + excess)):
             raise self._lacks(what, f"that needs df above {self.dimension + excess} and a positive definite scale")
         return self._inverted
-
-    @property
-    def dimension(self) -> int:
-        return self.event_shape[0]
 
     @property
     def is_proper(self) -> bool:

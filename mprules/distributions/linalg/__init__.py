@@ -15,6 +15,7 @@ from .products import (
     identity,
     matmul,
     matvec,
+    multiply,
     outer,
     per_matrix,
     per_vector,
@@ -25,6 +26,8 @@ from .products import (
     trace,
     trace_of_product,
     transpose,
+    weighted_dot,
+    weighted_matvec,
 )
 
 __all__ = [
@@ -40,6 +43,7 @@ __all__ = [
     "logdet",
     "matmul",
     "matvec",
+    "multiply",
     "outer",
     "parallel_sum",
     "per_matrix",
@@ -54,4 +58,6 @@ __all__ = [
     "trace",
     "trace_of_product",
     "transpose",
+    "weighted_dot",
+    "weighted_matvec",
 ]

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..elementwise import Value
+from ..elementwise import Value, weighted
 
 # Beyond this width, BLAS on each matrix of a batch beats numpy's loops along the batch.
 _WIDE = 8
@@ -38,6 +38,11 @@ def scale(s: Value, x: Value, rank: int) -> Value:
 def add(a: Value, b: Value) -> Value:
     """A + B."""
     return a + b if a.ndim == b.ndim else np.add(a, b, order="F")
+
+
+def multiply(a: Value, b: Value) -> Value:
+    """A times B, entry by entry."""
+    return a * b if a.ndim == b.ndim else np.multiply(a, b, order="F")
 
 
 def transpose(a: Value) -> Value:
@@ -135,3 +140,13 @@ def concatenate(vectors: Sequence[Value]) -> Value:
 def block(rows: Sequence[Sequence[Value]]) -> Value:
     """A matrix from rows of matrices."""
     return _join([_join(row, 2, -1) for row in rows], 2, -2)
+
+
+def weighted_dot(weights: Value, x: Value) -> Value:
+    """weightsᵀ x, where a zero weight cancels an infinite entry: 0 log 0 = 0."""
+    return dot(weights, x) if np.isfinite(x).all() else weighted(weights, x).sum(-1)
+
+
+def weighted_matvec(a: Value, weights: Value) -> Value:
+    """A weights, where a zero weight cancels an infinite entry."""
+    return matvec(a, weights) if np.isfinite(a).all() else weighted(weights[..., None, :], a).sum(-1)

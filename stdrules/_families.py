@@ -1,0 +1,28 @@
+"""Names for the sets of distributions that rules accept."""
+
+from typing import TypeAlias
+
+from mprules.distributions import (
+    Bernoulli,
+    Categorical,
+    Gamma,
+    InverseGamma,
+    InverseWishart,
+    LogPdf,
+    MatrixPointMass,
+    MultivariateNormal,
+    ScalarPointMass,
+    UnivariateNormal,
+    VectorPointMass,
+    Wishart,
+)
+
+Normal: TypeAlias = UnivariateNormal | MultivariateNormal
+Scalar: TypeAlias = UnivariateNormal | ScalarPointMass
+Vector: TypeAlias = MultivariateNormal | VectorPointMass
+Positive: TypeAlias = Gamma | InverseGamma | LogPdf | ScalarPointMass
+Definite: TypeAlias = Wishart | InverseWishart | MatrixPointMass
+Binary: TypeAlias = Bernoulli | ScalarPointMass
+Class: TypeAlias = Categorical | VectorPointMass
+Switch: TypeAlias = Class | Binary
+"""A binary switch with P(1) = p has the weights [1 - p, p]."""

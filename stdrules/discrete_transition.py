@@ -1,0 +1,117 @@
+"""f(out, in, a) = a[i, j] when out is class i and in is class j."""
+
+import math
+
+import numpy as np
+from scipy.special import logsumexp
+
+from mprules import (
+    Scaled,
+    Stochastic,
+    define_average_energy,
+    define_factor_node,
+    define_marginal_update_rule,
+    define_message_update_rule,
+    domains,
+)
+from mprules.distributions import (
+    Bernoulli,
+    Categorical,
+    Contingency,
+    ContradictionError,
+    DirichletCollection,
+    MatrixPointMass,
+    Value,
+    linalg,
+)
+from mprules.distributions.elementwise import log, sum_last, weighted
+
+from ._families import Class, Switch
+
+Table = DirichletCollection | MatrixPointMass
+
+
+@define_factor_node(
+    type=Stochastic,
+    interfaces=["out", "in", "a"],
+    domains={
+        "out": domains.one_hot("k"),
+        "in": domains.one_hot("j") | domains.binary,
+        "a": domains.column_stochastic("k", "j"),
+    },
+)
+def DiscreteTransition(x: Value, a: Value) -> Categorical:
+    """The column of `a` that the class x picks. A binary x picks one of two."""
+    return Categorical(np.asarray(a) @ (x if np.ndim(x) else [1 - x, x]))
+
+
+def _through(a: Table, other: Switch, backwards: bool) -> Scaled[Categorical]:
+    """exp E[log a], or its transpose, times the other message."""
+    weights = a.geometric_weights.mT if backwards else a.geometric_weights
+    try:
+        message, total = Categorical.normalise(linalg.matvec(weights, other.probabilities))
+    except ContradictionError:
+        # Tiny concentrations underflow; in logarithms only a true contradiction is left.
+        logs = (a.mean_log.mT if backwards else a.mean_log) + log(other.probabilities)[..., None, :]
+        if not logs.max((-2, -1)).min() > -np.inf:
+            raise ContradictionError(f"the evidence is contradictory: {a!r} rules out {other!r}") from None
+        return Scaled(*Categorical.normalise_logs(logsumexp(logs, axis=-1)))
+    return Scaled(message, log(total))
+
+
+@define_message_update_rule(DiscreteTransition, "out", m=["in"], q=["a"], batched=True)
+def forwards(x: Switch, a: Table) -> Scaled[Categorical]:
+    return _through(a, x, backwards=False)
+
+
+@define_message_update_rule(DiscreteTransition, "in", m=["out"], q=["a"], batched=True)
+def backwards(out: Class | Bernoulli, a: Table) -> Scaled[Categorical]:
+    return _through(a, out, backwards=True)
+
+
+@define_message_update_rule(DiscreteTransition, "out", m=["in", "a"], logscale=0, batched=True)
+def predictive(x: Switch, a: DirichletCollection) -> Categorical:
+    return Categorical(linalg.matvec(a.mean, x.probabilities))
+
+
+@define_message_update_rule(DiscreteTransition, "out", q=["in", "a"], batched=True)
+def towards_out(x: Categorical | Bernoulli, a: Table) -> Categorical:
+    return Categorical.from_natural(linalg.weighted_matvec(a.mean_log, x.probabilities))
+
+
+@define_message_update_rule(DiscreteTransition, "in", q=["out", "a"], batched=True)
+def towards_in(out: Categorical | Bernoulli, a: Table) -> Categorical:
+    return Categorical.from_natural(linalg.weighted_matvec(a.mean_log.mT, out.probabilities))
+
+
+def table_logscale(out: Class | Bernoulli, x: Switch) -> Value:
+    """Each column's simplex has the volume 1 / (k - 1)!, and one entry averages 1 / k."""
+    k, columns = out.probabilities.shape[-1], x.probabilities.shape[-1]
+    return -columns * math.lgamma(k) - math.log(k)
+
+
+@define_message_update_rule(DiscreteTransition, "a", q=["out", "in"], logscale=table_logscale, batched=True)
+def towards_table(out: Class | Bernoulli, x: Switch) -> DirichletCollection:
+    return DirichletCollection(1 + linalg.outer(out.probabilities, x.probabilities))
+
+
+@define_message_update_rule(DiscreteTransition, "a", q=[("out", "in")], batched=True)
+def towards_table_from_joint(joint: Contingency) -> DirichletCollection:
+    return DirichletCollection(1 + joint.p)
+
+
+@define_marginal_update_rule(DiscreteTransition, ("out", "in"), m=["out", "in"], q=["a"], batched=True)
+def joint_of_out_and_in(out: Categorical | Bernoulli, x: Categorical | Bernoulli, a: Table) -> Contingency:
+    return Contingency.from_weights(
+        linalg.multiply(linalg.outer(out.probabilities, x.probabilities), a.geometric_weights)
+    )
+
+
+@define_average_energy(DiscreteTransition, q=["out", "in", "a"], batched=True)
+def energy(out: Class | Bernoulli, x: Switch, a: Table) -> Value:
+    return -linalg.weighted_dot(out.probabilities, linalg.weighted_matvec(a.mean_log, x.probabilities))
+
+
+@define_average_energy(DiscreteTransition, q=[("out", "in"), "a"], batched=True)
+def energy_from_joint(joint: Contingency, a: Table) -> Value:
+    return -sum_last(weighted(joint.p, a.mean_log), axes=2)

@@ -1,0 +1,90 @@
+"""Boolean gates on variables that are 0 or 1. A message sums the other messages over the gate's truth table."""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from mprules import (
+    Deterministic,
+    Scaled,
+    define_factor_node,
+    define_marginal_update_rule,
+    define_message_update_rule,
+    domains,
+)
+from mprules.distributions import Bernoulli, Contingency, Value
+from mprules.distributions.elementwise import log
+
+from ._families import Binary
+
+_gate = define_factor_node(
+    type=Deterministic, interfaces=["out", "in1", "in2"], domains=dict.fromkeys(["out", "in1", "in2"], domains.binary)
+)
+
+
+@_gate
+def AND(in1: Value, in2: Value) -> Value:
+    """Both inputs."""
+    return in1 * in2
+
+
+@_gate
+def OR(in1: Value, in2: Value) -> Value:
+    """Either input."""
+    return in1 + in2 - in1 * in2
+
+
+@_gate
+def IMPLY(in1: Value, in2: Value) -> Value:
+    """in2, or not in1."""
+    return 1 - in1 + in1 * in2
+
+
+@define_factor_node(type=Deterministic, interfaces=["out", "in"], domains=dict.fromkeys(["out", "in"], domains.binary))
+def NOT(x: Value) -> Value:
+    """The opposite of the input."""
+    return 1 - x
+
+
+@define_message_update_rule(NOT, "out", m=["in"], logscale=0, batched=True)
+@define_message_update_rule(NOT, "in", m=["out"], logscale=0, batched=True)
+def negated(other: Binary) -> Bernoulli:
+    return Bernoulli.from_weights(zero=other.mean, one=other.complement)
+
+
+def _mass(message: Binary, value: int) -> Value:
+    return message.mean if value else message.complement
+
+
+def _summed(rows: list[tuple[int, int, int]], first: Binary, second: Binary) -> Scaled[Bernoulli]:
+    """The message on the first column of a truth table, from those on the other two."""
+    weights = [0.0, 0.0]
+    for target, a, b in rows:
+        weights[target] = weights[target] + _mass(first, a) * _mass(second, b)
+    return Scaled(Bernoulli.from_weights(*weights), log(weights[0] + weights[1]))
+
+
+def _define_rules(gate: Callable[[int, int], int]) -> None:
+    table = [(gate(a, b), a, b) for a, b in product((0, 1), repeat=2)]
+
+    @define_message_update_rule(gate, "out", m=["in1", "in2"], batched=True)
+    def towards_out(in1: Binary, in2: Binary) -> Scaled[Bernoulli]:
+        return _summed(table, in1, in2)
+
+    @define_message_update_rule(gate, "in1", m=["out", "in2"], batched=True)
+    def towards_in1(out: Binary, in2: Binary) -> Scaled[Bernoulli]:
+        return _summed([(a, y, b) for y, a, b in table], out, in2)
+
+    @define_message_update_rule(gate, "in2", m=["out", "in1"], batched=True)
+    def towards_in2(out: Binary, in1: Binary) -> Scaled[Bernoulli]:
+        return _summed([(b, y, a) for y, a, b in table], out, in1)
+
+    @define_marginal_update_rule(gate, ("in1", "in2"), m=["out", "in1", "in2"], batched=True)
+    def joint_of_inputs(out: Binary, in1: Bernoulli, in2: Bernoulli) -> Contingency:
+        weights = np.array([_mass(out, y) * _mass(in1, a) * _mass(in2, b) for y, a, b in table]).T
+        return Contingency.from_weights(weights.reshape(*weights.shape[:-1], 2, 2))
+
+
+for _each in (AND, OR, IMPLY):
+    _define_rules(_each)

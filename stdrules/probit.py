@@ -1,0 +1,114 @@
+"""f(out, in) = Φ(in)^out Φ(-in)^(1 - out), where Φ is the standard normal distribution function."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import erfcx, log_ndtr, roots_hermitenorm, roots_legendre
+
+from mprules import (
+    DefaultAlgorithm,
+    Stochastic,
+    define_average_energy,
+    define_dependencies,
+    define_factor_node,
+    define_message_update_rule,
+    domains,
+)
+from mprules.distributions import (
+    Bernoulli,
+    NormalMeanPrecision,
+    NormalWeightedMeanPrecision,
+    PointMass,
+    UnivariateNormal,
+    Value,
+)
+from mprules.distributions.elementwise import weighted
+
+from ._families import Binary, Scalar
+
+
+@dataclass(frozen=True)
+class ProbitEP(DefaultAlgorithm):
+    """Expectation propagation: the message towards `in` reads the message that arrives there, its cavity."""
+
+
+@define_factor_node(
+    type=Stochastic,
+    interfaces=["out", "in"],
+    domains={"out": domains.binary},
+    algorithm=ProbitEP,
+    initial_messages={"in": NormalMeanPrecision(0.0, 100.0)},
+)
+def Probit(x: Value) -> Bernoulli:
+    """1 with the probability Φ(x)."""
+    return Bernoulli.from_natural(log_ndtr(x) - log_ndtr(-x))
+
+
+define_dependencies(Probit, "out", m=["in"], algorithm=ProbitEP)
+define_dependencies(Probit, "in", m=["out", "in"], algorithm=ProbitEP)
+
+
+@define_message_update_rule(Probit, "out", m=["in"], algorithm=ProbitEP, logscale=0, batched=True)
+def towards_out(x: Scalar) -> Bernoulli:
+    return Probit(x.mean / (1 + x.variance) ** 0.5)
+
+
+def _mills(z: Value) -> Value:
+    """Φ(z) / φ(z), which stays finite in the tail where both underflow."""
+    return math.sqrt(math.pi / 2) * erfcx(z / -math.sqrt(2))
+
+
+@define_message_update_rule(
+    Probit,
+    "in",
+    m=["out", "in"],
+    algorithm=ProbitEP,
+    approximates="matches the moments of the cavity times the likelihood",
+    batched=True,
+)
+def towards_in(out: Binary, cavity: UnivariateNormal) -> NormalWeightedMeanPrecision:
+    """The site: the normal with the tilted moments, divided by the cavity.
+
+    With Z(z) = p Φ(z) + (1 - p) Φ(-z), `slope` is (log Z)' and `curvature` is -(log Z)''.
+    """
+    mean, variance = cavity.mean, cavity.variance
+    spread = (1 + variance) ** 0.5
+    z = mean / spread
+    with np.errstate(over="ignore"):
+        slope = (out.mean - out.complement) / (weighted(out.mean, _mills(z)) + weighted(out.complement, _mills(-z)))
+    curvature = slope * (slope + z)
+    precision = curvature / (1 + variance * (1 - curvature))
+    return NormalWeightedMeanPrecision(precision * mean + slope / spread * (1 + variance * precision), precision)
+
+
+@define_average_energy(Probit, q=["out", "in"], batched=True)
+def energy(out: Binary, x: Scalar) -> Value:
+    if isinstance(out, PointMass):
+        return -_mean_log_cdf((2 * out.value - 1) * x.mean, x.std)
+    return -out.p * _mean_log_cdf(x.mean, x.std) - out.complement * _mean_log_cdf(-x.mean, x.std)
+
+
+_hermite = cache(roots_hermitenorm)
+_legendre = cache(roots_legendre)
+
+
+def _mean_log_cdf(mean: Value, std: Value) -> Value:
+    """E[log Φ(x)] for a normal x, to about 1e-11."""
+    mean, std = (each[..., None] for each in np.broadcast_arrays(mean, std))
+    widest = std.max()
+    if widest <= 1:
+        points, weights = _hermite(10 if widest <= 0.3 else 28)
+        return log_ndtr(mean + std * points) @ weights / math.sqrt(2 * math.pi)
+    # A wide normal hides the bend of log Φ near zero between Hermite points; x = 3 sinh u resolves both.
+    narrow = std <= 1
+    std_or_one = np.where(narrow, 1.0, std)
+    low, high = np.arcsinh((mean - 9 * std_or_one) / 3), np.arcsinh((mean + 9 * std_or_one) / 3)
+    high = np.clip(math.asinh(3), low, high)
+    points, weights = _legendre(128)
+    u = (high + low) / 2 + (high - low) / 2 * points
+    x = 3 * np.sinh(u)
+    density = np.exp(((x - mean) / std_or_one) ** 2 / -2) / (std_or_one * math.sqrt(2 * math.pi))
+    wide = (log_ndtr(x) * density * 3 * np.cosh(u) * (high - low) / 2) @ weights
+    return np.where(narrow[..., 0], _mean_log_cdf(mean[..., 0], np.minimum(std[..., 0], 1.0)), wide)[()]

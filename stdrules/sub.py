@@ -1,0 +1,41 @@
+"""out = in1 - in2, as the node `operator.sub`: the sum in1 = out + in2, rearranged."""
+
+import operator
+
+import numpy as np
+
+from mprules import Deterministic, define_factor_node, define_marginal_update_rule, define_message_update_rule
+from mprules.distributions import Distribution, InputsGivenSum, InputsOfSum, PointMass, Value, convolve
+
+from ._families import Normal
+from .add import SUMMAND, Term, subtract, total
+
+
+def difference(in1: Value, in2: Value) -> Value:
+    return total([in1, np.negative(in2)])
+
+
+define_factor_node(
+    type=Deterministic,
+    interfaces=["out", "in1", "in2"],
+    domains={"out": SUMMAND, "in1": SUMMAND, "in2": SUMMAND},
+    function=difference,
+)(operator.sub)
+
+
+@define_message_update_rule(operator.sub, "out", m=["in1", "in2"], logscale=0, batched=True)
+@define_message_update_rule(operator.sub, "in2", m=["in1", "out"], logscale=0, batched=True)
+def minus_other(in1: Term, other: Term) -> Term:
+    return subtract(in1, other)
+
+
+@define_message_update_rule(operator.sub, "in1", m=["out", "in2"], logscale=0, batched=True)
+def towards_in1(out: Distribution, in2: Distribution) -> Distribution:
+    message: Distribution = convolve(out, in2)
+    return message
+
+
+@define_marginal_update_rule(operator.sub, ("in1", "in2"), m=["out", "in1", "in2"], batched=True)
+def joint_of_inputs(out: Term, in1: Normal, in2: Normal) -> InputsOfSum:
+    joint = InputsGivenSum if isinstance(out, PointMass) else InputsOfSum
+    return joint(out, [in1, in2], signs=[1, -1])
