@@ -21,6 +21,7 @@ from mprules import (
 from mprules.distributions import (
     Distribution,
     FactorizedCluster,
+    Flat,
     InputsGivenSum,
     InputsOfSum,
     MvNormalMeanCovariance,
@@ -35,6 +36,7 @@ from ._families import Normal, Scalar, Vector
 
 SUMMAND = domains.real | domains.real_vector("d") | domains.real_matrix("d", "k")
 Term: TypeAlias = Normal | PointMass
+OpenTerm: TypeAlias = Term | Flat
 
 
 def total(terms: Sequence[Value]) -> Value:
@@ -72,22 +74,24 @@ def towards_out(terms: Group[Distribution]) -> Distribution:
 
 @define_message_update_rule(operator.add, "in[k]", m=["out", "in[!k]"], logscale=0, batched=True)
 @define_message_update_rule(ManyPlus, "inputs[k]", m=["out", "inputs[!k]"], logscale=0, batched=True)
-def towards_term(out: Term, others: Group[Term]) -> Term:
+def towards_term(out: Term, others: Group[OpenTerm]) -> OpenTerm:
     return subtract(out, _sum_of(others))
 
 
-def subtract(first: Term, second: Term) -> Term:
+def subtract(first: OpenTerm, second: OpenTerm) -> OpenTerm:
     """The distribution of the difference of independent variables."""
-    difference: Term = convolve(first, second.scaled(-1.0))
+    difference: OpenTerm = convolve(first, second.scaled(-1.0))
     return difference
 
 
-def _sum_of(others: Group[Term]) -> Term:
+def _sum_of(others: Group[OpenTerm]) -> OpenTerm:
     """In constant time, from the group's partial sums. A lone term keeps its form, so it may be improper."""
     first = others[0] or others[1]
     assert first is not None
     if len(others) == 2:
         return first
+    if others.any(Flat):
+        return Flat()
     rank = first.support.rank
     if others.any(Vector if rank == 0 else Scalar):
         raise ValueError("a sum cannot mix numbers and vectors")
@@ -98,16 +102,16 @@ def _sum_of(others: Group[Term]) -> Term:
 
 
 @define_marginal_update_rule(operator.add, ("in",), m=["out", "in..."], batched=True)
-def joint_of_terms(out: Term, terms: Group[Term]) -> Distribution:
+def joint_of_terms(out: Term, terms: Group[OpenTerm]) -> Distribution:
     return _joint("in", out, terms.selected)
 
 
 @define_marginal_update_rule(ManyPlus, ("inputs",), m=["out", "inputs..."], batched=True)
-def joint_of_inputs(out: Term, terms: Group[Term]) -> Distribution:
+def joint_of_inputs(out: Term, terms: Group[OpenTerm]) -> Distribution:
     return _joint("inputs", out, terms.selected)
 
 
-def _joint(group: str, out: Term, terms: Sequence[Term]) -> Distribution:
+def _joint(group: str, out: Term, terms: Sequence[OpenTerm]) -> Distribution:
     """The normal terms are one joint, and each known term is a block of its own."""
     known = {f"{group}[{j}]": term for j, term in enumerate(terms) if isinstance(term, PointMass)}
     normals = {f"{group}[{j}]": term for j, term in enumerate(terms) if not isinstance(term, PointMass)}
@@ -120,5 +124,6 @@ def _joint(group: str, out: Term, terms: Sequence[Term]) -> Distribution:
     if len(normals) > 1:
         blocks[tuple(normals)] = InputsOfSum(rest, list(normals.values()))
     elif normals:
-        blocks[tuple(normals)] = prod(*normals.values(), rest)
+        (term,) = normals.values()
+        blocks[tuple(normals)] = prod(term, rest)
     return FactorizedCluster(blocks)

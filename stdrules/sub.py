@@ -5,10 +5,10 @@ import operator
 import numpy as np
 
 from mprules import Deterministic, define_factor_node, define_marginal_update_rule, define_message_update_rule
-from mprules.distributions import Distribution, InputsGivenSum, InputsOfSum, PointMass, Value, convolve
+from mprules.distributions import Distribution, Flat, InputsGivenSum, InputsOfSum, PointMass, Value, convolve
 
 from ._families import Normal
-from .add import SUMMAND, Term, subtract, total
+from .add import SUMMAND, OpenTerm, Term, subtract, total
 
 
 def difference(in1: Value, in2: Value) -> Value:
@@ -25,7 +25,7 @@ define_factor_node(
 
 @define_message_update_rule(operator.sub, "out", m=["in1", "in2"], logscale=0, batched=True)
 @define_message_update_rule(operator.sub, "in2", m=["in1", "out"], logscale=0, batched=True)
-def minus_other(in1: Term, other: Term) -> Term:
+def minus_other(in1: OpenTerm, other: OpenTerm) -> OpenTerm:
     return subtract(in1, other)
 
 
@@ -36,6 +36,6 @@ def towards_in1(out: Distribution, in2: Distribution) -> Distribution:
 
 
 @define_marginal_update_rule(operator.sub, ("in1", "in2"), m=["out", "in1", "in2"], batched=True)
-def joint_of_inputs(out: Term, in1: Normal, in2: Normal) -> InputsOfSum:
+def joint_of_inputs(out: Term, in1: Normal | Flat, in2: Normal | Flat) -> InputsOfSum:
     joint = InputsGivenSum if isinstance(out, PointMass) else InputsOfSum
     return joint(out, [in1, in2], signs=[1, -1])

@@ -61,7 +61,7 @@ class FactorizedCluster(Composite):
 
     __slots__ = ("_members",)
 
-    def __init__(self, blocks: Mapping[tuple[str, ...], Distribution], log_jacobian: Value = 0.0) -> None:
+    def __init__(self, blocks: Mapping[Any, Distribution], log_jacobian: Value = 0.0) -> None:
         for members, block in blocks.items():
             if not isinstance(members, tuple) or not isinstance(block, Distribution):
                 raise TypeError(

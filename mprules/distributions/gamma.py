@@ -11,6 +11,7 @@ from .base import cached
 from .elementwise import Value, digamma, everywhere, log, log_gamma
 from .errors import NoClosedFormError
 from .exponential_family import ExponentialFamily
+from .log_pdf import LogPdf
 from .operations import convolve
 from .quadrature import positive_expectation
 
@@ -177,6 +178,12 @@ class InverseGamma(ExponentialFamily):
     @cached
     def mean_inverse(self) -> Value:
         return self._reciprocal("mean_inverse").mean
+
+    @cached
+    def mean_log_gamma(self) -> Value:
+        """E[log Γ(x)], by quadrature."""
+        self._reciprocal("mean_log_gamma", 1)
+        return LogPdf.of(self).mean_log_gamma
 
     @property
     def harmonic_mean(self) -> Value:

@@ -129,7 +129,7 @@ class _Scatter(Composite):
         return total_over_batch(self.df, 0, n) + n * df_offset, _weighted_gram(weight.value, residual.mean, n) + spread
 
 
-class _ScatterWishart(_Scatter, WishartInverseScale):  # type: ignore[misc]
+class _ScatterWishart(_Scatter, WishartInverseScale):
     __slots__ = ()
 
     @property
@@ -140,11 +140,11 @@ class _ScatterWishart(_Scatter, WishartInverseScale):  # type: ignore[misc]
         return self.from_natural(*self._totals(n, -self.dimension - 1))
 
 
-class _ScatterInverseWishart(_Scatter, InverseWishart):  # type: ignore[misc]
+class _ScatterInverseWishart(_Scatter, InverseWishart):
     __slots__ = ()
 
     @property
-    def scale(self) -> Value:  # type: ignore[override]
+    def scale(self) -> Value:
         return self.scatter
 
     def prod_over_batch(self, n: int) -> Distribution:

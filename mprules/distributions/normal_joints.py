@@ -135,6 +135,10 @@ class InputsOfSum(_NormalJoint):
 
     def entropy(self) -> Value:
         """H[terms | their sum] + H[their sum], in time linear in the number of terms."""
+        informed = [term for term in self.terms if not isinstance(term, Flat)]
+        if len(informed) == len(self.terms) - 1:
+            # The flat term takes up whatever the others leave of the sum.
+            return sum(term.entropy() for term in informed) + self.out.entropy()
         given_sum = sum(term.entropy() for term in self.terms) - self._total.entropy()
         return given_sum + prod(self._total, self.out).entropy()
 

@@ -228,6 +228,9 @@ class Flat(Distribution):
     def variance(self) -> Value:
         raise self._lacks("variance")
 
+    def scaled(self, factor: Value) -> Flat:
+        return self
+
     def widened(self, covariance: Value) -> Flat:
         return self
 
@@ -296,6 +299,12 @@ def _point_times_point(a: PointMass, b: PointMass) -> PointMass:
 @prod_logscale.register(PointMass, PointMass)
 def _two_points_logscale(a: PointMass, b: PointMass) -> Value:
     raise ImproperError(f"the product of {a!r} and {b!r} has no log scale: neither has a density")
+
+
+@convolve.register(Flat, Flat)
+@convolve.commutative(Distribution, Flat)
+def _plus_flat(_message: Distribution, flat: Flat) -> Flat:
+    return flat
 
 
 @convolve.register(PointMass, PointMass)

@@ -13,6 +13,8 @@ from .elementwise import Value
 
 # The density is negligible where its logarithm is this far below the peak.
 _DEPTH = 60.0
+# With more mass than this at the last numbers before a bound, the integral is out of reach or infinite.
+_EDGE_DEPTH = 15.0
 _SEARCH_POINTS = 513
 _MOST_PANELS = 2048
 _TOLERANCE = 1e-12
@@ -75,7 +77,9 @@ def discretise(log_density: Callable[[Value], Value], low: float, high: float) -
     values = log_integrand(u)
     if values.max() == -np.inf:
         return Grid(np.empty(0), np.empty(0), np.empty(0), -np.inf)
-    if max(values[0], values[-1]) > values.max() - _DEPTH / 3:
+    x, _ = _from_line(u, low, high)
+    outermost = values[(x > low) & (x < high)][[0, -1]]
+    if outermost.max() > values.max() - _EDGE_DEPTH:
         return None
     while True:
         (held,) = np.nonzero(values >= values.max() - _DEPTH)
