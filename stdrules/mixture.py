@@ -10,7 +10,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mprules import Deterministic, Group, Scaled, define_factor_node, define_message_update_rule, domains
+from mprules import (
+    Deterministic,
+    Group,
+    Scaled,
+    define_dependencies,
+    define_factor_node,
+    define_message_update_rule,
+    domains,
+)
 from mprules.distributions import Categorical, Distribution, Flat, MixtureDistribution, Value, overlap
 from mprules.distributions.elementwise import everywhere, log
 
@@ -33,9 +41,8 @@ def Mixture(switch: Value, inputs: Sequence[Value]) -> Value:
     return pick(switch, inputs)
 
 
-def _evidence(inputs: Group[Distribution], logscales: Mapping[str, Value]) -> list[Value]:
-    """The log scale of each input that is read, and 0 for the one left out."""
-    found = [0.0 if each is None else scale for each, scale in zip(inputs, logscales["inputs"], strict=True)]
+def _evidence(logscales: Mapping[str, Value]) -> list[Value]:
+    found = list(logscales["inputs"])
     for j, scale in enumerate(found):
         if scale is None or not everywhere(abs(scale) < math.inf):
             raise ValueError(
@@ -52,7 +59,7 @@ def _log_weights(switch: Switch, evidence: Sequence[Value]) -> Value:
 def towards_out(
     switch: Switch, inputs: Group[Distribution], *, logscales: Mapping[str, Value]
 ) -> Scaled[MixtureDistribution]:
-    evidence = _evidence(inputs, logscales)
+    evidence = _evidence(logscales)
     weights, log_total = Categorical.normalise_logs(_log_weights(switch, evidence))
     return Scaled(MixtureDistribution(weights, inputs.selected), log_total - sum(evidence))
 
@@ -61,19 +68,24 @@ def towards_out(
 def towards_switch(
     out: Distribution, inputs: Group[Distribution], *, logscales: Mapping[str, Value]
 ) -> Scaled[Categorical]:
-    evidence = _evidence(inputs, logscales)
+    evidence = _evidence(logscales)
     fits = [overlap(out, each) for each in inputs.selected]
     message, log_total = Categorical.normalise_logs(by_class(evidence) + by_class(fits))
     return Scaled(message, log_total - sum(evidence))
 
 
-@define_message_update_rule(Mixture, "inputs[k]", m=["out", "switch", "inputs[!k]"], batched=True)
+define_dependencies(Mixture, "inputs[k]", m=["out", "switch", "inputs..."])
+
+
+@define_message_update_rule(Mixture, "inputs[k]", m=["out", "switch", "inputs..."], batched=True)
 def towards_input(
-    out: Distribution, switch: Switch, others: Group[Distribution], *, k: int, logscales: Mapping[str, Value]
+    out: Distribution, switch: Switch, inputs: Group[Distribution], *, k: int, logscales: Mapping[str, Value]
 ) -> MixtureDistribution:
-    """If the switch picks this input, it is out; if it picks another, nothing is learnt about it."""
-    evidence = _evidence(others, logscales)
-    fits = [0.0 if each is None else overlap(out, each) for each in others]
-    log_weights = _log_weights(switch, evidence) + by_class(fits)
+    """If the switch picks this input, it is out; if it picks another, nothing is learnt about it.
+
+    Of the message on its own edge it needs only the log scale.
+    """
+    fits = [0.0 if j == k else overlap(out, each) for j, each in enumerate(inputs.selected)]
+    log_weights = _log_weights(switch, _evidence(logscales)) + by_class(fits)
     elsewhere = np.logaddexp.reduce(np.delete(log_weights, k, axis=-1), axis=-1)
     return MixtureDistribution(Categorical.from_natural(by_class([log_weights[..., k], elsewhere])), [out, Flat()])

@@ -191,10 +191,8 @@ def test_mixture_compares_models_by_their_evidence():
     assert prod(switch, towards_switch).p == pytest.approx(joint / joint.sum())
     forward = call_message_update_rule(Mixture, "out", {"switch": switch, "inputs": priors}, logscales=logscales)
     assert forward.logscale - 4 + prod_logscale(forward.value, out) == pytest.approx(np.log(joint.sum()))
-    backward = message(
-        Mixture, "inputs[1]", {"out": out, "switch": switch, "inputs": [priors[0], None]}, logscales=logscales
-    )
-    unpicked = joint[0] / (joint[0] + switch.p[1] * np.exp(-3) * fits[1])
+    backward = message(Mixture, "inputs[1]", {"out": out, "switch": switch, "inputs": priors}, logscales=logscales)
+    unpicked = joint[0] / joint.sum()
     assert prod(priors[1], backward).mean == pytest.approx(unpicked * 8 / 12 + (1 - unpicked) * 13 / 18)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..elementwise import Value, describe, everywhere, log
 from . import elimination
-from .products import diagonal, identity, matmul, matvec, symmetrise
+from .products import block, diagonal, identity, matmul, matvec, symmetrise
 
 # A pivot this small beside its diagonal entry is rounding error: the matrix is singular.
 _SINGULAR = 1e-14
@@ -124,8 +124,11 @@ def parallel_sum(a: Value, b: Value, x: Value) -> tuple[Value, Value]:
         return _parallel_sum_2x2(a, b, x)
     system = matmul(a, b)
     system += identity(d)
-    gain = solve(system, identity(d))
-    return symmetrise(matmul(gain, a)), matvec(gain, x)
+    if system.ndim == 2:
+        gain = solve(system, identity(d))
+        return symmetrise(gain.dot(a)), matvec(gain, x)
+    solution = solve(system, block([[a, x[..., None]]]))
+    return symmetrise(solution[..., :d]), solution[..., d].copy("F")
 
 
 def _parallel_sum_2x2(a: Value, b: Value, x: Value) -> tuple[Value, Value]:
