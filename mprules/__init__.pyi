@@ -1,4 +1,5 @@
 from .audit.checking import check_rules as check_rules
+from .audit.coverage import rule_coverage as rule_coverage
 from .audit.errors import AuditError as AuditError
 from .audit.issues import RuleIssue as RuleIssue
 from .distributions import domains as domains

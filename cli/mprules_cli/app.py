@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from mprules_cli import check, explain
+from mprules_cli import check, coverage, explain, new, stub, which
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -13,7 +13,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("check")(check.command)
+app.command("coverage")(coverage.command)
+app.command("which")(which.command)
+app.command("stub")(stub.command)
 app.command("explain")(explain.command)
+app.command("new")(new.command)
 
 
 def _print_version(asked: bool) -> None:

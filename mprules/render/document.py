@@ -12,6 +12,8 @@ class Span(NamedTuple):
     style: Style = "plain"
     ascii: str = ""
     """What stands for `text` on a terminal without Unicode."""
+    link: str = ""
+    """The id of an element of the same web page."""
 
 
 Line = Sequence[Span | str]

@@ -14,11 +14,10 @@ from mprules.rules.wording import name_of, plural
 
 def report_card(report: NearMissReport) -> Card:
     request = report.request
-    inputs = ", ".join(f"{read}: {union(given)}" for read, given in request.inputs.items() if given)
     blocks: list[Block] = [
         Lines(
             [
-                [dim("given "), code(inputs or "no inputs"), dim(" under "), code(request.algorithm.__name__)],
+                [dim("given "), code(request.given), dim(" under "), code(request.algorithm.__name__)],
                 [Span(f"{report.diagnosis.capitalize()}: ", "bad"), report.summary],
             ]
         )
@@ -55,7 +54,8 @@ def comparison_lines(miss: NearMiss, request: Request) -> list[Line]:
         rows.append((False, f"algorithm: {rule.algorithm.__name__}", f"got {request.algorithm.__name__}"))
     width = max((len(wanted) for _, wanted, _ in rows), default=0)
     title: Line = [Span(rule.name, "strong"), f"  {place(rule.origin)}", dim("  unsupported" * bool(rule.unsupported))]
-    return [title, *(["  ", YES if ok else NO, " ", code(f"{wanted:{width}}  "), dim(got)] for ok, wanted, got in rows)]
+    lines: list[Line] = [["  ", YES if ok else NO, " ", code(f"{want:{width}}  "), dim(got)] for ok, want, got in rows]
+    return [title, *lines]
 
 
 def _diagram(report: NearMissReport) -> Diagram:

@@ -38,7 +38,7 @@ def plain_text(renderable: RenderableType) -> str:
     return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
 
-def _text(line: Line, ascii_only: bool) -> Text:
+def styled(line: Line, ascii_only: bool) -> Text:
     text = Text()
     for span in spans(line):
         shown = printable(span.ascii if ascii_only and span.ascii else span.text)
@@ -50,11 +50,11 @@ def _block(block: Block, ascii_only: bool) -> Iterator[RenderableType]:
     match block:
         case Lines():
             for line in block.lines:
-                yield _text(["  ", *line], ascii_only)
+                yield styled(["  ", *line], ascii_only)
         case Facts():
             width = max(len(label) for label, _ in block.rows)
             for label, line in block.rows:
-                yield Text.assemble((printable(f"  {label:{width}}  "), "dim"), _text(line, ascii_only))
+                yield Text.assemble((printable(f"  {label:{width}}  "), "dim"), styled(line, ascii_only))
         case Source():
             yield Text(printable(block.text.rstrip()))
         case Table():
@@ -66,5 +66,5 @@ def _table(block: Table, ascii_only: bool) -> table.Table:
     is_tall = any(len(cell) > 1 for row in block.rows for cell in row)
     drawn = table.Table(*columns, box=box.ROUNDED, border_style="dim", show_lines=is_tall)
     for row in block.rows:
-        drawn.add_row(*(Text("\n").join(_text(line, ascii_only) for line in cell) for cell in row))
+        drawn.add_row(*(Text("\n").join(styled(line, ascii_only) for line in cell) for cell in row))
     return drawn

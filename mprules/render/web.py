@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
 
 from mprules.render.document import Card, Diagram, Edge, spans
 
@@ -38,6 +42,10 @@ def _layout(diagram: Diagram) -> Layout:
     return Layout(placed, left, right, width, _ROW * max(len(edges), 1) + 4)
 
 
+def _highlighted(source: str) -> Markup:
+    return Markup(highlight(source, PythonLexer(), HtmlFormatter(nowrap=True, classprefix="mp-")))  # Pygments escapes.
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -47,7 +55,8 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"spans": spans, "layout": _layout, "kind": lambda block: type(block).__name__}
+    environment.filters.update(spans=spans, layout=_layout, highlighted=_highlighted)
+    environment.filters["kind"] = lambda block: type(block).__name__
     return environment
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from mprules.distributions import PointMass
 from mprules.rules.comparison import CHANNEL_NAMES, InputCheck, NearMiss
 from mprules.rules.delivery import factorisation_delivering, factorisation_name, formula
-from mprules.rules.families import family, union
+from mprules.rules.families import descendants, family, union
 from mprules.rules.installed import unimported_packages
 from mprules.rules.nodes import NodeSpec
 from mprules.rules.registry import registry
@@ -40,9 +40,7 @@ def about_the_node(node: object) -> Iterator[Suggestion]:
     elif name in declared:
         text = f"Another object named {name} is declared. If its module or cell ran again, use the new {name}."
         yield Suggestion("name", text)
-    elif isinstance(node, type) and (
-        children := [c.__name__ for c in type.__subclasses__(node) if registry.find_node(c)]
-    ):
+    elif isinstance(node, type) and (children := [c.__name__ for c in descendants(node) if registry.find_node(c)]):
         yield Suggestion("name", f"{name} is a base class. Its nodes are {listing(children)}.")
     yield from about_packages(node)
     yield Suggestion("declare", "Import the module that declares the node, or declare it with @define_factor_node.")

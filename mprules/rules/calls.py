@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from mprules.distributions import FactorizedCluster, PointMass, prod
+from mprules.distributions import FactorizedCluster, prod
 from mprules.rules.groups import Group
-from mprules.rules.plans import SEQUENCES, Inputs, Plan
+from mprules.rules.plans import SEQUENCES, Inputs, Plan, types_of
 from mprules.rules.registry import registry
 from mprules.rules.requests import canonical_key
-from mprules.rules.resolution import Request, RuleNotFoundError, best_matches
+from mprules.rules.resolution import Request, RuleNotFoundError
 from mprules.rules.results import RuleResult
 from mprules.rules.rule import Kind, Rule
-from mprules.rules.selectors import Read, member_label
+from mprules.rules.selectors import member_label
+from mprules.rules.splits import Member, Split
 
 _NOTHING: Inputs = MappingProxyType({})
 _CACHE_LIMIT = 10_000
@@ -50,11 +51,12 @@ def call_marginal_update_rule(
     try:
         plan = _plan(Kind.MARGINAL, node, target, m, q, algorithm)
     except RuleNotFoundError as error:
-        if (split := _Split.of(error.request, m, q)) is None:
+        request = error.request
+        if (split := Split.of(request, types_of("m", m))) is None:
             raise
     else:
         return plan.run(m, q, algorithm, ctx, None)
-    return split.run(algorithm, ctx)
+    return _call_split(split, request, m, q, algorithm, ctx)
 
 
 def call_average_energy(
@@ -79,10 +81,12 @@ def which_marginal_update_rule(
     try:
         return _plan(Kind.MARGINAL, node, target, m, q, algorithm).rule
     except RuleNotFoundError as error:
-        if (split := _Split.of(error.request, m, q)) is None:
+        if (split := Split.of(error.request, types_of("m", m))) is None:
             raise
-    plan = split.plan(algorithm)
-    return plan.rule if plan else None
+    if not split.free:
+        return None
+    kind, remaining, rest = split.remainder(m)
+    return _plan(kind, node, remaining, rest, q, algorithm).rule
 
 
 def which_average_energy(node: object, q: Inputs = _NOTHING, *, algorithm: object = None) -> Rule:
@@ -114,7 +118,7 @@ def _unpack_clusters(q: Inputs) -> Inputs:
     """A `FactorizedCluster` of whole interfaces stands for its blocks."""
     if not isinstance(q, Mapping) or FactorizedCluster not in map(type, q.values()):
         return q
-    unpacked = {}
+    unpacked: dict[Any, Any] = {}
     for key, value in q.items():
         if isinstance(value, FactorizedCluster) and not any("[" in name for names in value.blocks for name in names):
             unpacked |= {names if len(names) > 1 else names[0]: block for names, block in value.blocks.items()}
@@ -123,63 +127,27 @@ def _unpack_clusters(q: Inputs) -> Inputs:
     return unpacked
 
 
-class _Split:
-    """A joint whose point masses split off, leaving nothing, one member, or a smaller joint."""
-
-    def __init__(self, request: Request, m: Inputs, q: Inputs) -> None:
-        assert request.spec is not None and request.target is not None
-        self.request, self.spec, self.q = request, request.spec, q
-        self.m = {canonical_key(self.spec, key): value for key, value in m.items()}
-        self.members: dict[tuple[str, int | None], Any] = {}
-        for name in request.target.names:
-            given = self.m[name]
-            self.members |= (
-                {(name, j): each for j, each in enumerate(given)} if name in self.spec.groups else {(name, None): given}
-            )
-        self.free = [member for member, message in self.members.items() if not isinstance(message, PointMass)]
-        self.free_names = tuple(dict.fromkeys(name for name, _ in self.free))
-
-    @classmethod
-    def of(cls, request: Request, m: Inputs, q: Inputs) -> "_Split | None":
-        spec = request.spec
-        if spec is None or request.target is None or best_matches(request):
-            return None
-        with_messages = {read.selector.name for read in request.inputs if read.channel == "m"}
-        named = {name for read in request.inputs for name in read.selector.names}
-        if named != set(spec.interfaces) or not with_messages.issuperset(request.target.names):
-            return None
-        split = cls(request, m, q)
-        splits_a_group = any(name in split.free_names for name, j in split.members.keys() - split.free)
-        is_smaller = len(split.free) < len(split.members) and not spec.is_deterministic and not splits_a_group
-        return split if len(split.free) <= 1 or is_smaller else None
-
-    def _remainder(self) -> tuple[Kind, object, Inputs]:
-        if len(self.free) > 1:
-            return Kind.MARGINAL, self.free_names, self.m
-        name, k = self.free[0]
-        m = {key: value for key, value in self.m.items() if key != name}
-        if k is not None:
-            m[name] = Group(self.m[name]).without(k)
-        return Kind.MESSAGE, member_label(name, k), m
-
-    def plan(self, algorithm: object) -> Plan | None:
-        if not self.free:
-            return None
-        kind, target, m = self._remainder()
-        return _plan(kind, self.spec.node, target, m, self.q, algorithm)
-
-    def run(self, algorithm: object, ctx: Mapping[str, object] | None) -> RuleResult:
-        blocks: dict[tuple[str, ...], Any] = {}
-        plan = self.plan(algorithm)
-        for member, message in self.members.items():
-            if member not in self.free:
-                blocks[member_label(*member),] = message
-            elif plan is not None and member == self.free[0]:
-                value = plan.run(self._remainder()[2], self.q, algorithm, ctx, None).value
-                labels = tuple(member_label(*each) for each in self.free)
-                blocks[labels] = prod(message, value) if len(labels) == 1 else value
-        given = {"m": self.m, "q": {canonical_key(self.spec, key): value for key, value in self.q.items()}}
-        reads: list[Read] = list(self.request.inputs)
-        arguments = [given[read.channel][read.selector.key] for read in reads]
-        arguments = [Group(each) if type(each) in SEQUENCES else each for each in arguments]
-        return RuleResult(FactorizedCluster(blocks), plan and plan.rule, self.request, None, reads, arguments, {})
+def _call_split(
+    split: Split, request: Request, m: Inputs, q: Inputs, algorithm: object, ctx: Mapping[str, object] | None
+) -> RuleResult:
+    """A `FactorizedCluster` of the point masses and of what the rule for the other members gives."""
+    messages = split.members(m)
+    free = set(split.free)
+    blocks: dict[Member, tuple[tuple[str, ...], Any]] = {
+        member: ((member_label(*member),), message) for member, message in messages.items() if member not in free
+    }
+    rule = None
+    if split.free:
+        kind, target, rest = split.remainder(m)
+        result = _plan(kind, request.node, target, rest, q, algorithm).run(rest, q, algorithm, ctx, None)
+        rule, first = result.rule, split.free[0]
+        joint = prod(messages[first], result.value) if kind is _MESSAGE else result.value
+        blocks[first] = tuple(member_label(*member) for member in split.free), joint
+    cluster = FactorizedCluster(dict(blocks[member] for member in messages if member in blocks))
+    given = {
+        (channel, canonical_key(split.spec, key)): each[key] for channel, each in (("m", m), ("q", q)) for key in each
+    }
+    reads = list(request.inputs)
+    arguments = [given[read.channel, read.selector.key] for read in reads]
+    arguments = [Group(each) if type(each) in SEQUENCES else each for each in arguments]
+    return RuleResult(cluster, rule, request, None, reads, arguments, {})

@@ -140,6 +140,7 @@ def _decorator(
         if faults:
             registry.reject(faults, name_of(function), origin)
             return function
+        assert spec is not None
         returns = result_types(signature.return_annotation, function, scope)
         settings: dict[str, Any] = {**options, "algorithm": algorithm, "logscale": logscale}
         registry.add_rule(

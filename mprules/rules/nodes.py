@@ -172,6 +172,8 @@ class NodeSpec(Displayable):
                 if domain.rank != len(shape):
                     continue
                 for size, length in zip(domain.sizes, shape, strict=False):
+                    if isinstance(size, int):
+                        continue  # A fixed length is the domain's to check.
                     first, first_shape = set_by.setdefault(size, (label, shape))
                     if sizes.setdefault(size, length) != length:
                         raise ValueError(

@@ -15,7 +15,7 @@ from mprules.rules.requests import build_request, canonical_key
 from mprules.rules.resolution import Request, resolve
 from mprules.rules.results import RuleResult
 from mprules.rules.rule import Kind
-from mprules.rules.selectors import Form
+from mprules.rules.selectors import Channel, Form
 from mprules.rules.services import Services
 
 Inputs = Mapping[Any, Any]
@@ -27,10 +27,10 @@ def request_of(
 ) -> tuple[Request, int | None]:
     """The request that a call makes; an input that is no distribution raises."""
     cls = None if algorithm is None else type(algorithm_instance(algorithm))
-    return build_request(kind, node, target, _types("m", m), _types("q", q), cls)
+    return build_request(kind, node, target, types_of("m", m), types_of("q", q), cls)
 
 
-def _types(channel: str, given: Inputs) -> dict[Any, Any]:
+def types_of(channel: str, given: Inputs) -> dict[Any, Any]:
     if not isinstance(given, Mapping):
         raise TypeError(f"{channel}= maps interface names to distributions, as in {channel}={{'out': message}}.")
     types: dict[Any, Any] = {}
@@ -63,7 +63,7 @@ class Plan:
         found = resolve(self.request)
         self.rule = rule = found.rule
         self.reads = [parameter.read for parameter in rule.parameters]
-        given = {"m": m, "q": q}
+        given: dict[Channel, Inputs] = {"m": m, "q": q}
         keys = {(channel, canonical_key(rule.spec, key)): key for channel in given for key in given[channel]}
         self._sources = []
         self._observations: list[tuple[bool, Any, int | None, Domain, str]] = []

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mprules.distributions import PointMass
 from mprules.rules.algorithms import lineage
 from mprules.rules.display import Displayable
+from mprules.rules.families import union
 from mprules.rules.nodes import NodeSpec
 from mprules.rules.registry import registry
 from mprules.rules.rule import Kind, Rule, role_of
@@ -49,15 +50,13 @@ class Request:
             return False
         return all(issubclass(cls, PointMass) for cls in self.inputs[read])
 
+    @property
+    def given(self) -> str:
+        """The inputs and their classes, in words."""
+        return ", ".join(f"{read}: {union(types)}" for read, types in self.inputs.items() if types) or "no inputs"
+
     def __str__(self) -> str:
-        towards = {Kind.MESSAGE: f" towards {self.target}", Kind.MARGINAL: f" over {self.target}"}.get(self.kind, "")
-        inputs = ", ".join(
-            f"{read}: {' | '.join(sorted(cls.__name__ for cls in types))}"
-            for read, types in self.inputs.items()
-            if types
-        )
-        subject = f"{self.kind.value} rule of {name_of(self.node)}{towards}"
-        return f"{subject} under {self.algorithm.__name__} for ({inputs})"
+        return f"{self.role} of {name_of(self.node)} under {self.algorithm.__name__}, given {self.given}"
 
 
 class Match(NamedTuple):
@@ -108,7 +107,7 @@ class AmbiguousRuleError(LookupError):
     def __str__(self) -> str:
         first, second = self.rules[:2]
         duplicate = covers(first, second) and covers(second, first)
-        lines = [f"{'Duplicate rules' if duplicate else 'Ambiguous rules'} serve as the {self.request}:"]
+        lines = [f"{'Duplicate rules' if duplicate else 'Ambiguous rules'} serve the {self.request}:"]
         for rule in sorted(self.rules, key=lambda rule: (rule.file, rule.line)):
             signature = ", ".join(f"{p.name}: {p.annotation}" for p in rule.parameters)
             lines.append(f"  {rule.location}: {rule.name}({signature})")

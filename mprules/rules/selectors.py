@@ -43,7 +43,7 @@ class Selector(NamedTuple):
     def __str__(self) -> str:
         if self.form is Form.JOINT:
             return f"({', '.join(self.names)}{',' * (len(self.names) == 1)})"
-        return self.name + self.form.value
+        return f"{self.name}{self.form.value}"
 
 
 class Read(NamedTuple):

@@ -5,7 +5,7 @@ import keyword
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from itertools import count
 
 from mprules.distributions import Distribution
@@ -33,7 +33,7 @@ class Stub:
     kind: Kind
     target: Selector | None
     algorithm: type
-    inputs: Mapping[Read, Sequence[type]]
+    inputs: Mapping[Read, tuple[type, ...]]
     returns: type = Distribution
 
 
@@ -41,17 +41,22 @@ def stub_for(spec: NodeSpec, request: Request) -> Stub:
     """The rule that would serve a request: for whole families, unless that would clash with an existing rule."""
     exact = {read: tuple(given) for read, given in request.inputs.items() if given}
     wide = {read: tuple(map(family, given)) for read, given in exact.items()}
-    clashes = any(
-        rule.algorithm is request.algorithm
-        and rule.accepts.keys() == wide.keys()
-        and all(overlap(rule.accepts[read], wide[read]) for read in wide)
-        and not all(all_accepted(rule.accepts[read], wide[read]) for read in wide)
-        for rule in registry.rules_for(spec.node, request.kind, request.target)
+    stub = Stub(spec, request.kind, request.target, request.algorithm, wide)
+    return replace(stub, inputs=exact) if would_tie(stub) else stub
+
+
+def would_tie(stub: Stub) -> bool:
+    """Whether the stub overlaps an existing rule without taking all that the rule does."""
+    return any(
+        rule.algorithm is stub.algorithm
+        and rule.accepts.keys() == stub.inputs.keys()
+        and all(overlap(rule.accepts[read], types) for read, types in stub.inputs.items())
+        and not all(all_accepted(rule.accepts[read], types) for read, types in stub.inputs.items())
+        for rule in registry.rules_for(stub.spec.node, stub.kind, stub.target)
     )
-    return Stub(spec, request.kind, request.target, request.algorithm, exact if clashes else wide)
 
 
-def whole_reads(spec: NodeSpec, parts: Mapping[Read, Sequence[type]]) -> dict[Read, tuple[type, ...]]:
+def _whole_reads(spec: NodeSpec, parts: Mapping[Read, Sequence[type]]) -> dict[Read, tuple[type, ...]]:
     """Inputs in the order of a rule's parameters, with `in[k]` and `in[!k]` joined into `in...`."""
     whole: dict[Read, tuple[type, ...]] = {}
     for read in sorted(parts, key=lambda read: (read.channel, spec.interfaces.index(read.selector.name))):
@@ -78,7 +83,7 @@ class _Writer:
         self._taken: set[str] = set()
 
     def function(self, stub: Stub) -> str:
-        inputs = whole_reads(stub.spec, stub.inputs)
+        inputs = _whole_reads(stub.spec, stub.inputs)
         arguments = [self._refer(stub.spec.node, stub.spec.origin.namespace)]
         if stub.target is not None:
             arguments.append(f"target={_literal(stub.target)}")

@@ -1,0 +1,155 @@
+"""`mprules coverage`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mprules_cli.common import Targets, fail, project_settings, refusing, running_user_code
+from mprules_cli.lookup import load_well_formed
+
+if TYPE_CHECKING:
+    from mprules.audit.coverage import Coverage
+
+
+class Format(StrEnum):
+    TERMINAL = "terminal"
+    MARKDOWN = "markdown"
+    JSON = "json"
+    HTML = "html"
+
+
+_BY_SUFFIX = {".md": Format.MARKDOWN, ".json": Format.JSON, ".html": Format.HTML}
+
+OutputFormat = Annotated[
+    Format | None, typer.Option(help="By default terminal, or what the suffix of --output says.", show_default=False)
+]
+Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")]
+Readme = Annotated[Path | None, typer.Option(metavar="FILE", help="Write Markdown into this file's marked region.")]
+Check = Annotated[
+    bool, typer.Option("--check", help="Write nothing; exit with 1 if --readme (README.md) or --output is stale.")
+]
+Against = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Exit with 1 if a rule of this earlier JSON report is lost.")
+]
+Nodes = Annotated[list[str] | None, typer.Option("--node", metavar="NAME", help="Show this node alone; repeatable.")]
+Static = Annotated[bool, typer.Option("--static", help="Skip numerical verification, and show no verdicts.")]
+
+
+def command(
+    targets: Targets = None,
+    output_format: OutputFormat = None,
+    output: Output = None,
+    readme: Readme = None,
+    check: Check = False,
+    against: Against = None,
+    nodes: Nodes = None,
+    static: Static = False,
+) -> None:
+    """Show each node's rules with their verdicts, and what each factorisation lacks."""
+    from mprules.audit.coverage import coverage_of
+    from mprules.audit.coverage.losses import lost_rules
+    from mprules.audit.naming import one_node
+    from mprules.render.coverage_cards import coverage_markdown
+    from mprules.render.markdown import with_region
+    from mprules.render.progress import progress_bar
+
+    settings = project_settings(targets)
+    if check and not output:
+        readme = readme or settings.root / "README.md"
+    form = output_format or (
+        _BY_SUFFIX.get(output.suffix) if output else None if readme or against else Format.TERMINAL
+    )
+    if output and form in (None, Format.TERMINAL):
+        fail("--output needs a format: end the name in .md, .json or .html, or pass --output-format.")
+    document = _read(readme) if readme else ""
+    scope = load_well_formed(targets, settings)
+    with refusing():
+        if readme:
+            with_region(document, "", str(readme))  # Refuse before verification, which takes a while.
+        specs = dict.fromkeys(one_node(name, scope.subjects) for name in nodes) if nodes else scope.subjects
+        if not specs:
+            fail("The targets declare no node and no rule, so there is no coverage to show.")
+        losses = lost_rules(against, coverage_of(scope.subjects, static=True)) if against else []
+    coverages = []
+    if form or readme:
+        with progress_bar() as progress, running_user_code():
+            static = static or settings.static
+            limit = settings.time_limit
+            coverages = coverage_of(specs, static=static, seed=settings.seed, time_limit=limit, progress=progress)
+    is_fresh = True
+    if form is Format.TERMINAL:
+        _print(coverages)
+    elif form and output:
+        is_fresh &= _update(output, "--output", _rendered(coverages, form), check)
+    elif form:
+        sys.stdout.buffer.write(_rendered(coverages, form).encode(errors="backslashreplace"))
+    if readme:
+        is_fresh &= _update(readme, "--readme", with_region(document, coverage_markdown(coverages)), check)
+    for loss in losses:
+        _say(f"lost: {loss.node}, {loss.role}: {loss.rule} ({loss.reason})")
+    if against and not losses:
+        _say(f"No rule of {against} is lost.")
+    raise typer.Exit(0 if is_fresh and not losses else 1)
+
+
+def _print(coverages: "list[Coverage]") -> None:
+    from mprules.render.console import make_console
+    from mprules.render.coverage_cards import coverage_card, tally
+    from mprules.render.terminal import TerminalCard, styled
+
+    console = make_console()
+    if not console.is_terminal:
+        console.width = max(console.width, 120)
+    for coverage in coverages:
+        console.print(TerminalCard(coverage_card(coverage)))
+        console.line()
+    console.print(styled(tally(coverages), console.options.ascii_only))
+
+
+def _rendered(coverages: "list[Coverage]", form: Format) -> str:
+    from mprules.audit.coverage.stored import to_json
+    from mprules.render.coverage_cards import coverage_markdown
+    from mprules.render.coverage_page import coverage_page
+
+    return {Format.MARKDOWN: coverage_markdown, Format.JSON: to_json, Format.HTML: coverage_page}[form](coverages)
+
+
+def _say(text: str) -> None:
+    from mprules.render.console import make_console, printable
+
+    make_console(stderr=True).print(printable(text), soft_wrap=True)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_bytes().decode()
+    except OSError as error:
+        fail(f"{path} cannot be read: {error.strerror}.")
+    except UnicodeDecodeError:
+        fail(f"{path} is not UTF-8 text. Save it as UTF-8.")
+
+
+def _update(path: Path, option: str, text: str, check: bool) -> bool:
+    """Write the file if it differs; under `check`, only say so and return False."""
+    from difflib import unified_diff
+    from itertools import islice
+
+    old = _read(path) if path.is_file() else ""
+    if old.splitlines() == text.splitlines():
+        _say(f"{path} is up to date.")
+        return True
+    if check:
+        remedy = f"`{option} {path}` and no --check"
+        difference = unified_diff(old.splitlines(), text.splitlines(), str(path), "the rules", n=0, lineterm="")
+        _say("\n".join([*islice(difference, 20), f"{path} is stale. Update it with {remedy}."]))
+        return False
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode(errors="backslashreplace"))
+    except OSError as error:
+        fail(f"{path} cannot be written: {error.strerror}.")
+    _say(f"Wrote {path}.")
+    return True

@@ -1,0 +1,60 @@
+"""Finding the node that a command names."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mprules.audit.settings import Settings
+from mprules_cli.common import fail, load, project_settings, refusing
+
+if TYPE_CHECKING:
+    from mprules.audit.targets import Scope
+    from mprules.rules.nodes import NodeSpec
+
+Node = Annotated[
+    str,
+    typer.Argument(
+        metavar="NODE",
+        help="MODULE:NAME, FILE:NAME, or a bare name from this project or an installed rule package.",
+        show_default=False,
+    ),
+]
+Imports = Annotated[
+    list[str] | None,
+    typer.Option("--import", "-i", metavar="TARGET", help="Load this module, file or folder too.", show_default=False),
+]
+Algorithm = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="An algorithm's class. By default, the node's own.", show_default=False),
+]
+
+
+def load_well_formed(targets: list[str] | None, settings: Settings) -> "Scope":
+    """As `load`, but a malformed declaration stops the command, since its rule would seem to be missing."""
+    scope = load(targets, settings)
+    if scope.problems:
+        problems = "\n".join(f"  {problem}" for problem in scope.problems)
+        fail(f"Some declarations are malformed; mend them first (`mprules check` shows each in its place).\n{problems}")
+    return scope
+
+
+def find_node(written: str, imports: list[str] | None) -> "NodeSpec":
+    """Look in the named module, else in the imports and the project's targets, else in the installed rule packages."""
+    from mprules.audit.naming import nodes_named, one_node
+    from mprules.rules.installed import installed_packages
+    from mprules.rules.registry import registry
+
+    if written.endswith(".py"):
+        fail(f"{written} is a file, not a node. Write {written}:NAME.")
+    home, _, name = written.rpartition(":" if ":" in written else ".")
+    settings = project_settings([home] if home else None)
+    is_stocked = home.partition(".")[0] in ("mprules", *sys.stdlib_module_names) and ":" not in written
+    sources: list[list[str] | None] = [[home]] if home and not is_stocked else []
+    sources += [imports] if imports else []
+    sources += [None] if settings.targets else []
+    nearest_first = [load_well_formed(each, settings).subjects for each in sources]
+    if (is_stocked or not home) and not nodes_named(name, registry.nodes()) and installed_packages():
+        load_well_formed(installed_packages(), settings)
+    with refusing():
+        return one_node(name, next((specs for specs in nearest_first if nodes_named(name, specs)), registry.nodes()))

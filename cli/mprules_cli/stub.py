@@ -1,0 +1,54 @@
+"""`mprules stub`."""
+
+from typing import Annotated
+
+import typer
+
+from mprules_cli.common import fail, refusing
+from mprules_cli.lookup import Algorithm, Imports, Node, find_node
+
+Factorisation = Annotated[
+    str | None,
+    typer.Option(
+        "--factorisation",
+        "--factorization",
+        "-f",
+        metavar="CLUSTERS",
+        help="mean-field, bp, or clusters as in 'out,mean;precision'. By default, the node's own, or else bp.",
+        show_default=False,
+    ),
+]
+Known = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="An interface that is always a constant or an observation.", show_default=False),
+]
+
+
+def command(
+    node: Node,
+    factorisation: Factorisation = None,
+    known: Known = None,
+    algorithm: Algorithm = None,
+    imports: Imports = None,
+) -> None:
+    """Print, ready to paste, the rules that a node still lacks for a factorisation."""
+    from mprules.audit.coverage.missing import missing_rules
+    from mprules.audit.naming import algorithm_named, factorisation_named
+    from mprules.rules.delivery import formula
+    from mprules.rules.problems import Malformed
+    from mprules.rules.stubs import source_of
+    from mprules.rules.wording import plural
+
+    spec = find_node(node, imports)
+    try:
+        names = frozenset(spec.interface(name.strip()) for each in known or () for name in each.split(","))
+    except Malformed as fault:
+        fail(str(fault))
+    with refusing():
+        clusters = factorisation_named(spec, factorisation)
+        stubs = missing_rules(spec, clusters, algorithm_named(spec, algorithm), names)
+    lacks = plural(len(stubs), "rule") if stubs else "no rule"
+    print(f"# {' '.join(spec.name.split())} lacks {lacks} for {formula(clusters)}.")
+    if stubs:
+        print("# The selectors are what each rule gets; the families are a guess, to narrow or widen.")
+        print(source_of(stubs), end="")

@@ -1,0 +1,70 @@
+"""`mprules which`."""
+
+from typing import Annotated
+
+import typer
+
+from mprules_cli.common import refusing
+from mprules_cli.lookup import Algorithm, Imports, Node, find_node
+
+Target = Annotated[
+    str,
+    typer.Argument(
+        metavar="TARGET",
+        help="An interface (out), a member (in[1]), a joint (out,mean or in,) or the word energy.",
+        show_default=False,
+    ),
+]
+Messages = Annotated[
+    list[str] | None,
+    typer.Option(
+        "-m",
+        "--m",
+        metavar="NAME=TYPE",
+        help="A message's type. For a group, one type, or one for each member with _ for a member left out.",
+        show_default=False,
+    ),
+]
+Marginals = Annotated[
+    list[str] | None,
+    typer.Option("-q", "--q", metavar="NAME=TYPE", help="A marginal's type; a joint is a,b=TYPE.", show_default=False),
+]
+
+
+def command(
+    node: Node,
+    target: Target,
+    m: Messages = None,
+    q: Marginals = None,
+    algorithm: Algorithm = None,
+    imports: Imports = None,
+) -> None:
+    """Show the rule that serves inputs of the given types, or why none does (exit code 1).
+
+    Without inputs, show every rule for the target.
+    """
+    from mprules.audit.naming import algorithm_named, request_named
+    from mprules.render.console import make_console, printable
+    from mprules.rules.registry import registry
+    from mprules.rules.resolution import AmbiguousRuleError, RuleNotFoundError, resolve
+
+    spec = find_node(node, imports)
+    with refusing():
+        request = request_named(spec, target, m or [], q or [], algorithm_named(spec, algorithm))
+    console = make_console()
+    if request is None:
+        console.print("No rule is needed: every member of the joint is a point mass.")
+        return
+    candidates = registry.rules_for(spec.node, request.kind, request.target)
+    listed = [rule for rule in candidates if algorithm is None or issubclass(request.algorithm, rule.algorithm)]
+    try:
+        rules = listed if listed and not request.inputs else [resolve(request).rule]
+    except RuleNotFoundError as error:
+        console.print(error, soft_wrap=True)
+        raise typer.Exit(1) from None
+    except AmbiguousRuleError as error:
+        console.print(printable(str(error)), soft_wrap=True)
+        raise typer.Exit(1) from None
+    for index, rule in enumerate(rules):
+        console.line(min(index, 1))
+        console.print(rule, soft_wrap=True)

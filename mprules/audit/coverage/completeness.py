@@ -1,0 +1,112 @@
+"""For each factorisation of a node, whether its messages and its free energy can be computed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, islice
+
+from mprules.audit.coverage.needs import Known, Need, Needs, Slot, needs_point_mass
+from mprules.distributions import PointMass
+from mprules.rules.delivery import factorisation_delivering, factorisations, mean_field, unfactorised
+from mprules.rules.families import overlap
+from mprules.rules.nodes import Factorisation, NodeSpec
+from mprules.rules.rule import Kind
+
+MOST_FACTORISATIONS = 52
+"""Those of five interfaces. Past it: belief propagation, mean field, and those that some rule is written for."""
+_MOST_INTERFACES = 6
+"""Up to here, every set of interfaces is tried as the known ones."""
+
+
+@dataclass(frozen=True)
+class Completeness:
+    """True when every rule is there. If not, `if_known` holds the smallest sets of known interfaces that mend it."""
+
+    complete: bool
+    if_known: tuple[tuple[str, ...], ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.complete
+
+
+@dataclass(frozen=True)
+class FactorisationCoverage:
+    algorithm: type
+    clusters: Factorisation
+    messages: Completeness
+    free_energy: Completeness
+    needs: tuple[Need, ...]
+
+    @property
+    def gaps(self) -> list[Need]:
+        return [need for need in self.needs if need.status != "covered"]
+
+
+def has_too_many_factorisations(spec: NodeSpec) -> bool:
+    if spec.is_deterministic or spec.factorisation is not None:
+        return False
+    return len(spec.interfaces) > 5 or len(list(factorisations(spec))) > MOST_FACTORISATIONS
+
+
+def completeness(spec: NodeSpec, algorithm: type) -> Iterator[FactorisationCoverage]:
+    needs = Needs(spec, algorithm)
+    candidates = _known_sets(needs)
+    for clusters in _factorisations(needs):
+        slots = list(needs.slots(clusters))
+        found = []
+        for slot in slots:
+            need = needs.need(slot, clusters)
+            if need is None or (need.kind, need.target) != slot:
+                continue
+            useful = [known for known in candidates if not (need.target and known.issuperset(need.target.names))]
+            found.append(replace(need, if_known=_judge(needs, [slot], clusters, useful).if_known))
+        messages = [slot for slot in slots if slot[0] is Kind.MESSAGE]
+        energy = slots[len(messages) :]
+        verdicts = (_judge(needs, each, clusters, candidates) for each in (messages, energy))
+        yield FactorisationCoverage(algorithm, clusters, next(verdicts), next(verdicts), tuple(found))
+
+
+def _factorisations(needs: Needs) -> list[Factorisation]:
+    """From the least factorised to the most."""
+    spec = needs.spec
+    if has_too_many_factorisations(spec):
+        written = (factorisation_delivering(spec, r.kind, r.target, r.accepts, needs.algorithm) for r in needs.rules)
+        chosen = dict.fromkeys([unfactorised(spec), mean_field(spec), *filter(None, written)])
+        found = list(islice(chosen, MOST_FACTORISATIONS))
+    else:
+        found = list(factorisations(spec))
+    return sorted(found, key=lambda clusters: (clusters == mean_field(spec), len(clusters)))
+
+
+def _known_sets(needs: Needs) -> list[Known]:
+    """The sets of interfaces to try as known values, smallest first. Each leaves something to infer."""
+    spec = needs.spec
+    names = spec.interfaces
+    if len(names) <= _MOST_INTERFACES:
+        sets = [frozenset(chosen) for size in range(1, len(names)) for chosen in combinations(names, size)]
+    else:
+        sets = [frozenset({name}) for name in names]
+        for rule in needs.rules:
+            possible = [p for p in rule.parameters if overlap(p.types, [PointMass])]
+            required = [p for p in possible if needs_point_mass(p.types)]
+            swappable = [p for p in possible if p.channel == "q" or p in required]
+            sets += [frozenset(p.selector.name for p in chosen) for chosen in (required, swappable, possible)]
+    inferred = spec.inputs if spec.is_deterministic else names
+    return sorted((known for known in dict.fromkeys(sets) if known and not known.issuperset(inferred)), key=len)
+
+
+def _judge(needs: Needs, slots: Sequence[Slot], clusters: Factorisation, candidates: list[Known]) -> Completeness:
+    def is_served(slot: Slot, known: Known) -> bool:
+        target = slot[1]
+        if not needs.may_be_served(slot):
+            return target is not None and target.name in known
+        need = needs.need(slot, clusters, known)
+        return need is None or need.status == "covered"
+
+    if all(is_served(slot, frozenset()) for slot in slots):
+        return Completeness(complete=True)
+    smallest: list[Known] = []
+    for known in candidates:
+        if not any(known > found for found in smallest) and all(is_served(slot, known) for slot in slots):
+            smallest.append(known)
+    in_order = (tuple(name for name in needs.spec.interfaces if name in known) for known in smallest)
+    return Completeness(complete=False, if_known=tuple(in_order))

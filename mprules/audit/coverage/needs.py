@@ -1,0 +1,127 @@
+"""The rules that a node needs under one factorisation, once some of its interfaces are known values."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from mprules.distributions import PointMass
+from mprules.rules.algorithms import lineage
+from mprules.rules.delivery import deliveries, in_order, parts_of
+from mprules.rules.families import overlap
+from mprules.rules.nodes import Factorisation, NodeSpec
+from mprules.rules.registry import registry
+from mprules.rules.resolution import covers
+from mprules.rules.rule import Kind, Rule, role_of
+from mprules.rules.selectors import Form, Read, Selector
+
+Known = frozenset[str]
+"""Interfaces that carry point masses: constants and observations."""
+Slot = tuple[Kind, Selector | None]
+
+
+@dataclass(frozen=True)
+class Need:
+    """A message, joint or energy, the inputs that it gets, and the `rules` that take or refuse those."""
+
+    kind: Kind
+    target: Selector | None
+    reads: tuple[Read, ...]
+    rules: tuple[Rule, ...]
+    if_known: tuple[tuple[str, ...], ...] = ()
+    """For a need that is not covered, the smallest sets of interfaces whose being known would cover it."""
+
+    @property
+    def role(self) -> str:
+        return role_of(self.kind, self.target)
+
+    @property
+    def status(self) -> Literal["covered", "unsupported", "missing"]:
+        if not self.rules:
+            return "missing"
+        return "unsupported" if all(rule.unsupported for rule in self.rules) else "covered"
+
+
+class Needs:
+    """Works out a node's needs under one algorithm, each once."""
+
+    def __init__(self, spec: NodeSpec, algorithm: type) -> None:
+        self.spec, self.algorithm = spec, algorithm
+        self.rules = [rule for rule in registry.rules(spec.node) if rule.algorithm in lineage(algorithm)]
+        self._by_slot: dict[Slot, list[Rule]] = {}
+        for rule in self.rules:
+            self._by_slot.setdefault((rule.kind, rule.target), []).append(rule)
+        self._found: dict[tuple[Slot, Factorisation, Known], Need] = {}
+
+    def slots(self, factorisation: Factorisation) -> Iterator[Slot]:
+        yield from ((Kind.MESSAGE, target) for target in self.spec.targets)
+        yield from ((Kind.MARGINAL, cluster) for cluster in factorisation if cluster.form is Form.JOINT)
+        if not self.spec.is_deterministic:
+            yield Kind.ENERGY, None
+
+    def need(self, slot: Slot, factorisation: Factorisation, known: Known = frozenset()) -> Need | None:
+        """What a slot comes down to; None when it concerns known values alone."""
+        kind, target = slot
+        if target is None:
+            return self._look_up(slot, self._without(factorisation, known), known)
+        free = [name for name in target.names if name not in known]
+        if not free:
+            return None
+        if kind is Kind.MESSAGE:
+            return self._look_up(slot, self._without(factorisation, known), known)
+        smaller = self._without(factorisation, known)
+        whole = self._look_up(slot, self._without(factorisation, known.difference(target.names)), known)
+        if whole.rules:
+            return whole
+        if len(free) == 1 and free[0] not in self.spec.groups:
+            return self._look_up((Kind.MESSAGE, self.spec.whole(free[0])), smaller, known)
+        return whole if self.spec.is_deterministic else self._look_up((kind, self.spec.cluster(free)), smaller, known)
+
+    def may_be_served(self, slot: Slot) -> bool:
+        """False for a slot that no choice of known values can help."""
+        return slot[0] is Kind.MARGINAL or slot in self._by_slot
+
+    def _without(self, factorisation: Factorisation, known: Known) -> Factorisation:
+        """A stochastic node's point masses split off their clusters."""
+        if self.spec.is_deterministic or not known:
+            return factorisation
+        clusters = list(map(self.spec.whole, known))
+        for cluster in factorisation:
+            if free := [name for name in cluster.names if name not in known]:
+                clusters.append(cluster if len(free) == len(cluster.names) else self.spec.cluster(free))
+        return in_order(self.spec, clusters)
+
+    def _look_up(self, slot: Slot, factorisation: Factorisation, known: Known) -> Need:
+        if (key := (slot, factorisation, known)) not in self._found:
+            options = deliveries(self.spec, *slot, factorisation, self.algorithm)
+            needs = [Need(*slot, reads, self._takers(slot, reads, known)) for reads in reversed(options)]
+            self._found[key] = min(needs, key=lambda need: (need.status != "covered", not need.rules))
+        return self._found[key]
+
+    def _takers(self, slot: Slot, reads: tuple[Read, ...], known: Known) -> tuple[Rule, ...]:
+        parts = parts_of(reads, slot[1])
+        takers = [rule for rule in self._by_slot.get(slot, ()) if _takes(rule, parts, known)]
+        order = lineage(self.algorithm)
+        return tuple(
+            rule
+            for rule in takers
+            if not any(
+                order.index(other.algorithm) < order.index(rule.algorithm) and covers(other, rule) for other in takers
+            )
+        )
+
+
+def needs_point_mass(accepted: tuple[type, ...]) -> bool:
+    return all(issubclass(cls, PointMass) for cls in accepted)
+
+
+def _takes(rule: Rule, parts: frozenset[Read], known: Known) -> bool:
+    """Whether the rule takes point masses, on either channel, where `known`, and some other family elsewhere."""
+    if len(rule.accepts) != len(parts):
+        return False
+    for read, accepted in rule.accepts.items():
+        if known.issuperset(read.selector.names):
+            if parts.isdisjoint([read, read.swapped()]) or not overlap(accepted, [PointMass]):
+                return False
+        elif read not in parts or needs_point_mass(accepted):
+            return False
+    return True
