@@ -1,7 +1,10 @@
 """The `mprules` command."""
 
+import atexit
 import io
+import os
 import sys
+from contextlib import suppress
 
 from mprules_cli.app import app
 
@@ -12,4 +15,14 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A name may hold letters that the terminal lacks.
-    app(prog_name="mprules")
+    try:
+        app(prog_name="mprules")
+    finally:
+        atexit.register(_close_output)
+
+
+def _close_output() -> None:
+    """Runs before the exit handlers of the user's modules, whose printing must not follow our output."""
+    with suppress(OSError):
+        sys.stdout.flush()
+        os.dup2(2, 1)

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from mprules.audit.classes import Union, meet, spelt
+from mprules.audit.classes import Union, meet
 from mprules.audit.issues import RuleIssue, issue, mention
 from mprules.audit.ties import Signature, Table
+from mprules.rules.families import union
 from mprules.rules.registry import registry
 from mprules.rules.rule import Rule
 from mprules.rules.selectors import Form, Read, Selector
@@ -70,7 +71,7 @@ def _duplicate(rule: Rule, other: Rule) -> RuleIssue:
 
 def _ambiguous(rule: Rule, other: Rule, slots: list[Read], inputs: Signature) -> RuleIssue:
     given = dict(zip(slots, inputs, strict=True))
-    shown = ", ".join(f"{read}: {spelt(classes) or 'no members'}" for read, classes in given.items())
+    shown = ", ".join(f"{read}: {union(classes) or 'no members'}" for read, classes in given.items())
     message = f"It ties with {mention(other, rule)} on ({shown}): neither is more specific."
     if empty := [read.selector for read, classes in given.items() if not classes]:
         return issue("ambiguous-short-group", rule, message, _longer_group(rule, empty))

@@ -1,21 +1,19 @@
 """Which classes an annotation admits."""
 
 import inspect
-from collections.abc import Iterable
 
 from mprules.distributions import Distribution, PointMass
+from mprules.rules.families import descendants
 
 Union = tuple[type, ...]
 
 
-def descendants(cls: type) -> list[type]:
+def _subclasses(cls: type) -> list[type]:
     """A class and every known class that counts as its subclass."""
-    found = {cls: None}
-    for subclass in type.__subclasses__(cls):
-        found |= dict.fromkeys(descendants(subclass))
+    found = descendants(cls)
     if type(cls) is not type and not issubclass(cls, Distribution):  # A protocol or an ABC has virtual subclasses.
-        found |= dict.fromkeys(each for each in descendants(Distribution) if issubclass(each, cls))
-    return list(found)
+        found += [each for each in descendants(Distribution) if issubclass(each, cls)]
+    return found
 
 
 def has_instances(cls: type) -> bool:
@@ -29,15 +27,11 @@ def has_instances(cls: type) -> bool:
 
 def admitted(union: Union) -> list[type]:
     """The classes of the inputs that an annotation accepts."""
-    return list(dict.fromkeys(each for cls in union for each in descendants(cls) if has_instances(each)))
+    return list(dict.fromkeys(each for cls in union for each in _subclasses(cls) if has_instances(each)))
 
 
 def meet(first: Union, second: Union) -> Union:
     """The shortest annotation that accepts what both do."""
-    both = [each for cls in (*first, *second) for each in descendants(cls)]
+    both = [each for cls in (*first, *second) for each in _subclasses(cls)]
     both = [cls for cls in dict.fromkeys(both) if issubclass(cls, first) and issubclass(cls, second)]
     return tuple(cls for cls in both if not any(other is not cls and issubclass(cls, other) for other in both))
-
-
-def spelt(classes: Iterable[type]) -> str:
-    return " | ".join(cls.__name__ for cls in classes)

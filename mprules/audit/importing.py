@@ -16,6 +16,8 @@ from mprules.audit.errors import AuditError
 from mprules.rules.registry import registry
 
 _TOOLKIT = Path(__file__).parents[1]
+_loaded_text: dict[str, bytes] = {}
+"""The source of each loose file when it was imported here, so that an edited one is imported afresh."""
 
 
 def search_in(folder: Path) -> None:
@@ -26,7 +28,7 @@ def search_in(folder: Path) -> None:
 
 
 def import_name(name: str) -> ModuleType:
-    with _explaining(name):
+    with _importing(name):
         return importlib.import_module(name)
 
 
@@ -53,6 +55,11 @@ def _import_top_level(path: Path) -> ModuleType:
     if path.is_file():
         spellings = (f"{name}_{number}" if number > 1 else name for number in count(1))
         name = next(spelling for spelling in spellings if _holder(spelling) in (None, file.resolve()))
+        text = file.read_bytes()
+        if _loaded_text.get(name, text) != text:
+            sys.modules.pop(name, None)
+            registry.forget(name)
+        _loaded_text[name] = text
     if name in sys.modules:
         if (other := _holder(name)) != file.resolve():
             raise AuditError(
@@ -63,7 +70,7 @@ def _import_top_level(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    with _explaining(name):
+    with _importing(name):
         try:
             spec.loader.exec_module(module)
         except BaseException:
@@ -81,8 +88,10 @@ def _holder(name: str) -> Path | None:
 
 
 @contextmanager
-def _explaining(name: str) -> Iterator[None]:
+def _importing(name: str) -> Iterator[None]:
     before = registry.modules()
+    # Cached bytecode is dated to the second, so a sign flipped straight after a check would go unseen by the next.
+    was_set, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         yield
     except KeyboardInterrupt:
@@ -95,6 +104,8 @@ def _explaining(name: str) -> Iterator[None]:
         if problems := [f"  {problem}" for each in declared.values() for problem in each.problems]:
             lines += ["These malformed declarations came first, and may be the cause:", *problems]
         raise AuditError("\n".join(lines)) from error
+    finally:
+        sys.dont_write_bytecode = was_set
 
 
 def _failure(name: str, error: BaseException) -> str:
@@ -112,7 +123,7 @@ def _users_line(error: BaseException, package: str) -> str:
     """The innermost line of the traceback that lies in the user's package or outside every library."""
     if isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file():
         return f"\n  {error.filename}:{error.lineno or 1}: {(error.text or '').strip()}"
-    libraries = [_TOOLKIT, *(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))]
+    libraries = [_TOOLKIT, *(Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib"))]
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         file = frame.f_code.co_filename
         is_library = file.startswith("<") or any(Path(file).is_relative_to(folder) for folder in libraries)

@@ -5,11 +5,12 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mprules.audit.classes import meet, spelt
+from mprules.audit.classes import meet
 from mprules.audit.issues import Place, RuleIssue, issue, mention
 from mprules.audit.ties import Table
-from mprules.distributions import convolve, prod, prod_logscale
+from mprules.distributions import ExponentialFamily, convolve, prod, prod_logscale
 from mprules.distributions.operations import Operation
+from mprules.rules.families import union
 from mprules.rules.wording import name_of
 
 OPERATIONS = (prod, prod_logscale, convolve)
@@ -36,9 +37,15 @@ class Entry:
 
 
 def _entries(operation: Operation) -> list[Entry]:
-    """A table's entries, overwritten ones too, except those that a second run of their own source replaced."""
-    entries = (Entry(operation, types, inspect.unwrap(function)) for types, function in operation.funcs.items())
-    return list({(entry.types, entry.module, entry.place): entry for entry in entries}.values())
+    """A table's entries, with those that were overwritten by accident."""
+    entries = (Entry(operation, types, inspect.unwrap(function)) for types, function in operation.registrations)
+    # A second run of an entry's own source replaces it, and a family's automatic entry is there to be replaced.
+    latest = {(entry.types, entry.module, entry.place): entry for entry in entries}.values()
+    return [
+        entry
+        for entry in latest
+        if entry.module != ExponentialFamily.__module__ or operation.funcs[entry.types] is entry.function
+    ]
 
 
 def entries_of(modules: Container[str]) -> list[Entry]:
@@ -64,7 +71,7 @@ def check_operations(covered: Sequence[Entry]) -> Iterator[RuleIssue]:
                 message = f"{call} is also registered by {rival}, and the one imported last wins."
                 yield issue("duplicate-operation", entry.place, message, "Remove one, or register narrower classes.")
             else:
-                call = f"{operation.name}({', '.join(map(spelt, inputs))})"
+                call = f"{operation.name}({', '.join(map(union, inputs))})"
                 shared = [meet((ours,), (theirs,)) for ours, theirs in zip(entry.types, other.types, strict=True)]
                 settling = f"@{operation.name}.register({', '.join(map(_as_argument, shared))})"
                 message = f"It ties with {rival} on {call}: neither is more specific. {settling} would settle it."

@@ -1,11 +1,11 @@
 """Rules whose inputs no factorisation and no declared dependency delivers."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from mprules.audit.classes import meet
 from mprules.audit.issues import Place, RuleIssue, issue, mention
 from mprules.distributions import PointMass
-from mprules.rules.delivery import deliveries, in_order, unfactorised
+from mprules.rules.delivery import deliveries, in_order, parts_of, unfactorised
 from mprules.rules.nodes import Factorisation
 from mprules.rules.registry import registry
 from mprules.rules.resolution import Request, match
@@ -81,14 +81,10 @@ def _splits_off_points(rule: Rule, fixed: Factorisation, finer: Factorisation) -
     return True
 
 
-def _parts(rule: Rule, reads: Iterable[Read]) -> list[Read]:
-    return [part for read in reads for part in read.parts(rule.target)]
-
-
 def _takes(rule: Rule, reads: Sequence[Read]) -> bool:
     """Whether the rule accepts some inputs that arrive like this, as they are or as point masses."""
     inputs = {}
-    for part in _parts(rule, reads):
+    for part in parts_of(reads, rule.target):
         classes = rule.accepts.get(part) or meet(rule.accepts.get(part.swapped(), ()), (PointMass,))
         if not classes:
             return False
@@ -98,7 +94,7 @@ def _takes(rule: Rule, reads: Sequence[Read]) -> bool:
 
 def _difference(rule: Rule, reads: Sequence[Read]) -> tuple[list[Read], list[Read]]:
     """What the rule reads and does not get, and what it gets and does not read."""
-    given = _parts(rule, reads)
+    given = parts_of(reads, rule.target)
     extra = [part for part in rule.accepts if part not in given]
     return extra, [read for read in reads if not rule.accepts.keys() >= set(read.parts(rule.target))]
 

@@ -94,7 +94,8 @@ def _load_code(target: Any, base: Path, excluded: Excluded) -> Scope:
 
 def _import(target: str, base: Path, excluded: Excluded) -> list[ModuleType]:
     path = Path(os.path.normpath(base / target))
-    is_name = all(part.isidentifier() for part in target.split(".")) and not target.endswith(".py")
+    is_file_name = target.endswith(".py") or ("." in target and path.is_file())
+    is_name = not is_file_name and all(part.isidentifier() for part in target.split("."))
     if not target.strip():
         raise AuditError("A target is empty. Give an import name, a file or a folder.")
     if is_package(path) or (path.is_file() and path.suffix == ".py"):

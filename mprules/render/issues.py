@@ -9,6 +9,7 @@ from rich.text import Text
 from mprules.audit.issues import Report, RuleIssue
 from mprules.audit.source import Source
 from mprules.render.console import display_path, printable
+from mprules.rules.wording import plural
 
 _COLOURS = {"error": "bold red", "warning": "bold yellow"}
 _EXCERPT_LINES = 8
@@ -60,12 +61,8 @@ def summary(report: Report) -> Text:
     else:
         counts = {"verified": report.verified, "wrong": report.wrong, "unverified": report.unverified}
         verdicts = ", ".join(f"{count} {status}" for status, count in counts.items() if count)
-    checked = f"Checked {_counted(report.rules, 'rule')}" + (f": {verdicts}. " if report.rules else ". ")
-    found = " and ".join(_counted(count, kind) for kind in ("error", "warning") if (count := report.count(kind)))
+    checked = f"Checked {plural(report.rules, 'rule')}" + (f": {verdicts}. " if report.rules else ". ")
+    found = " and ".join(plural(count, kind) for kind in ("error", "warning") if (count := report.count(kind)))
     style = _COLOURS["error" if report.count("error") else "warning"] if found else "bold green"
     suppressed = f" ({report.suppressed} suppressed)" if report.suppressed else ""
     return Text.assemble(checked, (f"Found {found or 'no issues'}{suppressed}.", style))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,67 @@
+import json
+import tomllib
+
+import pytest
+from mprules_cli.scaffold import installed_from
+
+
+def test_a_new_package_passes_untouched(project):
+    assert project.run("new", "My-Nodes").exit_code == 0
+    check = project.spawn("-m", "mprules_cli", "check", folder="My-Nodes")
+    assert check.stdout == "Checked 3 rules: 3 verified. Found no issues.\n"
+    tests = project.spawn("-m", "pytest", "-q", folder="My-Nodes")
+    assert tests.returncode == 0 and "7 passed" in tests.stdout
+    table = project.spawn("-m", "mprules_cli", "coverage", "--check", folder="My-Nodes")
+    assert table.returncode == 0 and "waiting" in (project.root / "My-Nodes/README.md").read_text().split("<!--")[1]
+
+    metadata = tomllib.loads((project.root / "My-Nodes/pyproject.toml").read_text())["project"]
+    assert metadata["entry-points"]["mprules.rules"] == {"my_nodes": "my_nodes"}
+    # A requirement by name would send pip to an index, where that name is not ours.
+    assert "mprules" not in str([metadata["dependencies"], metadata["optional-dependencies"]])
+
+
+@pytest.mark.parametrize("existing", ["kit", "kit/README.md"])
+def test_nothing_is_overwritten(project, existing):
+    path = project.write(existing, "mine")
+    result = project.run("new", "kit")
+    assert result.exit_code == 2 and "exists already" in result.stderr
+    assert [each for each in project.root.rglob("*") if each.is_file()] == [path] and path.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "",
+        "2fast",
+        "a b",
+        "../up",
+        "a/b",
+        "a.b",
+        "kit-",
+        "kit\n",
+        "nœuds",
+        "class",
+        "json",
+        "numpy",
+        "mprules",
+        "x" * 300,
+    ],
+)
+def test_a_name_that_cannot_be_a_package_is_refused(project, name):
+    assert project.run("new", name).exit_code == 2
+    assert list(project.root.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ({"url": "file:///home/me/mprules", "dir_info": {"editable": True}}, "file:///home/me/mprules"),
+        (
+            {"url": "https://example.org/m.git", "vcs_info": {"vcs": "git", "commit_id": "a1"}, "subdirectory": "py"},
+            "git+https://example.org/m.git@a1#subdirectory=py",
+        ),
+        ({"url": "https://example.org/it's${{x}}%20.whl"}, "https://example.org/it%27s%24%7B%7Bx%7D%7D%20.whl"),
+    ],
+)
+def test_the_source_of_the_installed_copy(record, expected):
+    assert installed_from(json.dumps(record)) == expected

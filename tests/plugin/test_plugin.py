@@ -1,0 +1,77 @@
+import re
+
+import pytest
+from support.projects import MALFORMED, NODE, RIGHT, UNDEFINED, WRONG
+
+SETTINGS = '[tool.mprules]\ntargets = ["nodes"]\n'
+UNVERIFIABLE = UNDEFINED + RIGHT.replace("increment", "Opaque")
+OWN_TEST = "tests/test_own.py::test_own"
+
+
+def run_pytest(project, *arguments):
+    """Each item's outcome, and all that was printed."""
+    project.write("tests/test_own.py", "def test_own(): pass")
+    plugins = ["-p", "mprules.testing.plugin", *(["-p", "xdist.plugin"] if "-n2" in arguments else [])]
+    output = project.spawn("-m", "pytest", "-v", *plugins, *arguments, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1").stdout
+    outcomes = re.findall(r"^(?:pyproject.toml::)?(\S+)(?: <- \S+)? ([A-Z]+) .*%\]$", output, re.MULTILINE)
+    return dict(outcomes), output
+
+
+def test_each_rule_is_an_item(project):
+    project.write("pyproject.toml", SETTINGS)
+    known = "# mprules: ignore[wrong-result] known" + WRONG.replace(
+        "backwards(out: UnivariateNormal", "known(out: NormalMeanVariance"
+    )
+    project.write("nodes.py", NODE, RIGHT, WRONG, known, UNVERIFIABLE, MALFORMED)
+    outcomes, output = run_pytest(project)
+    assert outcomes == {
+        "structure": "FAILED",
+        "nodes::forwards": "PASSED",
+        "nodes::backwards": "FAILED",
+        "nodes::known": "XFAIL",
+        "nodes::forwards-2": "SKIPPED",
+        OWN_TEST: "PASSED",
+    }
+    assert "MP103 misspelt" in output and "nodes.py:13: MP301 backwards" in output and "reproduce: " in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["tests"], {"structure", "nodes::forwards", OWN_TEST}),
+        (["tests/test_own.py"], {OWN_TEST}),
+        (["--no-mprules"], {OWN_TEST}),
+        (["-m", "mprules"], {"structure", "nodes::forwards"}),
+        (["pyproject.toml::nodes::forwards"], {"nodes::forwards"}),
+    ],
+)
+def test_choosing_items(project, arguments, expected):
+    project.write("pyproject.toml", SETTINGS)
+    project.write("nodes.py", NODE, RIGHT)
+    assert run_pytest(project, *arguments)[0] == dict.fromkeys(expected, "PASSED")
+
+
+def test_strict_fails_an_unverified_rule_also_under_xdist(project):
+    project.write("pyproject.toml", SETTINGS, 'strict = true\n[tool.pytest.ini_options]\ntestpaths = ["tests"]')
+    project.write("nodes.py", NODE, RIGHT, UNVERIFIABLE)
+    _, output = run_pytest(project, "-n2")
+    assert "2 failed, 2 passed" in output and "MP312 forwards" in output
+
+
+def test_a_target_that_does_not_import_is_a_collection_error(project):
+    project.write("pyproject.toml", SETTINGS)
+    project.write("nodes.py", "1 / 0")
+    _, output = run_pytest(project)
+    assert "nodes.py:1: 1 / 0" in output and "1 error" in output
+
+
+def test_an_unrelated_project_loads_nothing(project):
+    project.write("pyproject.toml", '[project]\nname = "other"')
+    listing = """
+    import sys
+    def test_it():
+        print([name for name in sorted(sys.modules) if name.startswith(("mprules", "numpy", "rich"))])
+    """
+    project.write("test_it.py", listing)
+    output = project.spawn("-m", "pytest", "-s", "-p", "no:hypothesispytest").stdout
+    assert "['mprules', 'mprules.testing', 'mprules.testing.plugin']" in output
