@@ -19,6 +19,8 @@ from mprules.distributions import (
 
 Normal: TypeAlias = UnivariateNormal | MultivariateNormal
 Scalar: TypeAlias = UnivariateNormal | ScalarPointMass
+Moments: TypeAlias = Scalar | LogPdf
+"""A scalar's marginal, of which a rule reads only the mean and the variance."""
 Vector: TypeAlias = MultivariateNormal | VectorPointMass
 Positive: TypeAlias = Gamma | InverseGamma | LogPdf | ScalarPointMass
 Definite: TypeAlias = Wishart | InverseWishart | MatrixPointMass

@@ -13,10 +13,10 @@ from mprules.distributions import (
 )
 from mprules.distributions.elementwise import LOG_2PI
 
-from ._families import Scalar, Vector
+from ._families import Moments, Vector
 
 
-def mean_square(out: Scalar, mean: Scalar) -> Value:
+def mean_square(out: Moments, mean: Moments) -> Value:
     """E[r²], for independent scalars."""
     return (out.mean - mean.mean) ** 2 + (out.variance + mean.variance)
 

@@ -16,7 +16,7 @@ from mprules.distributions import (
     Uniform,
     Value,
 )
-from mprules.distributions.elementwise import weighted
+from mprules.distributions.elementwise import everywhere, weighted
 
 from ._families import Binary
 
@@ -27,6 +27,8 @@ define_factor_node(type=Stochastic, interfaces=["out", "p"], aliases={"p": ["the
 
 @define_message_update_rule(Bernoulli, "out", m=["p"], logscale=0, batched=True)
 def towards_out(p: Probability | Uniform) -> Bernoulli:
+    if isinstance(p, Uniform) and not everywhere((p.a >= 0) & (p.b <= 1)):
+        raise NoClosedFormError(f"a Bernoulli's p lies between 0 and 1, but its message is {p!r}")
     return Bernoulli(p.mean)
 
 

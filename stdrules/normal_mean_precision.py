@@ -23,7 +23,7 @@ from mprules.distributions import (
     Value,
 )
 
-from ._families import Positive, Scalar
+from ._families import Moments, Positive, Scalar
 from ._residuals import mean_square, normal_energy, scale_logscale, student_t
 from .normal_mean_variance import likelihood_of_variance
 
@@ -40,7 +40,7 @@ def through_noise(other: UnivariateNormal | Flat, precision: Positive) -> Univar
 
 @define_message_update_rule(NormalMeanPrecision, "out", q=["mean", "precision"], logscale=0, batched=True)
 @define_message_update_rule(NormalMeanPrecision, "mean", q=["out", "precision"], logscale=0, batched=True)
-def around_other(other: Scalar, precision: Positive) -> NormalMeanPrecision:
+def around_other(other: Moments, precision: Positive) -> NormalMeanPrecision:
     return NormalMeanPrecision(other.mean, precision.mean)
 
 
@@ -50,7 +50,7 @@ def predictive(mean: ScalarPointMass, precision: Gamma) -> LogPdf:
     return LogPdf(student_t, mean.value, precision.shape, precision.rate)
 
 
-def precision_logscale(out: Scalar, mean: Scalar) -> Value:
+def precision_logscale(out: Moments, mean: Moments) -> Value:
     if isinstance(out, PointMass) and isinstance(mean, PointMass):
         return scale_logscale(towards_precision(out, mean), d=1)
     return None
@@ -59,7 +59,7 @@ def precision_logscale(out: Scalar, mean: Scalar) -> Value:
 @define_message_update_rule(
     NormalMeanPrecision, "precision", q=["out", "mean"], logscale=precision_logscale, batched=True
 )
-def towards_precision(out: Scalar, mean: Scalar) -> GammaShapeRate:
+def towards_precision(out: Moments, mean: Moments) -> GammaShapeRate:
     return GammaShapeRate(1.5, mean_square(out, mean) * 0.5)
 
 
@@ -87,7 +87,7 @@ def joint_of_out_and_mean(out: UnivariateNormal, mean: UnivariateNormal | Flat, 
 
 
 @define_average_energy(NormalMeanPrecision, q=["out", "mean", "precision"], batched=True)
-def energy(out: Scalar, mean: Scalar, precision: Positive) -> Value:
+def energy(out: Moments, mean: Moments, precision: Positive) -> Value:
     return normal_energy(mean_square(out, mean) * precision.mean, precision.mean_log)
 
 

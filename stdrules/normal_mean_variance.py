@@ -23,7 +23,7 @@ from mprules.distributions import (
     Value,
 )
 
-from ._families import Positive, Scalar
+from ._families import Moments, Positive, Scalar
 from ._residuals import mean_square, normal_energy, student_t
 
 define_factor_node(
@@ -39,7 +39,7 @@ def through_noise(other: UnivariateNormal | Flat, variance: Positive) -> Univari
 
 @define_message_update_rule(NormalMeanVariance, "out", q=["mean", "variance"], logscale=0, batched=True)
 @define_message_update_rule(NormalMeanVariance, "mean", q=["out", "variance"], logscale=0, batched=True)
-def around_other(other: Scalar, variance: Positive) -> NormalMeanVariance:
+def around_other(other: Moments, variance: Positive) -> NormalMeanVariance:
     return NormalMeanVariance(other.mean, variance.harmonic_mean)
 
 
@@ -50,7 +50,7 @@ def predictive(mean: ScalarPointMass, variance: InverseGamma) -> LogPdf:
 
 
 @define_message_update_rule(NormalMeanVariance, "variance", q=["out", "mean"], batched=True)
-def towards_variance(out: Scalar, mean: Scalar) -> InverseGamma:
+def towards_variance(out: Moments, mean: Moments) -> InverseGamma:
     return InverseGamma(-0.5, mean_square(out, mean) / 2)
 
 
@@ -76,7 +76,7 @@ def joint_of_out_and_mean(out: UnivariateNormal, mean: UnivariateNormal | Flat, 
 
 
 @define_average_energy(NormalMeanVariance, q=["out", "mean", "variance"], batched=True)
-def energy(out: Scalar, mean: Scalar, variance: Positive) -> Value:
+def energy(out: Moments, mean: Moments, variance: Positive) -> Value:
     return normal_energy(mean_square(out, mean) * variance.mean_inverse, -variance.mean_log)
 
 

@@ -1,7 +1,12 @@
 """Families of distributions, their domains, and products of messages."""
 
-from . import domains, elementwise, linalg
-from .base import Distribution, cached
+from . import (
+    domains,
+    elementwise,
+    linalg,
+    normal_products,  # noqa: F401  (it fills the tables of prod and convolve)
+)
+from .base import Distribution, cached, require_same_shape
 from .batching import broadcast, prod_over_batch, stack, take
 from .bernoulli import Bernoulli
 from .beta import Beta
@@ -16,6 +21,7 @@ from .errors import ContradictionError, ImproperError, MissingOperationError, No
 from .exponential_family import ExponentialFamily, damp
 from .gamma import Gamma, GammaShapeRate, GammaShapeScale, InverseGamma
 from .half_normal import HalfNormal
+from .limits import Flat
 from .log_pdf import LogPdf
 from .low_rank import rank_one_normal, scatter_inverse_wishart, scatter_wishart, weighted_normal
 from .mixture import MixtureDistribution, overlap
@@ -31,7 +37,7 @@ from .nonconjugate import Nonconjugate
 from .normal import NormalMeanPrecision, NormalMeanVariance, NormalWeightedMeanPrecision, UnivariateNormal
 from .normal_joints import InputsGivenSum, InputsOfSum, NormalPair
 from .operations import convolve, prod, prod_logscale
-from .point_mass import Flat, MatrixPointMass, PointMass, ScalarPointMass, VectorPointMass, require_same_shape
+from .point_mass import MatrixPointMass, PointMass, ScalarPointMass, VectorPointMass
 from .poisson import Poisson
 from .scipy_conversion import from_scipy
 from .uniform import Uniform

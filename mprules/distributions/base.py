@@ -63,7 +63,7 @@ else:
         return property(get, doc=compute.__doc__)
 
 
-__all__ = ["Distribution", "cached", "read_only"]
+__all__ = ["Distribution", "cached", "read_only", "require_same_shape"]
 
 
 class Distribution:
@@ -217,6 +217,15 @@ class Distribution:
         @property
         def variance(self) -> Value: ...
 
+    @property
+    def std(self) -> Value:
+        return self.variance**0.5
+
+    @property
+    def harmonic_mean(self) -> Value:
+        """1 / E[1/x], for a number that has `mean_inverse`."""
+        return 1 / self.mean_inverse  # type: ignore[attr-defined]
+
     def logpdf(self, x: Value) -> Value:
         """The log-density at `x`, which may have leading axes. For an improper message it is unnormalised."""
         raise NotImplementedError(f"{type(self).__name__} does not define logpdf")
@@ -252,6 +261,11 @@ class Distribution:
     def __repr__(self) -> str:
         fields = (f"{name}={describe(param)}" for name, param in zip(self.parameters, self._params, strict=False))
         return f"{type(self).__name__}({', '.join(fields)})"
+
+
+def require_same_shape(a: Distribution, b: Distribution) -> None:
+    if a.event_shape != b.event_shape:
+        raise ValueError(f"the values of {a!r} have shape {a.event_shape}, but those of {b!r} have {b.event_shape}")
 
 
 def _parameter_getter(index: int) -> Callable[[Distribution], Value]:

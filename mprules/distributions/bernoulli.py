@@ -78,10 +78,6 @@ class Bernoulli(ExponentialFamily):
         return self.p * self.complement
 
     @property
-    def std(self) -> Value:
-        return self.variance**0.5
-
-    @property
     def is_proper(self) -> bool:
         return True
 

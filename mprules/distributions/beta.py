@@ -41,10 +41,6 @@ class Beta(ExponentialFamily):
         total = self._total
         return self.a * self.b / (total * total * (total + 1))
 
-    @property
-    def std(self) -> Value:
-        return self.variance**0.5
-
     @cached
     def mean_log(self) -> Value:
         return digamma(self.a) - digamma(self._total)

@@ -7,12 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from . import domains, linalg
-from .base import Distribution, cached, read_only
+from .base import Distribution, cached, read_only, require_same_shape
 from .elementwise import Value, describe, everywhere, log, sum_last, weighted
 from .errors import ContradictionError
 from .exponential_family import ExponentialFamily
 from .operations import prod, prod_logscale
-from .point_mass import require_same_shape
 
 # Two probabilities above this multiply without underflow.
 _SMALL = 1e-150

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from . import linalg
-from .base import Distribution, cached
+from .base import Distribution, cached, require_same_shape
 from .batching import broadcast
 from .composite import Composite
 from .elementwise import Value
 from .multivariate_normal import MultivariateNormal, MvNormalMeanCovariance
 from .operations import prod, prod_logscale
-from .point_mass import MatrixPointMass, VectorPointMass, require_same_shape
+from .point_mass import MatrixPointMass, VectorPointMass
 
 
 class LinearConstraint(Composite, MultivariateNormal):
@@ -21,7 +23,7 @@ class LinearConstraint(Composite, MultivariateNormal):
 
     def __init__(self, matrix: Value, value: Value) -> None:
         super().__init__(
-            MatrixPointMass(matrix, batched=matrix.ndim == 3), VectorPointMass(value, batched=value.ndim == 2)
+            MatrixPointMass(matrix, batched=np.ndim(matrix) == 3), VectorPointMass(value, batched=np.ndim(value) == 2)
         )
 
     @property

@@ -85,6 +85,8 @@ class Domain:
         values = as_numbers(value, label)
         if not self._fits(values.shape, batched):
             raise self._wrong_shape(values, label, batched)
+        if self.test is None and np.count_nonzero(np.isfinite(values)) == values.size:
+            return
         inside = self.holds(values)
         if inside.all():
             return
@@ -98,7 +100,9 @@ class Domain:
         event = shape[batched:]
         if len(shape) != self.rank + batched or 0 in event or (self.square and event[0] != event[1]):
             return False
-        return all(isinstance(size, str) or size == length for size, length in zip(self.sizes, event, strict=False))
+        return int not in map(type, self.sizes) or all(
+            isinstance(size, str) or size == length for size, length in zip(self.sizes, event, strict=True)
+        )
 
     def _wrong_shape(self, values: Value, label: str, batched: bool) -> ValueError:
         expected = " or ".join(dict.fromkeys(member._shape_in_words() for member in self.alternatives))

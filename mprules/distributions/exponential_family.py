@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .base import Distribution
+from .base import Distribution, require_same_shape
 from .elementwise import Value, everywhere, sum_last, weighted
 from .errors import ImproperError
+from .limits import Flat
 from .operations import prod, prod_logscale
-from .point_mass import Flat, PointMass, require_same_shape
+from .point_mass import PointMass
 
 
 class ExponentialFamily(Distribution):

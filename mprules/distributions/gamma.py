@@ -49,32 +49,16 @@ class Gamma(ExponentialFamily):
     def variance(self) -> Value:
         return self.mean / self.rate
 
-    @property
-    def std(self) -> Value:
-        return self.variance**0.5
-
     @cached
     def mean_log(self) -> Value:
         self.require_proper("mean_log")
         return digamma(self.shape) - log(self.rate)
 
     @property
-    def mean_logdet(self) -> Value:
-        return self.mean_log
-
-    @property
     def mean_inverse(self) -> Value:
         if not (self.is_proper and everywhere(self.shape > 1)):
             raise self._lacks("mean_inverse", "E[1/x] needs a shape above 1 and a positive rate")
         return self.rate / (self.shape - 1)
-
-    @property
-    def harmonic_mean(self) -> Value:
-        return 1 / self.mean_inverse
-
-    @property
-    def inverse_of_mean(self) -> Value:
-        return 1 / self.mean
 
     @cached
     def mean_log_gamma(self) -> Value:
@@ -163,17 +147,9 @@ class InverseGamma(ExponentialFamily):
     def variance(self) -> Value:
         return self._reciprocal("variance", 2).mean_inverse ** 2 / (self.shape - 2)
 
-    @property
-    def std(self) -> Value:
-        return self.variance**0.5
-
     @cached
     def mean_log(self) -> Value:
         return -self._reciprocal("mean_log").mean_log
-
-    @property
-    def mean_logdet(self) -> Value:
-        return self.mean_log
 
     @cached
     def mean_inverse(self) -> Value:
@@ -184,14 +160,6 @@ class InverseGamma(ExponentialFamily):
         """E[log Γ(x)], by quadrature."""
         self._reciprocal("mean_log_gamma", 1)
         return LogPdf.of(self).mean_log_gamma
-
-    @property
-    def harmonic_mean(self) -> Value:
-        return 1 / self.mean_inverse
-
-    @property
-    def inverse_of_mean(self) -> Value:
-        return 1 / self.mean
 
     @property
     def natural(self) -> tuple[Value, ...]:

@@ -35,10 +35,6 @@ class HalfNormal(Nonconjugate):
         return self.normal_variance * (1 - 2 / math.pi)
 
     @property
-    def std(self) -> Value:
-        return self.variance**0.5
-
-    @property
     def mean_log(self) -> Value:
         return (log(self.normal_variance / 2) - np.euler_gamma) / 2
 

@@ -117,10 +117,6 @@ class LogPdf(Composite, Nonconjugate):
     def variance(self) -> Value:
         return self._each("variance", lambda g: self._average(g, (g.points - g.weights @ g.points) ** 2, "variance"))
 
-    @property
-    def std(self) -> Value:
-        return self.variance**0.5
-
     def _of_positive(self, function: Callable[[Value], Value], what: str) -> Value:
         if not everywhere(self.bounds[0] >= 0):
             raise self._lacks(what, "it can be negative")
@@ -129,10 +125,6 @@ class LogPdf(Composite, Nonconjugate):
     @cached
     def mean_log(self) -> Value:
         return self._of_positive(np.log, "mean_log")
-
-    @property
-    def mean_logdet(self) -> Value:
-        return self.mean_log
 
     @cached
     def mean_log_complement(self) -> Value:
@@ -147,14 +139,6 @@ class LogPdf(Composite, Nonconjugate):
     @cached
     def mean_log_gamma(self) -> Value:
         return self._of_positive(log_gamma, "mean_log_gamma")
-
-    @property
-    def harmonic_mean(self) -> Value:
-        return 1 / self.mean_inverse
-
-    @property
-    def inverse_of_mean(self) -> Value:
-        return 1 / self.mean
 
     def entropy(self) -> Value:
         return self._each("entropy", lambda grid: float(grid.weights @ (grid.log_integral - grid.log_values)))

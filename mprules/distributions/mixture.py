@@ -16,10 +16,11 @@ from .composite import Composite
 from .domains import Domain
 from .elementwise import Value
 from .errors import ContradictionError
+from .limits import Flat
 from .log_pdf import LogPdf
 from .nonconjugate import Nonconjugate
 from .operations import prod, prod_logscale
-from .point_mass import Flat, PointMass
+from .point_mass import PointMass
 
 
 class _ComponentSupport:
@@ -79,10 +80,6 @@ class MixtureDistribution(Composite, Nonconjugate):
     def variance(self) -> Value:
         mean = self.mean
         return self._average(lambda component: component.variance + (component.mean - mean) ** 2, self.support.rank)
-
-    @property
-    def std(self) -> Value:
-        return self.variance**0.5
 
     @property
     def covariance(self) -> Value:

@@ -11,8 +11,6 @@ from .base import Distribution, cached
 from .elementwise import LOG_2PI, Value, everywhere
 from .exponential_family import ExponentialFamily, total_over_batch
 from .normal import NormalMeanVariance, NormalWeightedMeanPrecision
-from .operations import convolve, prod, prod_logscale
-from .point_mass import VectorPointMass, require_same_shape
 
 _VECTOR = domains.real_vector("d")
 
@@ -52,10 +50,6 @@ class MultivariateNormal(ExponentialFamily):
     def second_moment(self) -> Value:
         """E[x xᵀ]."""
         return linalg.add(linalg.outer(self.mean, self.mean), self.covariance)
-
-    @property
-    def std(self) -> Value:
-        return np.sqrt(self.variance)
 
     @property
     def mode(self) -> Value:
@@ -234,52 +228,3 @@ def as_multivariate(d: Any) -> Any:
         weighted_mean, precision = map(np.asarray, d.natural)
         return MvNormalWeightedMeanPrecision.unvalidated(weighted_mean[..., None], precision[..., None, None])
     return MvNormalMeanCovariance.unvalidated(np.asarray(d.mean)[..., None], np.asarray(d.variance)[..., None, None])
-
-
-@prod.register(PrecisionForm, PrecisionForm)
-def _add_precisions(a: PrecisionForm, b: PrecisionForm) -> MultivariateNormal:
-    first, second = a.weighted_mean, b.weighted_mean
-    if first.shape[-1] != second.shape[-1]:
-        require_same_shape(a, b)
-    return MvNormalWeightedMeanPrecision.unvalidated(first + second, linalg.add(a.precision, b.precision))
-
-
-@prod.register(MultivariateNormal, MultivariateNormal)
-def _normal_product(a: MultivariateNormal, b: MultivariateNormal) -> MultivariateNormal:
-    if isinstance(a, PrecisionForm):
-        a, b = b, a
-    if isinstance(b, PrecisionForm):
-        mean, weighted_mean = a.mean, b.weighted_mean
-        if mean.shape[-1] != weighted_mean.shape[-1]:
-            require_same_shape(a, b)
-        covariance, shrunk = linalg.parallel_sum(a.covariance, b.precision, mean)
-        return MvNormalMeanCovariance.unvalidated(shrunk + linalg.matvec(covariance, weighted_mean), covariance)
-    require_same_shape(a, b)
-    inverse = a.widened(b.covariance).precision
-    towards_a, towards_b = linalg.matmul(b.covariance, inverse), linalg.matmul(a.covariance, inverse)
-    mean = linalg.matvec(towards_a, a.mean) + linalg.matvec(towards_b, b.mean)
-    # Joseph's form: a sum of two semidefinite terms, accurate whichever covariance is the smaller.
-    covariance = linalg.sandwich(towards_a, a.covariance) + linalg.sandwich(towards_b, b.covariance)
-    return MvNormalMeanCovariance.unvalidated(mean, covariance)
-
-
-@prod_logscale.register(MultivariateNormal, MultivariateNormal)
-def _normal_logscale(a: MultivariateNormal, b: MultivariateNormal) -> Value:
-    require_same_shape(a, b)
-    return MvNormalMeanCovariance.unvalidated(a.mean, a.covariance + b.covariance).logpdf(b.mean)
-
-
-@convolve.commutative(MultivariateNormal, VectorPointMass)
-def _normal_plus_point(a: MultivariateNormal, b: VectorPointMass) -> MultivariateNormal:
-    require_same_shape(a, b)
-    return a.shifted(b.value)
-
-
-@convolve.register(MultivariateNormal, MultivariateNormal)
-def _normal_plus_normal(a: MultivariateNormal, b: MultivariateNormal) -> MultivariateNormal:
-    require_same_shape(a, b)
-    if not b.is_proper:
-        a, b = b, a
-    if a.is_proper:
-        return MvNormalMeanCovariance.unvalidated(a.mean + b.mean, linalg.add(a.covariance, b.covariance))
-    return a.widened(b.covariance).shifted(b.mean)

@@ -10,6 +10,7 @@ from scipy.special import betaln
 from . import domains
 from .base import Distribution
 from .elementwise import Value
+from .poisson import entropy_of_counts
 
 
 class NegativeBinomial(Distribution):
@@ -29,10 +30,6 @@ class NegativeBinomial(Distribution):
     def variance(self) -> Value:
         return self.mean * (1 + 1 / self.rate)
 
-    @property
-    def std(self) -> Value:
-        return self.variance**0.5
-
     def logpdf(self, x: Value) -> Value:
         inside = self.support.holds(x)
         k = np.where(inside, x, 0.0)
@@ -43,9 +40,7 @@ class NegativeBinomial(Distribution):
     def entropy(self) -> Value:
         """By summation over the counts that hold all but 1e-16 of the mass."""
         frozen = self.to_scipy()
-        counts = np.arange(np.min(frozen.ppf(1e-16)), np.max(frozen.isf(1e-16)) + 1)
-        log_mass = self.logpdf(counts if self.batch_size is None else counts[:, None])
-        return -(np.exp(log_mass) * log_mass).sum(0)
+        return entropy_of_counts(self, np.min(frozen.ppf(1e-16)), np.max(frozen.isf(1e-16)))
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
         return rng.poisson(rng.gamma(self.shape, 1 / self.rate, self.sample_shape(n) or None)) * 1.0

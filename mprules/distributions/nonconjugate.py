@@ -6,8 +6,9 @@ from typing import ClassVar
 
 from .base import Distribution
 from .elementwise import Value
+from .limits import Flat
 from .operations import logscale_at_mean, prod, prod_logscale
-from .point_mass import Flat, PointMass
+from .point_mass import PointMass
 
 
 class Nonconjugate(Distribution):

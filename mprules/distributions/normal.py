@@ -10,8 +10,6 @@ from . import domains
 from .base import Distribution, cached
 from .elementwise import LOG_2PI, Value, everywhere, log
 from .exponential_family import ExponentialFamily, total_over_batch
-from .operations import convolve, prod, prod_logscale
-from .point_mass import ScalarPointMass
 
 
 class UnivariateNormal(ExponentialFamily):
@@ -53,10 +51,6 @@ class UnivariateNormal(ExponentialFamily):
     def second_moment(self) -> Value:
         """E[x²]."""
         return self.mean**2 + self.variance
-
-    @property
-    def std(self) -> Value:
-        return self.variance**0.5
 
     @property
     def mode(self) -> Value:
@@ -122,7 +116,7 @@ class UnivariateNormal(ExponentialFamily):
         """This density at factor * x, as a message on x."""
         return self.from_natural(factor * self.weighted_mean, factor * factor * self.precision)
 
-    def _shrinkage(self, variance: Value) -> Value:
+    def shrinkage_by(self, variance: Value) -> Value:
         """What adding noise multiplies the natural parameters by."""
         divisor = 1 + self.precision * variance
         if not everywhere(divisor > 0):
@@ -154,7 +148,7 @@ class NormalMeanPrecision(UnivariateNormal):
         return self.unvalidated(factor * self.mean, self.precision / (factor * factor))
 
     def widened(self, variance: Value) -> NormalMeanPrecision:
-        return self.unvalidated(self.mean, self.precision * self._shrinkage(variance))
+        return self.unvalidated(self.mean, self.precision * self.shrinkage_by(variance))
 
     def prod_over_batch(self, n: int) -> Distribution:
         mean, precision = self._params
@@ -182,34 +176,5 @@ class NormalWeightedMeanPrecision(UnivariateNormal):
         return self.unvalidated(self.weighted_mean / factor, self.precision / (factor * factor))
 
     def widened(self, variance: Value) -> NormalWeightedMeanPrecision:
-        shrinkage = self._shrinkage(variance)
+        shrinkage = self.shrinkage_by(variance)
         return self.unvalidated(self.weighted_mean * shrinkage, self.precision * shrinkage)
-
-
-@prod.register(UnivariateNormal, UnivariateNormal)
-def _normal_product(a: UnivariateNormal, b: UnivariateNormal) -> UnivariateNormal:
-    for point, other in ((a, b), (b, a)):
-        if type(point) is NormalMeanVariance and not everywhere(point.variance > 0):
-            shrinkage = other._shrinkage(point.variance)
-            mean = (point.mean + point.variance * other.weighted_mean) * shrinkage
-            return NormalMeanVariance.unvalidated(mean, point.variance * shrinkage)
-    return NormalWeightedMeanPrecision.unvalidated(a.weighted_mean + b.weighted_mean, a.precision + b.precision)
-
-
-@prod_logscale.register(UnivariateNormal, UnivariateNormal)
-def _normal_logscale(a: UnivariateNormal, b: UnivariateNormal) -> Value:
-    return NormalMeanVariance.unvalidated(a.mean, a.variance + b.variance).logpdf(b.mean)
-
-
-@convolve.commutative(UnivariateNormal, ScalarPointMass)
-def _normal_plus_point(a: UnivariateNormal, b: ScalarPointMass) -> UnivariateNormal:
-    return a.shifted(b.value)
-
-
-@convolve.register(UnivariateNormal, UnivariateNormal)
-def _normal_plus_normal(a: UnivariateNormal, b: UnivariateNormal) -> UnivariateNormal:
-    if not b.is_proper:
-        a, b = b, a
-    if a.is_proper:
-        return NormalMeanVariance.unvalidated(a.mean + b.mean, a.variance + b.variance)
-    return a.widened(b.variance).shifted(b.mean)

@@ -17,9 +17,10 @@ from . import linalg
 from .base import Distribution, cached
 from .composite import Composite
 from .elementwise import Value
+from .limits import Flat
 from .multivariate_normal import MultivariateNormal, as_multivariate
 from .operations import convolve, prod
-from .point_mass import Flat, PointMass
+from .point_mass import PointMass
 
 
 class _NormalJoint(Composite, MultivariateNormal):

@@ -1,8 +1,8 @@
-"""The two limits of a message: a known value, and no information at all."""
+"""Known values."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from . import domains, linalg
 from .base import Distribution, cached
 from .domains import as_numbers
 from .elementwise import Value, describe, everywhere, log, log_gamma, sum_last
-from .errors import ContradictionError, ImproperError
-from .operations import convolve, prod, prod_logscale
 from .validation import is_checking, owned
 
 
@@ -64,10 +62,6 @@ class PointMass(Distribution):
         return np.zeros(self.event_shape)
 
     @property
-    def std(self) -> Value:
-        return self.variance
-
-    @property
     def geometric_weights(self) -> Value:
         return self._params[0]
 
@@ -75,22 +69,10 @@ class PointMass(Distribution):
     def harmonic_mean(self) -> Value:
         return self._params[0]
 
-    @property
-    def inverse_of_mean(self) -> Value:
-        return self.mean_inverse
-
     @cached
     def mean_log(self) -> Value:
         self._require(self.value >= 0, "mean_log", "it is negative")
         return log(self.value)
-
-    if TYPE_CHECKING:
-
-        @property
-        def covariance(self) -> Value: ...
-
-        @property
-        def mean_inverse(self) -> Value: ...
 
     def _require(self, condition: Value, what: str, because: str) -> None:
         if not everywhere(condition):
@@ -144,10 +126,6 @@ class ScalarPointMass(PointMass):
         return 1 / self.value
 
     @property
-    def mean_logdet(self) -> Value:
-        return self.mean_log
-
-    @property
     def mean_log_complement(self) -> Value:
         self._require(self.value <= 1, "mean_log_complement", "it is above 1")
         with np.errstate(divide="ignore"):
@@ -199,6 +177,10 @@ class MatrixPointMass(PointMass):
         """The inverse of a positive definite value."""
         return linalg.inverse(self.value)
 
+    @property
+    def inverse_of_mean(self) -> Value:
+        return self.mean_inverse
+
     @cached
     def mean_logdet(self) -> Value:
         return linalg.logdet(self.value)
@@ -209,105 +191,3 @@ class MatrixPointMass(PointMass):
 
 
 _BY_RANK: tuple[Any, ...] = (ScalarPointMass, VectorPointMass, MatrixPointMass)
-
-
-class Flat(Distribution):
-    """The message that is 1 everywhere, on any domain: the identity of `prod`."""
-
-    __slots__ = ()
-
-    @property
-    def is_proper(self) -> bool:
-        return False
-
-    @property
-    def mean(self) -> Value:
-        raise self._lacks("mean")
-
-    @property
-    def variance(self) -> Value:
-        raise self._lacks("variance")
-
-    def scaled(self, factor: Value) -> Flat:
-        return self
-
-    def widened(self, covariance: Value) -> Flat:
-        return self
-
-    def logpdf(self, x: Value) -> Value:
-        return 0.0
-
-    def entropy(self) -> Value:
-        raise self._lacks("entropy")
-
-    def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
-        raise self._lacks("samples")
-
-
-def require_same_shape(a: Distribution, b: Distribution) -> None:
-    if a.event_shape != b.event_shape:
-        raise ValueError(f"the values of {a!r} have shape {a.event_shape}, but those of {b!r} have {b.event_shape}")
-
-
-@prod.register(Flat, Flat)
-@prod.commutative(PointMass, Flat)
-@prod.commutative(Distribution, Flat)
-def _times_flat(message: Distribution, _flat: Flat) -> Distribution:
-    return message
-
-
-@prod_logscale.commutative(PointMass, Flat)
-@prod_logscale.commutative(Distribution, Flat)
-@prod_logscale.register(Flat, Flat)
-def _flat_logscale(message: Distribution, _flat: Flat) -> Value:
-    message.require_proper("log scale in a product")
-    return 0.0
-
-
-def _log_density_at(point: PointMass, message: Distribution) -> Value:
-    require_same_shape(point, message)
-    log_density = message.logpdf(point.value)
-    if not everywhere(log_density > -np.inf):
-        raise ContradictionError(f"the evidence is contradictory: {message!r} rules out the value of {point!r}")
-    return log_density
-
-
-@prod.commutative(PointMass, Distribution)
-def _point_times_density(point: PointMass, message: Distribution) -> PointMass:
-    if message.support.test is None and type(message).bounds is Distribution.bounds:
-        require_same_shape(point, message)
-    else:
-        _log_density_at(point, message)
-    return point
-
-
-@prod_logscale.commutative(PointMass, Distribution)
-def _point_logscale(point: PointMass, message: Distribution) -> Value:
-    message.require_proper("log scale in a product")
-    return _log_density_at(point, message)
-
-
-@prod.register(PointMass, PointMass)
-def _point_times_point(a: PointMass, b: PointMass) -> PointMass:
-    require_same_shape(a, b)
-    # Values that reach a variable along different paths agree only to rounding error.
-    if not np.allclose(a.value, b.value, rtol=1e-9, atol=1e-14):
-        raise ContradictionError(f"the evidence is contradictory: one variable cannot be both {a!r} and {b!r}")
-    return b if a.batch_size is None else a
-
-
-@prod_logscale.register(PointMass, PointMass)
-def _two_points_logscale(a: PointMass, b: PointMass) -> Value:
-    raise ImproperError(f"the product of {a!r} and {b!r} has no log scale: neither has a density")
-
-
-@convolve.register(Flat, Flat)
-@convolve.commutative(Distribution, Flat)
-def _plus_flat(_message: Distribution, flat: Flat) -> Flat:
-    return flat
-
-
-@convolve.register(PointMass, PointMass)
-def _point_plus_point(a: PointMass, b: PointMass) -> PointMass:
-    require_same_shape(a, b)
-    return a.shifted(b.value)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,8 @@ from .operations import convolve
 
 # From this rate on, the entropy's asymptotic series is accurate to 1e-12.
 _LARGE = 200.0
+_MOST_COUNTS = 10**7
+_MOST_VALUES_AT_ONCE = 1 << 16
 
 
 class Poisson(Distribution):
@@ -31,10 +32,6 @@ class Poisson(Distribution):
     @property
     def variance(self) -> Value:
         return self.rate
-
-    @property
-    def std(self) -> Value:
-        return self.rate**0.5
 
     @property
     def mode(self) -> Value:
@@ -70,11 +67,17 @@ class Poisson(Distribution):
 
 def _entropy_by_summation(rate: Value) -> Value:
     top = float(rate.max())
-    log_rate, entropy = log(rate), 0.0
-    for k in range(math.ceil(top + 10 * math.sqrt(top) + 20)):
-        log_mass = k * log_rate - rate - math.lgamma(k + 1)
-        entropy -= np.exp(log_mass) * log_mass
-    return entropy
+    return entropy_of_counts(Poisson.unvalidated(rate), 0, top + 10 * top**0.5 + 20)
+
+
+def entropy_of_counts(d: Distribution, low: float, high: float) -> Value:
+    """-Σ P log P over the counts from `low` to `high`."""
+    if high - low > _MOST_COUNTS:
+        raise ValueError(f"the entropy of {d!r} is a sum over more than {_MOST_COUNTS} counts, which is the limit")
+    counts = np.arange(low, high + 1).reshape(-1, *(1 for _ in d.sample_shape(None)))
+    pieces = min(len(counts), 1 + len(counts) * (d.batch_size or 1) // _MOST_VALUES_AT_ONCE)
+    logs = map(d.logpdf, np.array_split(counts, pieces))
+    return -sum((np.exp(log_mass) * log_mass).sum(0) for log_mass in logs)
 
 
 @convolve.register(Poisson, Poisson)

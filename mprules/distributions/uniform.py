@@ -46,10 +46,6 @@ class Uniform(Nonconjugate):
     def variance(self) -> Value:
         return (self.b - self.a) ** 2 / 12
 
-    @property
-    def std(self) -> Value:
-        return self.variance**0.5
-
     def _covers(self, q: Distribution) -> Value:
         low, high = q.bounds
         return (self.a <= low) & (high <= self.b)

@@ -19,6 +19,7 @@ from mprules.distributions import (
     PointMass,
     WishartInverseScale,
     convert,
+    convolve,
     isclose,
     prod,
     prod_over_batch,
@@ -55,6 +56,16 @@ def test_a_singular_precision_passes_through_noise():
     precision = 1 / (1 + a @ S @ a)
     assert isclose(RANK_ONE.widened(S), MvNormalWeightedMeanPrecision(2 * precision * a, precision * np.outer(a, a)))
     assert not RANK_ONE.widened(S).is_proper
+
+
+@pytest.mark.parametrize("form", MultivariateNormal.parametrisations()[:3])
+def test_a_nearly_singular_precision_is_not_inverted_by_a_sum(form):
+    nearly = MvNormalWeightedMeanPrecision(RANK_ONE.weighted_mean, RANK_ONE.precision + 1e-12 * np.eye(2))
+    term = convert(MvNormalMeanCovariance(M, S), form)
+    expected = RANK_ONE.widened(S).shifted(M)
+    for total in (convolve(nearly, term), convolve(term, nearly)):
+        assert total.weighted_mean == pytest.approx(expected.weighted_mean, abs=1e-11)
+        assert total.precision == pytest.approx(expected.precision, abs=1e-11)
 
 
 @pytest.mark.parametrize("out", [RANK_ONE, MvNormalMeanCovariance(-M, T)])

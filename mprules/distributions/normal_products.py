@@ -1,0 +1,114 @@
+"""Products and sums of normals."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from . import linalg
+from .base import require_same_shape
+from .elementwise import Value, everywhere
+from .multivariate_normal import (
+    MultivariateNormal,
+    MvNormalMeanCovariance,
+    MvNormalWeightedMeanPrecision,
+    PrecisionForm,
+    as_multivariate,
+)
+from .normal import NormalMeanVariance, NormalWeightedMeanPrecision, UnivariateNormal
+from .operations import convolve, prod, prod_logscale
+from .point_mass import ScalarPointMass, VectorPointMass
+
+
+@prod.register(UnivariateNormal, UnivariateNormal)
+def _normal_product(a: UnivariateNormal, b: UnivariateNormal) -> UnivariateNormal:
+    for point, other in ((a, b), (b, a)):
+        if type(point) is NormalMeanVariance and not everywhere(point.variance > 0):
+            shrinkage = other.shrinkage_by(point.variance)
+            mean = (point.mean + point.variance * other.weighted_mean) * shrinkage
+            return NormalMeanVariance.unvalidated(mean, point.variance * shrinkage)
+    return NormalWeightedMeanPrecision.unvalidated(a.weighted_mean + b.weighted_mean, a.precision + b.precision)
+
+
+@prod_logscale.register(UnivariateNormal, UnivariateNormal)
+def _normal_logscale(a: UnivariateNormal, b: UnivariateNormal) -> Value:
+    return NormalMeanVariance.unvalidated(a.mean, a.variance + b.variance).logpdf(b.mean)
+
+
+@convolve.commutative(UnivariateNormal, ScalarPointMass)
+def _normal_plus_point(a: UnivariateNormal, b: ScalarPointMass) -> UnivariateNormal:
+    return a.shifted(b.value)
+
+
+@convolve.register(UnivariateNormal, UnivariateNormal)
+def _normal_plus_normal(a: UnivariateNormal, b: UnivariateNormal) -> UnivariateNormal:
+    if not b.is_proper:
+        a, b = b, a
+    if a.is_proper:
+        return NormalMeanVariance.unvalidated(a.mean + b.mean, a.variance + b.variance)
+    return a.widened(b.variance).shifted(b.mean)
+
+
+@prod.register(PrecisionForm, PrecisionForm)
+def _add_precisions(a: PrecisionForm, b: PrecisionForm) -> MultivariateNormal:
+    first, second = a.weighted_mean, b.weighted_mean
+    if first.shape[-1] != second.shape[-1]:
+        require_same_shape(a, b)
+    return MvNormalWeightedMeanPrecision.unvalidated(first + second, linalg.add(a.precision, b.precision))
+
+
+@prod.register(MultivariateNormal, MultivariateNormal)
+def _multivariate_product(a: MultivariateNormal, b: MultivariateNormal) -> MultivariateNormal:
+    if isinstance(a, PrecisionForm):
+        a, b = b, a
+    if isinstance(b, PrecisionForm):
+        mean, weighted_mean = a.mean, b.weighted_mean
+        if mean.shape[-1] != weighted_mean.shape[-1]:
+            require_same_shape(a, b)
+        covariance, shrunk = linalg.parallel_sum(a.covariance, b.precision, mean)
+        return MvNormalMeanCovariance.unvalidated(shrunk + linalg.matvec(covariance, weighted_mean), covariance)
+    require_same_shape(a, b)
+    inverse = a.widened(b.covariance).precision
+    towards_a, towards_b = linalg.matmul(b.covariance, inverse), linalg.matmul(a.covariance, inverse)
+    mean = linalg.matvec(towards_a, a.mean) + linalg.matvec(towards_b, b.mean)
+    # Joseph's form: a sum of two semidefinite terms, accurate whichever covariance is the smaller.
+    covariance = linalg.sandwich(towards_a, a.covariance) + linalg.sandwich(towards_b, b.covariance)
+    return MvNormalMeanCovariance.unvalidated(mean, covariance)
+
+
+@prod_logscale.register(MultivariateNormal, MultivariateNormal)
+def _multivariate_logscale(a: MultivariateNormal, b: MultivariateNormal) -> Value:
+    require_same_shape(a, b)
+    return MvNormalMeanCovariance.unvalidated(a.mean, a.covariance + b.covariance).logpdf(b.mean)
+
+
+@convolve.commutative(MultivariateNormal, VectorPointMass)
+def _multivariate_plus_point(a: MultivariateNormal, b: VectorPointMass) -> MultivariateNormal:
+    require_same_shape(a, b)
+    return a.shifted(b.value)
+
+
+@convolve.register(MultivariateNormal, MultivariateNormal)
+def _multivariate_sum(a: MultivariateNormal, b: MultivariateNormal) -> MultivariateNormal:
+    """A precision stays a precision: inverting a nearly singular one would lose its small eigenvalues."""
+    require_same_shape(a, b)
+    if type(b) is not MvNormalMeanCovariance and _ease_of_covariance(b) < _ease_of_covariance(a):
+        a, b = b, a
+    return a.widened(b.covariance).shifted(b.mean)
+
+
+def _ease_of_covariance(d: MultivariateNormal) -> float:
+    """For a precision, the log-determinant once it is scaled to a unit diagonal."""
+    if not d.is_proper:
+        return -np.inf
+    if not isinstance(d, PrecisionForm):
+        return np.inf
+    return float(np.min(linalg.logdet(d.precision) - np.log(linalg.diagonal(d.precision)).sum(-1)))
+
+
+@prod.commutative(MultivariateNormal, UnivariateNormal)
+def _one_dimensional_product(a: MultivariateNormal, b: UnivariateNormal) -> MultivariateNormal:
+    """A joint does not say whether a member of size 1 is a number or a vector, so its messages serve both."""
+    if a.event_shape != (1,):
+        require_same_shape(a, b)
+    product: MultivariateNormal = prod(a, as_multivariate(b))
+    return product
