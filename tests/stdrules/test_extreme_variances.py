@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 
 from mprules import call_average_energy, call_marginal_update_rule, call_message_update_rule
-from mprules.distributions import MvNormalMeanCovariance, NormalMeanVariance, PointMass, prod
+from mprules.distributions import PointMass, prod
+from stdrules import MvNormalMeanCovariance, NormalMeanVariance
 
 pytestmark = [
     pytest.mark.parametrize("variances", list(itertools.product([1e-12, 1.0, 1e12], repeat=3)), ids=str),
