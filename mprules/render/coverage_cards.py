@@ -33,7 +33,7 @@ def coverage_card(coverage: Coverage, *, anchor: str = "") -> Card:
     """One node's tables. With an `anchor`, the name of rule i links to `anchor-i`."""
     spec = coverage.spec
     links = {rule: f"{anchor}-{index}" for index, rule in enumerate(coverage.rules) if anchor}
-    columns = ["rule for", *(algorithm.__name__ for algorithm in coverage.algorithms)]
+    columns = ["target", *(algorithm.__name__ for algorithm in coverage.algorithms)]
     rows = [
         [[[_label(row.kind, row.target)]], *(_cell(coverage, row, each, links) for each in coverage.algorithms)]
         for row in coverage.rows
@@ -141,7 +141,7 @@ def _completeness(found: Completeness) -> Cell:
 
 
 def _gaps(coverage: Coverage, found: FactorisationCoverage) -> Cell:
-    lines = [_gap(need) for need in found.gaps]
+    lines = [_gap(need, found.messages if need.kind is Kind.MESSAGE else found.free_energy) for need in found.gaps]
     if len(lines) > _MOST_GAPS:
         lines[_MOST_GAPS - 1 :] = [[dim(f"and {len(lines) - _MOST_GAPS + 1} more")]]
     wrong = dict.fromkeys(rule.name for need in found.needs for rule in need.rules if coverage.status(rule) == "wrong")
@@ -149,8 +149,8 @@ def _gaps(coverage: Coverage, found: FactorisationCoverage) -> Cell:
     return lines + faults
 
 
-def _gap(need: Need) -> Line:
+def _gap(need: Need, overall: Completeness) -> Line:
     notes = ["unsupported"] * (need.status == "unsupported")
-    if need.if_known:
+    if need.if_known and not overall.if_known:
         notes.append(f"unless {_condition(need.if_known)}")
     return [_label(need.kind, need.target), dim(f" ({' '.join(notes)})" * bool(notes))]

@@ -79,7 +79,7 @@ def node_card(spec: NodeSpec) -> Card:
 
 
 def rule_card(rule: Rule) -> Card:
-    facts: list[tuple[str, Line]] = [(str(p.read), [code(f"{p.name}: {p.annotation}")]) for p in rule.parameters]
+    facts: list[tuple[str, Line]] = [(str(p.read), [code(union(p.types))]) for p in rule.parameters]
     if rule.returns and not rule.unsupported:
         facts.append(("returns", [code(union(rule.returns))]))
     if rule.logscale is not None:

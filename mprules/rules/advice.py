@@ -104,6 +104,8 @@ def about_a_rule(spec: NodeSpec, request: Request, miss: NearMiss) -> Iterator[S
     call = f" In a call, pass {' and '.join(moves)}." if miss.faults == {"channel"} else ""
     factorisation = factorisation_delivering(spec, rule.kind, rule.target, rule.accepts, rule.algorithm)
     is_declared = registry.dependencies_for(spec.node, rule.target, rule.algorithm) is not None
+    if is_declared and miss.algorithm_ok and not call:
+        return  # about_delivery names the declared inputs.
     if factorisation is None or is_declared or spec.is_deterministic:
         yield Suggestion("inputs", f"{rule.name} fits with exactly {reads}{under}.{call}")
     else:

@@ -35,6 +35,8 @@ def call_message_update_rule(
     `m` and `q` map names to messages and marginals; a group is a list with None for a member left out. `ctx` supplies
     services, and `logscales` the incoming messages' log scales, which are otherwise 0.
     """
+    if q:
+        q = _unpack_clusters(q)
     return _plan(_MESSAGE, node, target, m, q, algorithm).run(m, q, algorithm, ctx, logscales)
 
 
@@ -48,6 +50,7 @@ def call_marginal_update_rule(
     ctx: Mapping[str, object] | None = None,
 ) -> RuleResult:
     """The joint marginal over the cluster `target`. Where no rule takes its point masses, they split off."""
+    q = _unpack_clusters(q)
     try:
         plan = _plan(Kind.MARGINAL, node, target, m, q, algorithm)
     except RuleNotFoundError as error:
@@ -71,13 +74,14 @@ def which_message_update_rule(
     node: object, target: str, m: Inputs = _NOTHING, q: Inputs = _NOTHING, *, algorithm: object = None
 ) -> Rule:
     """The rule that `call_message_update_rule` would run."""
-    return _plan(_MESSAGE, node, target, m, q, algorithm).rule
+    return _plan(_MESSAGE, node, target, m, _unpack_clusters(q), algorithm).rule
 
 
 def which_marginal_update_rule(
     node: object, target: tuple[str, ...], m: Inputs = _NOTHING, q: Inputs = _NOTHING, *, algorithm: object = None
 ) -> Rule | None:
     """The rule that `call_marginal_update_rule` would run; None when every member is a point mass."""
+    q = _unpack_clusters(q)
     try:
         return _plan(Kind.MARGINAL, node, target, m, q, algorithm).rule
     except RuleNotFoundError as error:
@@ -116,7 +120,7 @@ def _plan(kind: Kind, node: object, target: object, m: Inputs, q: Inputs, algori
 
 def _unpack_clusters(q: Inputs) -> Inputs:
     """A `FactorizedCluster` of whole interfaces stands for its blocks."""
-    if not isinstance(q, Mapping) or FactorizedCluster not in map(type, q.values()):
+    if not (type(q) is dict or isinstance(q, Mapping)) or FactorizedCluster not in map(type, q.values()):
         return q
     unpacked: dict[Any, Any] = {}
     for key, value in q.items():

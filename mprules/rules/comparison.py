@@ -43,7 +43,7 @@ class InputCheck:
     @property
     def distance(self) -> int:
         if self.fault in ("missing", "unread"):
-            return 5
+            return 9
         families = tuple(map(family, self.accepts))
         types = 0 if not self.rejected else 2 if all_accepted(self.given, families) else 4
         return types + 3 * (self.fault == "channel")

@@ -96,7 +96,7 @@ def _outline(node: object, kind: object, interfaces: Sequence[str], min_length: 
     if not isinstance(node, Hashable) or not callable(node):
         raise Malformed("invalid-node", f"A node is a function or a class, not {node!r}.")
     known = registry.find_node(node)
-    if known and (known.origin.namespace is not origin.namespace or known.origin.run is origin.run):
+    if known and not origin.reruns(known.origin):
         message = f"{known.name} is already declared at {known.origin.file}:{known.origin.line}."
         raise Malformed("invalid-node", message, "Add rules to it without declaring it again.")
     if not isinstance(kind, NodeType):

@@ -86,8 +86,7 @@ def dependencies_of(spec: NodeSpec, algorithm: type, target: str, m: object, q: 
     if faults:
         raise faults[0]
     known = registry.dependencies_for(spec.node, selector, algorithm)
-    is_rerun = known and known.origin.namespace is origin.namespace and known.origin.run is not origin.run
-    if known and known.algorithm is algorithm and not is_rerun:
+    if known and known.algorithm is algorithm and not origin.reruns(known.origin):
         where = f"{known.origin.file}:{known.origin.line}"
         message = f"The dependencies of {target!r} under {algorithm.__name__} are already declared at {where}."
         raise Malformed("invalid-option", message, "Remove one, or declare these for an algorithm of their own.")

@@ -108,7 +108,7 @@ def _diagnose(spec: NodeSpec, request: Request, misses: list[NearMiss]) -> tuple
         algorithms = " or ".join(dict.fromkeys(miss.rule.algorithm.__name__ for miss in elsewhere))
         what = "A rule takes these inputs" if not all(miss.faults for miss in elsewhere) else "This target has rules"
         return Diagnosis.OTHER_ALGORITHM, f"{what}, but only under {algorithms}."
-    if mistyped := next((miss for miss in usable if miss.faults == {"type"}), None):
-        wrong = " and ".join(str(check.read) for check in mistyped.inputs if not check.ok)
-        return Diagnosis.TYPE_MISMATCH, f"{mistyped.rule.name} reads these inputs, but takes other types on {wrong}."
-    return Diagnosis.OTHER_INPUTS, "The target has rules, but each reads another set of messages and marginals."
+    if (nearest := usable[0]).faults == {"type"}:
+        wrong = " and ".join(str(check.read) for check in nearest.inputs if not check.ok)
+        return Diagnosis.TYPE_MISMATCH, f"{nearest.rule.name} reads these inputs, but takes other types on {wrong}."
+    return Diagnosis.OTHER_INPUTS, f"{nearest.rule.name}, the nearest rule, reads other messages or marginals."

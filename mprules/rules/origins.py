@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any
 
+NAMELESS = "<exec>"
+"""Stands for the module of code that runs in a bare dictionary."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Origin:
@@ -21,11 +24,18 @@ class Origin:
 
     @property
     def module(self) -> str:
-        return str(self.namespace.get("__name__", "__main__"))
+        return str(self.namespace.get("__name__", NAMELESS))
 
     @property
     def is_stale(self) -> bool:
         return self.namespace.get("__spec__") is not self.module_spec
+
+    def reruns(self, earlier: "Origin") -> bool:
+        """Whether this may be a later run of the code that made `earlier`, as when a notebook's cell runs again."""
+        if earlier.namespace is not self.namespace or earlier.run is self.run:
+            return False
+        # IPython runs a cell's statements one by one, under a file name made from the cell's text.
+        return not ("get_ipython" in self.namespace and earlier.file == self.file and earlier.line != self.line)
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:

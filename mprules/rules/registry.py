@@ -7,7 +7,7 @@ from typing import Any
 
 from mprules.rules.algorithms import lineage
 from mprules.rules.nodes import NodeSpec
-from mprules.rules.origins import Origin
+from mprules.rules.origins import NAMELESS, Origin
 from mprules.rules.problems import DeclarationError, Faults, Problem
 from mprules.rules.rule import Dependencies, Kind, Rule
 from mprules.rules.selectors import Selector
@@ -28,6 +28,18 @@ class Declarations:
     dependencies: list[Dependencies] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     malformed_nodes: list[object] = field(default_factory=list)
+
+    def is_superseded_by(self, origin: Origin) -> bool:
+        """Whether `origin` lies in a new run of the module, and not in this run or a copy of its globals."""
+        if self.origin.is_stale:
+            return True
+        if origin.namespace is self.origin.namespace or origin.module == NAMELESS:
+            return False
+        if origin.module_spec is not None:
+            return origin.module_spec is not self.origin.module_spec
+        defined = [*(spec.node for spec in self.nodes), *(rule.function for rule in self.rules)]
+        own = [each for each in defined if getattr(each, "__module__", None) == origin.module]
+        return not any(origin.namespace.get(name_of(each)) is each for each in own)
 
 
 class Registry:
@@ -80,15 +92,14 @@ class Registry:
         """The record to which a declaration belongs. An earlier run of its module is forgotten."""
         self.cache.clear()
         known = self._modules.get(origin.module)
-        if known is not None and (known.origin.is_stale or known.origin.namespace is not origin.namespace):
+        if known is not None and known.is_superseded_by(origin):
             self.forget(origin.module)
         return self._modules.setdefault(origin.module, Declarations(origin))
 
     def add_node(self, spec: NodeSpec) -> None:
         module = self.open(spec.origin)
-        name = getattr(spec.node, "__qualname__", "<locals>")
-        if module.origin.run is not spec.origin.run and "<" not in name:
-            for old in [old for old in module.nodes if old.name == spec.name and old.origin.run is not spec.origin.run]:
+        if module.origin.run is not spec.origin.run:
+            for old in [old for old in module.nodes if _replaces_node(spec, old)]:
                 module.nodes.remove(old)
                 del self._nodes[old.node]
                 if old.node is not spec.node:
@@ -154,13 +165,26 @@ class Registry:
             self._modules[rule.origin.module].rules.remove(rule)
 
 
+def _qualified(thing: object) -> str:
+    return str(getattr(thing, "__qualname__", "<unnamed>"))
+
+
+def _replaces_node(new: NodeSpec, old: NodeSpec) -> bool:
+    name = _qualified(new.node)
+    return new.origin.reruns(old.origin) and (
+        old.node is new.node or ("<" not in name and name == _qualified(old.node))
+    )
+
+
 def _replaces(new: Rule, old: Rule) -> bool:
     """Whether `new` comes from running again the notebook cell that made `old`."""
-    if old.origin.namespace is not new.origin.namespace or old.origin.run is new.origin.run:
+    name = _qualified(new.function)
+    if not new.origin.reruns(old.origin) or name != _qualified(old.function):
         return False
-    if new.name in ("_", "<lambda>"):
-        return (old.name, old.kind, old.target, old.accepts) == (new.name, new.kind, new.target, new.accepts)
-    return old.name == new.name and old.function is not new.function
+    # `_`, a lambda, a factory's inner function and a function declared twice each stand for several rules.
+    if name == "_" or "<" in name or old.function is new.function:
+        return (old.kind, old.target, old.algorithm, old.accepts) == (new.kind, new.target, new.algorithm, new.accepts)
+    return True
 
 
 registry = Registry()

@@ -1,7 +1,7 @@
 """Finding the one rule that serves a request."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -164,9 +164,20 @@ def best_matches(request: Request) -> list[Match]:
     return []
 
 
+def _matches_on_own_members(request: Request) -> list[Match]:
+    """Towards a member of matched groups, a rule may read the marginals of the members at that index alone."""
+    spec, target = request.spec, request.target
+    if spec is None or target is None or target.form is not Form.OWN:
+        return []
+    matched = spec.matched_with(target.name)
+    others = {Read("q", Selector((name,), Form.OTHERS)) for name in matched}
+    inputs = {read: types for read, types in request.inputs.items() if read not in others}
+    return best_matches(replace(request, inputs=inputs)) if len(matched) > 1 else []
+
+
 def resolve(request: Request) -> Match:
     """The rule that serves the request."""
-    winners = best_matches(request)
+    winners = best_matches(request) or _matches_on_own_members(request)
     if len(winners) > 1:
         raise AmbiguousRuleError(request, [found.rule for found in winners])
     if not winners or winners[0].rule.unsupported:

@@ -12,7 +12,7 @@ from mprules.rules.selectors import Read
 class RuleResult(Displayable):
     """A rule's `value`, with the `rule` that made it. `rule` is None for a joint that needed none."""
 
-    __slots__ = ("_arguments", "_keywords", "_reads", "_returned", "k", "request", "rule", "value")
+    __slots__ = ("_arguments", "_keywords", "_logscale_found", "_reads", "_returned", "k", "request", "rule", "value")
 
     def __init__(
         self,
@@ -51,4 +51,6 @@ class RuleResult(Displayable):
     def _logscale(self) -> Any:
         if self.rule is None:
             return Undefined("only a message has a log scale")
-        return self.rule.logscale_of(self._returned, self._arguments, self._keywords)
+        if not hasattr(self, "_logscale_found"):
+            self._logscale_found = self.rule.logscale_of(self._returned, self._arguments, self._keywords)
+        return self._logscale_found

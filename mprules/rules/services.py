@@ -51,10 +51,14 @@ class Services(dict[str, Any]):
     """A caller's `ctx`, with defaults made on first use."""
 
     def __init__(self, ctx: Mapping[str, object] | None = None) -> None:
+        if ctx is not None and not isinstance(ctx, Mapping):
+            raise TypeError(f"ctx= maps the names of services to their values, as in ctx={{'rng': rng}}, not {ctx!r}.")
         if ctx:
             for name in ctx.keys() - _DEFAULTS.keys():
                 raise ValueError(f"ctx names {name!r}, which is not a service. {suggestion(name, _DEFAULTS)}")
             self.update(ctx)
+            if isinstance(seed := ctx.get("rng"), int):
+                self["rng"] = np.random.default_rng(seed)
 
     def __missing__(self, name: str) -> object:
         return self.setdefault(name, _DEFAULTS[name]())

@@ -112,15 +112,21 @@ class _Writer:
         return f"Group[{union(types)}]"
 
     def _refer(self, thing: object, namespace: Mapping[str, object] | None = None) -> str:
-        """The name of a node or class, imported from the outermost module that has it."""
+        """The name of a node or class, with its import.
+
+        Outside this toolkit, that is from the declaring module: its package cannot be imported while it is running.
+        """
         name = str(getattr(thing, "__name__", ""))
         home = str(getattr(thing, "__module__", None) or "")
-        declaring = str(namespace.get("__name__")) if namespace else home
         if not name.isidentifier():  # A lambda or a partial goes by the variable that holds it.
             name = next((key for key, value in (namespace or {}).items() if value is thing), "node")
-        for module in (*_packages(declaring), home.lstrip("_"), *_packages(home)):
-            if module != "__main__" and getattr(sys.modules.get(module), name, None) is thing:
-                self.imports.setdefault(module, set()).add(name)
+        declaring = [str(namespace.get("__name__"))] if namespace else []
+        standard = [home.lstrip("_")] if home in sys.stdlib_module_names else []
+        for module in (*standard, *declaring, "mprules.distributions", "mprules", home):
+            is_importable = module != "__main__" and all(map(str.isidentifier, module.split(".")))
+            if is_importable and getattr(sys.modules.get(module), name, None) is thing:
+                if not any(name in names for names in self.imports.values()):
+                    self.imports.setdefault(module, set()).add(name)
                 break
         return name
 
@@ -135,11 +141,6 @@ class _Writer:
         return name
 
 
-def _packages(module: str) -> list[str]:
-    parts = module.split(".")
-    return [".".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
-
-
 def _literal(selector: Selector) -> str:
     if selector.form is not Form.JOINT:
         return json.dumps(selector.written, ensure_ascii=False)
@@ -149,10 +150,8 @@ def _literal(selector: Selector) -> str:
 def _parameter_name(read: Read, reads: Iterable[Read]) -> str:
     name = "_".join(read.selector.names)
     on_both_channels = any(other.channel != read.channel and other.selector.key == read.selector.key for other in reads)
-    if on_both_channels or name[0].isdigit():
+    if on_both_channels or read.selector.form is Form.JOINT or name[0].isdigit():
         return f"{read.channel}_{name}"
-    if read.selector.form is Form.JOINT:
-        return f"q_{name}"
     return f"{name}_" if keyword.iskeyword(name) or name == "algorithm" else name
 
 

@@ -24,4 +24,6 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     known = list(known)
     if close := get_close_matches(name, known, n=1):
         return f"Did you mean {close[0]!r}?"
+    if longer := [each for each in known if name and each.casefold().startswith(name.casefold())]:
+        return f"Did you mean {' or '.join(map(repr, longer[:4]))}?"
     return f"Choose from {listing(known)}." if known else ""

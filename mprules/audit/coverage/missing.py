@@ -1,12 +1,13 @@
 """Stubs for the rules that a factorisation lacks, with a guess at the families that they will get."""
 
+from dataclasses import replace
+
 from mprules import distributions as families
 from mprules.audit.coverage.needs import Known, Need, Needs
 from mprules.distributions import Distribution, PointMass
 from mprules.rules.families import family
 from mprules.rules.nodes import Factorisation, NodeSpec
 from mprules.rules.registry import registry
-from mprules.rules.rule import Kind
 from mprules.rules.selectors import Form, Read, Selector
 from mprules.rules.stubs import Stub, would_tie
 
@@ -38,17 +39,21 @@ def _stub(spec: NodeSpec, need: Need, algorithm: type, known: Known) -> Stub:
     lenient: dict[Read, tuple[type, ...]] = {}
     for read in need.reads:
         is_known = known.issuperset(read.selector.names)
-        is_never_known = read.selector.form is Form.JOINT or (
-            need.kind is Kind.MESSAGE and read.selector == need.target
-        )
         guess = (PointMass,) if is_known else _arriving(spec, read.selector)
         for part in read.parts(need.target):
             strict[part] = guess
-            lenient[part] = guess if is_never_known or Distribution in guess else (*guess, PointMass)
+            lenient[part] = (*guess, PointMass) if _may_be_known(need, read) and Distribution not in guess else guess
     returned = _returned(spec, need.target) if need.target else ()
     returns = returned[0] if len(returned) == 1 else Distribution
     stub = Stub(spec, need.kind, need.target, algorithm, lenient, returns)
-    return Stub(spec, need.kind, need.target, algorithm, strict, returns) if would_tie(stub) else stub
+    return replace(stub, inputs=strict) if would_tie(stub) else stub
+
+
+def _may_be_known(need: Need, read: Read) -> bool:
+    """Whether a point mass can arrive here: not as a joint, nor on the target, from which it would split off."""
+    selector, target = read.selector, need.target
+    is_on_target = target is not None and selector.form in (Form.ONE, Form.OWN) and selector.name in target.names
+    return selector.form is not Form.JOINT and not is_on_target
 
 
 def _families(classes: list[type]) -> tuple[type, ...]:
