@@ -4,6 +4,7 @@ import atexit
 import io
 import os
 import sys
+import traceback
 from contextlib import suppress
 
 from mprules_cli.app import app
@@ -17,6 +18,9 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")  # A name may hold letters that the terminal lacks.
     try:
         app(prog_name="mprules")
+    except Exception:
+        traceback.print_exc()
+        sys.exit(2)  # Python's own code, 1, would claim that the check ran and found issues.
     finally:
         atexit.register(_close_output)
 
