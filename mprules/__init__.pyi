@@ -3,6 +3,12 @@ from .audit.coverage import rule_coverage as rule_coverage
 from .audit.errors import AuditError as AuditError
 from .audit.issues import RuleIssue as RuleIssue
 from .distributions import domains as domains
+from .engine.errors import ConvergenceWarning as ConvergenceWarning
+from .engine.errors import ModelError as ModelError
+from .engine.errors import StalledError as StalledError
+from .engine.inference import infer as infer
+from .engine.model import Model as Model
+from .engine.streams import Stream as Stream
 from .rules.algorithms import DefaultAlgorithm as DefaultAlgorithm
 from .rules.calls import call_average_energy as call_average_energy
 from .rules.calls import call_marginal_update_rule as call_marginal_update_rule

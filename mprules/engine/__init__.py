@@ -1,0 +1,1 @@
+"""Models, and the lazy dataflow graph that runs their rules. It knows no node's mathematics."""

@@ -1,0 +1,160 @@
+"""The Bethe free energy: each node's average energy less its clusters' entropies, and the variables' entropies.
+
+A variable's entropy enters once for each joint that it is in, and minus once for itself. Those multiples are added up
+before anything is computed, so entropies that cancel, those of point masses among them, are never formed.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mprules.engine.cells import Cell, Elementwise, Source
+from mprules.engine.errors import ModelError
+from mprules.engine.graph import Graph
+from mprules.engine.logscales import summed
+from mprules.engine.pieces import FLAT, where_present
+from mprules.engine.products import Reduction, numbers_per_element
+from mprules.engine.rule_cells import as_value
+from mprules.engine.structure import Link, Node, Structure, Vertex
+from mprules.rules.selectors import Form, Selector
+
+
+class Entropy(Elementwise):
+    """A multiple, the second input, of the first's entropy."""
+
+    __slots__ = ("node",)
+
+    def __init__(self, marginal: Cell, multiple: Cell, node: Node) -> None:
+        super().__init__([marginal, multiple], marginal.size)
+        self.node = node
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        marginal, multiple = values
+        return FLAT if marginal is FLAT or multiple is FLAT else as_value(multiple.value * marginal.entropy())
+
+    def describe(self) -> str:
+        return f"an entropy at {self.node.factor}"
+
+
+class PlateSum(Reduction):
+    __slots__ = ()
+
+    def compute(self, values: list[Any]) -> Any:
+        return as_value(sum(summed(part.value, count) for part, count in self.parts(values) if part is not FLAT))
+
+
+class FreeEnergy(Cell):
+    """Its inputs are the terms, and `owners` the nodes that they are charged to."""
+
+    __slots__ = ("owners",)
+
+    def __init__(self, graph: Graph) -> None:
+        terms = list(_terms(graph))
+        super().__init__([cell for _, cell in terms])
+        self.owners = [node for node, _ in terms]
+
+    def compute(self, values: list[Any]) -> Any:
+        for node, term in zip(self.owners, values, strict=True):
+            if not math.isfinite(term.value):
+                raise ModelError(f"The free energy of {node.factor} is {term.value}: {_likely_cause(node, term.value)}")
+        return math.fsum([term.value for term in values])
+
+    def shares(self) -> dict[str, float]:
+        """By the label of each node's output; an unnamed or repeated label gets a number."""
+        by_node: dict[Node, float] = {}
+        for node, term in zip(self.owners, self.inputs, strict=True):
+            by_node[node] = by_node.get(node, 0.0) + term.value.value
+        shares: dict[str, float] = {}
+        repeats: dict[str, int] = {}
+        for node, share in by_node.items():
+            output = node.vertices[0]
+            label = (
+                output.variable.label if output.node is node else f"{node.factor.spec.name}({output.variable.label})"
+            )
+            repeats[label] = repeats.get(label, 0) + 1
+            shares[label if repeats[label] == 1 else f"{label} #{repeats[label]}"] = share
+        return shares
+
+
+def _likely_cause(node: Node, term: float) -> str:
+    if math.isnan(term) and node.factor.spec.is_deterministic:
+        return "its output is observed, so its rule towards the input must declare the Jacobian as its logscale."
+    return "the observations are impossible under it, or a marginal lies outside its support."
+
+
+def _terms(graph: Graph) -> Iterator[tuple[Node, Cell]]:
+    structure = graph.structure
+    minus_one = Source(as_value(-1.0))
+    pinned = _maybe_pinned(structure)
+    multiples: dict[Vertex, Any] = {}
+    for node in structure.nodes:
+        if node.active is False:
+            continue
+        spec = node.factor.spec
+        if not spec.is_deterministic:
+            yield node, _summed(graph.energy(node), node)
+            joints = [cluster for cluster in node.wiring.marginals if cluster.form is Form.JOINT]
+        else:
+            unknown_inputs = len(node.edges) - (0 in node.edges)
+            is_joint = unknown_inputs > (0 if node.vertices[0] in pinned else 1)
+            joints = [Selector(spec.inputs, Form.JOINT)] * is_joint
+        for cluster in joints:
+            yield node, _summed(Entropy(graph.joint(node, cluster), minus_one, node), node)
+        in_joints = {name for cluster in joints for name in cluster.names}
+        for position, edge in node.edges.items():
+            if node.factor.slots[position][0] in in_joints or (position == 0 and spec.is_deterministic):
+                _count(multiples, edge.vertex, node.active, node.size)
+    for vertex in structure.vertices.values():
+        if vertex.edges:
+            multiples[vertex] = multiples.get(vertex, 0) - 1 * vertex.needed
+    for link in structure.links:
+        _fold(link, multiples)
+    for vertex, multiple in multiples.items():
+        if (
+            isinstance(vertex.node, Node)
+            and not vertex.known
+            and (multiple if type(multiple) is int else multiple.any())
+        ):
+            yield vertex.node, _summed(Entropy(graph.marginal(vertex), _source(multiple), vertex.node), vertex.node)
+
+
+def _count(multiples: dict[Vertex, Any], vertex: Vertex, active: Any, size: int | None) -> None:
+    is_shared = size is not None and vertex.size is None
+    count = int(np.broadcast_to(active, size or 1).sum()) if is_shared else 1 * active
+    multiples[vertex] = multiples.get(vertex, 0) + count
+
+
+def _fold(link: Link, multiples: dict[Vertex, Any]) -> None:
+    """A previous variable is the element before, or the start: their multiples take in its joints."""
+    previous, current, start = link.vertices
+    if previous in multiples:
+        joints = np.broadcast_to(multiples.pop(previous) + 1 * previous.needed, link.size or 1)
+        multiples[current] = multiples.get(current, 0) + np.append(joints[1:], 0)
+        multiples[start] = multiples.get(start, 0) + int(joints[0])
+
+
+def _source(multiple: Any) -> Cell:
+    if type(multiple) is int:
+        return Source(as_value(float(multiple)))
+    return Source(where_present(multiple != 0, as_value(multiple.astype(float))), len(multiple))
+
+
+def _summed(cell: Cell, node: Node) -> Cell:
+    return cell if cell.size is None else PlateSum(cell, cell.size, numbers_per_element(*node.vertices))
+
+
+def _maybe_pinned(structure: Structure) -> set[Vertex]:
+    """The variables that an observation may fix to a point: it is theirs, or reaches them through functions."""
+    pinned = {vertex for vertex in structure.vertices.values() if vertex.value not in (None, FLAT) or vertex.known}
+    waiting = [node for node in structure.nodes if node.vertices[0] in pinned]
+    while waiting:
+        node = waiting.pop()
+        if not node.factor.spec.is_deterministic or node.vertices[0] not in pinned:
+            continue
+        free = [edge.vertex for edge in node.edges.values() if edge.vertex not in pinned]
+        if len(free) == 1:
+            pinned.add(free[0])
+            waiting += [edge.node for edge in free[0].edges if isinstance(edge.node, Node)]
+    return pinned

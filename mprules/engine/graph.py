@@ -1,0 +1,248 @@
+"""The messages and marginals of a model, as cells that are made when something first asks for them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from mprules.distributions import PointMass
+from mprules.engine.cells import Cell, Held, Source
+from mprules.engine.chains import FirstElement, Shift
+from mprules.engine.events import Callbacks
+from mprules.engine.logscales import logscale_of
+from mprules.engine.pieces import FLAT, where_present
+from mprules.engine.products import (
+    Choice,
+    OtherElements,
+    PlateProduct,
+    Relay,
+    all_but_one,
+    numbers_per_element,
+    product,
+)
+from mprules.engine.rule_cells import Energy, Gather, Prediction, PushedForward, RuleCell, Without
+from mprules.engine.structure import Edge, Link, Node, Structure, Vertex
+from mprules.engine.variables import PENDING
+from mprules.rules.selectors import Channel, Form, Key, Selector
+from mprules.rules.services import Services
+
+_FEW_EDGES = 4
+_FEW_MEMBERS = 8
+"""Up to these sizes, all-but-one is spelt out for each target; above them, partial results are shared."""
+
+
+class Graph:
+    """In a `variational` graph, nodes read the marginals of other blocks, which are held between commits."""
+
+    def __init__(self, structure: Structure, variational: bool, services: Services, callbacks: Callbacks) -> None:
+        self.structure = structure
+        self.variational = variational
+        self.services = services
+        self.callbacks = callbacks
+        self.flat = Source(FLAT)
+        self.initial_marginals: dict[Vertex, Cell] = {}
+        self.initial_messages: dict[Vertex, Cell] = {}
+        self._logscales: dict[Cell, Cell] = {}
+
+    def initialise(self, marginals: Mapping[Vertex, Any], messages: Mapping[Vertex, Any]) -> None:
+        """Take initial values. The marginals carry on through deterministic nodes and along chains."""
+        self.initial_messages = {vertex: Source(value, vertex.size) for vertex, value in messages.items()}
+        initial = self.initial_marginals = {vertex: Source(value, vertex.size) for vertex, value in marginals.items()}
+        if not initial:
+            return
+        for link in self.structure.links:
+            if link.vertices[1] in initial:
+                initial[link.vertices[0]] = initial[link.vertices[1]]
+        for node in self.structure.nodes:
+            output, *inputs = node.vertices
+            follows = node.factor.spec.is_deterministic and output.node is node and not output.known
+            if follows and output not in initial and all(each.known or each in initial for each in inputs):
+                initial[output] = self._pushed_forward(node, lambda each: initial.get(each) or self.known(each))
+
+    def known(self, vertex: Vertex) -> Cell:
+        """The value of a constant or an observation, or of a function of such."""
+        cell: Cell | None = vertex.cells.get("value")
+        if cell is None:
+            if vertex.value is not None:
+                cell = Source(None if vertex.value is PENDING else vertex.value, vertex.size, vertex.variable.name)
+            else:
+                cell = self._from_posteriors(vertex)
+            vertex.cells["value"] = cell
+        return cell
+
+    def arriving(self, edge: Edge) -> Cell:
+        """The message from a node to a variable; to a variable that a plate shares, the product of all its elements'."""
+        if edge.arriving is None:
+            node = edge.node
+            if isinstance(node, Link):
+                edge.arriving = self._across(node, edge.position)
+            elif edge.fans_out and node.size:
+                edge.arriving = PlateProduct(
+                    self.sent(node, edge.position), node.size, numbers_per_element(edge.vertex)
+                )
+            else:
+                edge.arriving = self.sent(node, edge.position)
+        return edge.arriving
+
+    def sent(self, node: Node, position: int) -> Cell:
+        """The message that each element of a node sends."""
+        cell: Cell | None = node.cells.get(position)
+        if cell is None:
+            is_gated = node.active is not True and (position > 0 or self.variational)
+            cell = node.cells[position] = RuleCell(self, node, node.wiring.message(position), position, is_gated)
+        return cell
+
+    def received(self, node: Node | Link, position: int) -> Cell:
+        """The message from a variable to a node."""
+        edge = node.edges.get(position)
+        if edge is None:
+            vertex = node.vertices[position]
+            return self.known(vertex) if vertex.known else self.flat
+        if edge.leaving is None:
+            edge.leaving = self._from_other_edges(edge)
+            initial = self.initial_messages.get(edge.vertex)
+            if initial is None and isinstance(node, Node) and (defaults := node.factor.spec.initial_messages):
+                default = defaults.get(node.factor.slots[position][0])
+                initial = default and Source(default)
+            if initial is not None:
+                edge.leaving = Relay(edge.leaving, initial, edge)
+        return edge.leaving
+
+    def _from_other_edges(self, edge: Edge) -> Cell:
+        vertex, node = edge.vertex, edge.node
+        if len(vertex.edges) > _FEW_EDGES:
+            if "all but one" not in vertex.cells:
+                vertex.cells["all but one"] = all_but_one(self._all_arriving(vertex), vertex)
+            others = [vertex.cells["all but one"][edge.index]]
+        else:
+            others = self._all_arriving(vertex, but=edge)
+        message = product(others, vertex, vertex.size)
+        if isinstance(node, Node) and edge.fans_out and node.size != 1:
+            return product([message, OtherElements(self.sent(node, edge.position), vertex)], vertex, node.size)
+        return message
+
+    def _all_arriving(self, vertex: Vertex, but: Edge | None = None) -> list[Cell]:
+        cells = [edge.arriving or self.arriving(edge) for edge in vertex.edges if edge is not but]
+        return cells if vertex.value is None or vertex.value is FLAT else [*cells, self.known(vertex)]
+
+    def _across(self, link: Link, position: int) -> Cell:
+        if position == 0:
+            return Shift(link, True, lambda: [self.received(link, 1), self.received(link, 2)])
+        if position == 1:
+            return Shift(link, False, lambda: [self.received(link, 0), self.flat])
+        return FirstElement(lambda: [self.received(link, 0)])
+
+    def belief(self, vertex: Vertex) -> Cell:
+        """The product of all the messages on a variable."""
+        return product(self._all_arriving(vertex), vertex, vertex.size)
+
+    def marginal(self, vertex: Vertex) -> Cell:
+        """A variable's marginal, as last committed."""
+        if vertex.known:
+            return self.known(vertex)
+        cell: Cell | None = vertex.cells.get("marginal")
+        if cell is None:
+            live = self._image(vertex) or self.belief(vertex)
+            cell = vertex.cells["marginal"] = self._committed(live, vertex, vertex, self.initial_marginals.get(vertex))
+        return cell
+
+    def _image(self, vertex: Vertex) -> Cell | None:
+        """The marginal of f(x) is the image of x's. That spares an all-but-one product for each of x's many edges."""
+        node = vertex.node
+        if not isinstance(node, Node) or not node.factor.spec.is_deterministic or len(node.edges) != 2:
+            return None
+        edge = node.edges[max(node.edges)]
+        source = edge.vertex
+        has_many_edges = edge.fans_out or len(source.edges) > 2
+        if vertex.value is not None or not has_many_edges or not node.wiring.is_exact_forward:
+            return None
+        if "belief" not in source.cells:
+            source.cells["belief"] = self.belief(source)
+        return self._pushed_forward(node, lambda each: self.known(each) if each.known else source.cells["belief"])
+
+    def _pushed_forward(self, node: Node, cell_of: Callable[[Vertex], Cell]) -> Cell:
+        cell = PushedForward(self, node, node.wiring.prediction(), 0, is_gated=False)
+        cell.inputs = self.by_interface(node, cell_of)
+        return cell
+
+    def joint(self, node: Node, cluster: Selector) -> Cell:
+        """The marginal over a cluster, as last committed."""
+        if cluster not in node.cells:
+            live = RuleCell(self, node, node.wiring.joint(cluster), None, node.active is not True)
+            member = next(edge for at, edge in node.edges.items() if node.factor.slots[at][0] in cluster.names)
+            node.cells[cluster] = self._committed(live, member.vertex, node, None)
+        cell: Cell = node.cells[cluster]
+        return cell
+
+    def _committed(self, cell: Cell, vertex: Vertex, subject: object, initial: Cell | None) -> Cell:
+        return Held(cell, initial, vertex.unit, subject) if self.variational else cell
+
+    def energy(self, node: Node) -> Cell:
+        return Energy(self, node, node.wiring.energy(), None, node.active is not True)
+
+    def posterior(self, vertex: Vertex) -> Cell:
+        """The marginal where the observations bear on a variable, and its prediction where they do not."""
+        if vertex.known or vertex.needed is True or (vertex.needed is not False and not self.variational):
+            return self.marginal(vertex)
+        if "posterior" not in vertex.cells:
+            cell = self.prediction(vertex)
+            if vertex.needed is not False:
+                cell = Choice([self.marginal(vertex), cell, _gate(vertex.needed)], vertex.size)
+            vertex.cells["posterior"] = cell
+        found: Cell = vertex.cells["posterior"]
+        return found
+
+    def prediction(self, vertex: Vertex) -> Cell:
+        if "prediction" not in vertex.cells:
+            vertex.cells["prediction"] = self._from_posteriors(vertex)
+        cell: Cell = vertex.cells["prediction"]
+        return cell
+
+    def _from_posteriors(self, vertex: Vertex) -> Cell:
+        node = vertex.node
+        if isinstance(node, Link):
+            return Shift(node, True, lambda: [self.posterior(each) for each in node.vertices[1:]])
+        assert node is not None
+        return Prediction(self, node, node.wiring.prediction(), 0, is_gated=False)
+
+    def read(self, node: Node, channel: Channel, key: Key, form: Form, k: int | None) -> Cell:
+        """One input of a rule."""
+        if not isinstance(key, str):
+            return self.joint(node, Selector(key, Form.JOINT))
+        positions = node.wiring.positions[key]
+        if form is Form.ONE:
+            return self._input(node, channel, positions[0])
+        if form is Form.OWN or (form is Form.OTHERS and len(positions) <= _FEW_MEMBERS):
+            wanted = form is Form.OWN
+            members = [self._input(node, channel, at) if (j == k) is wanted else None for j, at in enumerate(positions)]
+            return Gather(members, node.size)
+        if (channel, key) not in node.cells:
+            node.cells[channel, key] = Gather([self._input(node, channel, at) for at in positions], node.size)
+        group: Cell = node.cells[channel, key]
+        return group if form is Form.ALL or k is None else Without(group, k)
+
+    def _input(self, node: Node, channel: Channel, position: int) -> Cell:
+        return self.received(node, position) if channel == "m" else self.marginal(node.vertices[position])
+
+    def by_interface(self, node: Node, cell_of: Callable[[Vertex], Cell]) -> list[Cell]:
+        """A cell for each of the node's inputs, with a group gathered into one."""
+        spec, cells = node.factor.spec, []
+        for name in spec.inputs:
+            members = [cell_of(node.vertices[at]) for at in node.wiring.positions[name]]
+            cells.append(Gather(members, node.size) if name in spec.groups else members[0])
+        return cells
+
+    def gate(self, node: Node) -> Cell:
+        if "gate" not in node.cells:
+            node.cells["gate"] = _gate(node.active)
+        cell: Cell = node.cells["gate"]
+        return cell
+
+    def logscale(self, message: Cell) -> Cell:
+        if message not in self._logscales:
+            self._logscales[message] = logscale_of(message)
+        return self._logscales[message]
+
+
+def _gate(mask: Any) -> Cell:
+    return Source(where_present(np.asarray(mask), PointMass(1.0)), len(mask))

@@ -1,0 +1,59 @@
+"""Values on their way out of the engine."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mprules.distributions import Composite, Distribution, ExponentialFamily, broadcast, convert
+from mprules.engine.errors import ModelError
+from mprules.engine.pieces import Pieces, alike, assemble, select
+
+
+class Elements(Sequence[Any]):
+    """A plate's distributions, where they are not of one family. An attribute such as `.mean` gives an array."""
+
+    def __init__(self, value: Pieces) -> None:
+        self._value = value
+
+    def __len__(self) -> int:
+        return len(self._value.labels)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(len(self))[index]
+        return select(self._value, chosen) if isinstance(chosen, int) else [self[i] for i in chosen]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return np.array([getattr(element, name) for element in self])
+
+    def __repr__(self) -> str:
+        return f"Elements({len(self)} of {', '.join(dict.fromkeys(type(part).__name__ for part in self._value.parts))})"
+
+
+def presented(value: Any, size: int | None, name: str) -> Any:
+    """A value for the user: free of NaN, and in a plate with a batch axis on every parameter."""
+    if type(value) is Pieces and size is not None:
+        value = _in_one_parametrisation(value, size)
+    if type(value) is Pieces:
+        return Elements(value)
+    if not isinstance(value, Distribution):
+        return value
+    for param in value.params:
+        total = param if type(param) is float else np.add.reduce(param, None)
+        if total != total and np.isnan(param).any():
+            raise ModelError(f"The result for {name!r} is NaN: {value!r}. Run `mprules check` on the model's rules.")
+    return value if size is None else broadcast(value, size)
+
+
+def _in_one_parametrisation(value: Pieces, size: int) -> Any:
+    parts = [(index, select(value, index)) for index, _ in alike([value], size)]
+    if all(isinstance(part, ExponentialFamily) for _, part in parts):
+        for cls in dict.fromkeys([*map(type, value.parts), *parts[0][1].family.parametrisations()]):
+            try:
+                if cls.parameters and not issubclass(cls, Composite):
+                    return assemble([(index, convert(part, cls)) for index, part in parts], size)
+            except (TypeError, ValueError):
+                continue
+    return value

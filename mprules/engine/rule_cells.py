@@ -1,0 +1,190 @@
+"""The cells that run a node's rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from mprules.distributions import Flat, ScalarPointMass
+from mprules.engine.calls import Bound, Call, SplitJoint
+from mprules.engine.cells import Cell, Elementwise
+from mprules.engine.events import RuleCall
+from mprules.engine.pieces import FLAT, is_batched, looped
+from mprules.engine.structure import Node
+from mprules.rules.groups import Group
+from mprules.rules.rule import Kind, Scaled, Undefined
+
+if TYPE_CHECKING:
+    from mprules.engine.graph import Graph
+
+
+class RuleCell(Elementwise):
+    """A message towards `position`, a joint or an energy.
+
+    Its inputs are those of the call; then, if a rule may ask, the messages' log scales; then, if the node is active at
+    only some elements, a gate that is flat at the others.
+    """
+
+    __slots__ = ("annotations", "call", "graph", "is_gated", "is_looped", "k", "node", "position")
+
+    def __init__(self, graph: Graph, node: Node, call: Call, position: int | None, is_gated: bool) -> None:
+        super().__init__(size=node.size)
+        self.graph = graph
+        self.node = node
+        self.call = call
+        self.position = position
+        self.k = None if position is None else node.factor.slots[position][1]
+        self.is_gated = is_gated
+        self.is_looped = False
+        self.annotations: dict[str, Any] | None = None
+
+    def expand(self, graph: Graph) -> Sequence[Cell]:
+        inputs = self.arguments(graph)
+        if self.call.reads_logscales:
+            inputs += [graph.logscale(inputs[i]) for i in self.call.message_indices]
+        return [*inputs, graph.gate(self.node)] if self.is_gated else inputs
+
+    def arguments(self, graph: Graph) -> list[Cell]:
+        return [graph.read(self.node, channel, key, form, self.k) for (channel, key), form in self.call.forms.items()]
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        bound = self.call.bound.get(tuple(map(type, values)))
+        if bound is not None and bound.is_plain and (size is None or bound.is_batched) and not self.graph.callbacks:
+            result = bound.rule.function(*values)  # type: ignore[union-attr]
+        else:
+            result = self._apply_carefully(values, size)
+        if type(result) is Scaled:
+            return result.value
+        return result
+
+    def _apply_carefully(self, values: list[Any], size: int | None) -> Any:
+        if self.is_silent(values):
+            return FLAT
+        bound = self.bind(values)
+        if size is not None and not bound.is_batched and any(map(is_batched, values)):
+            self.is_looped = True
+            return looped(self.apply, values, size)
+        if isinstance(bound, SplitJoint):
+            return bound.run(values, self.node.factor.algorithm, self.graph.services)
+        arguments, keywords = bound.arguments(values, self.k), self.keywords(bound, values)
+        if not (callbacks := self.graph.callbacks):
+            return bound.rule.function(*arguments, **keywords)
+        event = self._event(bound, arguments)
+        if "before_rule" in callbacks:
+            callbacks["before_rule"](event)
+        result = bound.rule.function(*arguments, **keywords)
+        event.result = result.value if type(result) is Scaled else result
+        if "after_rule" in callbacks:
+            callbacks["after_rule"](event)
+        self.annotations = event.annotations
+        return result
+
+    def is_silent(self, values: list[Any]) -> bool:
+        """Whether the node is inactive here, or hears nothing from its output and so says nothing to its inputs."""
+        if self.is_gated and type(values[len(self.inputs) - 1]) is Flat:
+            return True
+        return (
+            bool(self.position) and self.call.inputs[:1] == [("m", self.call.spec.output)] and type(values[0]) is Flat
+        )
+
+    def bind(self, values: list[Any]) -> Bound | SplitJoint:
+        return self.call.bind(values[: len(self.call.inputs)], self.k, self.node.factor.algorithm)
+
+    def keywords(self, bound: Bound, values: list[Any]) -> dict[str, Any]:
+        if not bound.rule.extras:
+            return {}
+        logscales = None
+        if "logscales" in bound.rule.extras:
+            given = zip(self.call.message_indices, values[len(self.call.inputs) :], strict=False)
+            logscales = {self.call.inputs[i][1]: _numbers(logscale) for i, logscale in given}
+        return bound.rule.keywords(self.k, self.node.factor.algorithm, self.graph.services, logscales)
+
+    def _event(self, bound: Bound, arguments: list[Any]) -> RuleCall:
+        factor, target = self.node.factor, self.call.target
+        inputs = {str(p.read): argument for p, argument in zip(bound.rule.parameters, arguments, strict=True)}
+        label = target and (str(target) if self.position is None else factor.interface(self.position))
+        return RuleCall(bound.rule, factor.variables[0].label, label or None, inputs)
+
+    def describe(self) -> str:
+        factor = self.node.factor
+        if self.position is not None:
+            return f"the message to {factor.variables[self.position].label!r} from {factor}"
+        what = "the average energy" if self.call.kind is Kind.ENERGY else f"the joint marginal over {self.call.target}"
+        return f"{what} of {factor}"
+
+
+class Energy(RuleCell):
+    """An average energy, as a point mass so that it moves through a plate like any other value."""
+
+    __slots__ = ()
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        return as_value(super().apply(values, size))
+
+
+class Prediction(RuleCell):
+    """What a node that dropped out says of its output, given the posteriors of its inputs."""
+
+    __slots__ = ()
+
+    def arguments(self, graph: Graph) -> list[Cell]:
+        return graph.by_interface(self.node, graph.posterior)
+
+
+class PushedForward(RuleCell):
+    """A deterministic node's output, from one given cell for each input."""
+
+    __slots__ = ()
+
+    def arguments(self, graph: Graph) -> list[Cell]:
+        return list(self.inputs)
+
+
+class Gather(Elementwise):
+    """A group's members as one value. `positions` says which of the `length` members the inputs are."""
+
+    __slots__ = ("length", "positions")
+
+    def __init__(self, members: Sequence[Cell | None], size: int | None) -> None:
+        super().__init__([member for member in members if member is not None], size)
+        self.length = len(members)
+        self.positions = [j for j, member in enumerate(members) if member is not None]
+
+    def compute(self, values: list[Any]) -> Any:
+        return self.apply(values, self.size)
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        if len(values) == self.length:
+            return Group(values)
+        members = [None] * self.length
+        for j, value in zip(self.positions, values, strict=True):
+            members[j] = value
+        return Group(members)
+
+
+class Without(Elementwise):
+    """A large group less one member. All such views of a group share its partial sums."""
+
+    __slots__ = ("k",)
+
+    def __init__(self, group: Cell, k: int) -> None:
+        super().__init__([group], group.size)
+        self.k = k
+
+    def compute(self, values: list[Any]) -> Any:
+        return self.apply(values, self.size)
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        return values[0].without(self.k)
+
+
+def as_value(number: Any) -> Any:
+    """A number, or a batch of numbers, as a point mass; anything else as it is."""
+    is_number = isinstance(number, float | int) or hasattr(number, "ndim")
+    return ScalarPointMass.unvalidated(number) if is_number else number
+
+
+def _numbers(logscale: Any) -> Any:
+    if type(logscale) is Group:
+        return [_numbers(member) for member in logscale]
+    return None if logscale is None or type(logscale) is Undefined else logscale.value

@@ -1,0 +1,123 @@
+"""The engine: one graph of cells, which `infer` and streams both pull on."""
+
+import gc
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from mprules.distributions import unchecked
+from mprules.engine.cells import Cell, pull
+from mprules.engine.errors import ConvergenceWarning
+from mprules.engine.events import checked_callbacks
+from mprules.engine.free_energy import FreeEnergy
+from mprules.engine.graph import Graph
+from mprules.engine.partition import wire
+from mprules.engine.planning import plan
+from mprules.engine.products import Product
+from mprules.engine.schedule import Schedule
+from mprules.engine.settings import MOST_ITERATIONS, TOLERANCE, Settings, initial_values
+from mprules.engine.structure import Structure, Vertex
+from mprules.rules.services import Services
+
+
+class Run:
+    def __init__(self, structure: Structure, settings: Settings) -> None:
+        self.structure = structure
+        self.settings = settings
+        variational = wire(structure, settings.factorisation)
+        self.graph = Graph(structure, variational, Services(settings.ctx), checked_callbacks(settings.callbacks))
+        marginals = initial_values(structure, settings.init, "init")
+        self.graph.initialise(marginals, initial_values(structure, settings.init_messages, "init_messages"))
+        self.schedule = Schedule(self.graph, settings.damping)
+        self.iterations = 0
+        self.converged = True
+        self._unwatched: list[Cell] = []
+        self._is_watching = False
+
+    @cached_property
+    def free_energy(self) -> FreeEnergy:
+        return FreeEnergy(self.graph)
+
+    def latent(self) -> dict[str, Vertex]:
+        """The named variables that have a posterior of their own."""
+        vertices = self.structure.vertices
+        return {
+            name: vertex
+            for name, variable in self.structure.model.variables.items()
+            if (vertex := vertices.get(variable)) and (vertex.value is None or (vertex.edges and not vertex.known))
+        }
+
+    def constraints(self) -> list[Cell]:
+        """Cells that fail if an observed output contradicts the known inputs of its deterministic node."""
+        graph = self.graph
+        return [
+            Product([graph.sent(node, 0), graph.known(output)], output, node.size)
+            for node in self.structure.nodes
+            if not node.edges and (output := node.vertices[0]).known and output.value is not None
+            if node.factor.spec.is_deterministic
+        ]
+
+    def prepare(self, roots: Iterable[Cell]) -> bool:
+        """Make cells ready to pull, and say whether that gave the iterations more to do."""
+        cells, loops, marginals = plan(self.graph, roots)
+        self._unwatched += cells
+        if self._is_watching or loops or marginals:
+            self.watch()
+        if loops or marginals:
+            self.schedule.add(loops, marginals)
+        return bool(loops or marginals)
+
+    def watch(self) -> None:
+        """Let a change to a source or a held cell reach what depends on it. A single sweep never needs that."""
+        self._is_watching = True
+        for cell in self._unwatched:
+            for each in cell.inputs:
+                if each.dependents is None:
+                    each.dependents = [cell]
+                else:
+                    each.dependents.append(cell)
+        self._unwatched.clear()
+
+    def iterate(self) -> Iterator[int]:
+        """Update the blocks in turn until they settle or the iterations are used, yielding after each round."""
+        iterations, tolerance = self.settings.iterations, self.settings.tolerance
+        stops_early = iterations is None or tolerance is not None
+        limit = iterations or MOST_ITERATIONS
+        with unchecked():
+            self.schedule.start()
+        for self.iterations in range(1, limit + 1):
+            watched = (tolerance or TOLERANCE) if stops_early or self.iterations == limit else None
+            with unchecked():
+                self.converged = self.schedule.iterate(watched)
+            yield self.iterations
+            if self.converged and stops_early:
+                return
+        if stops_early:
+            advice = "Raise iterations=, or on a loop try damping=0.5."
+            warnings.warn(f"No convergence after {limit} iterations. {advice}", ConvergenceWarning, stacklevel=3)
+
+    def settle(self) -> None:
+        if self.schedule.held:
+            for _ in self.iterate():
+                pass
+
+    def read(self, cell: Cell) -> Any:
+        """The value of any cell, planned or not."""
+        if not cell.is_planned and self.prepare([cell]):
+            self.settle()
+        with unchecked():
+            return pull(cell)
+
+
+@contextmanager
+def paused_collection() -> Iterator[None]:
+    """A large graph is millions of live objects, which the cycle collector would walk again and again for nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

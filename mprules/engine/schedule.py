@@ -1,0 +1,102 @@
+"""Iterating: the units take turns to commit their loop messages and then their marginals."""
+
+import heapq
+from collections.abc import Iterator
+from typing import Any
+
+from mprules.distributions import damp
+from mprules.engine.cells import Held, beneath, pull
+from mprules.engine.closeness import close
+from mprules.engine.graph import Graph
+from mprules.engine.pieces import elementwise
+from mprules.engine.stalls import stalled_marginals
+
+
+class Unit:
+    """The held cells of variables that belief propagation solves together."""
+
+    __slots__ = ("loops", "marginals")
+
+    def __init__(self) -> None:
+        self.loops: list[Held] = []
+        self.marginals: list[Held] = []
+
+
+class Schedule:
+    def __init__(self, graph: Graph, damping: float) -> None:
+        self._graph = graph
+        self._damping = damping
+        self._units: dict[int, Unit] = {}
+        self._turns: list[list[Held]] = []
+        self._damped: set[Held] = set()
+        self.held: list[Held] = []
+
+    def add(self, loops: list[Held], marginals: list[Held]) -> None:
+        for held in loops:
+            self._unit(held).loops.append(held)
+        for held in marginals:
+            self._unit(held).marginals.append(held)
+        self.held += loops + marginals
+        units = [self._units[number] for number in self._order()]
+        self._turns = [turn for unit in units for turn in (unit.loops, unit.marginals) if turn]
+        self._damped = {held for unit in units for held in unit.loops} if self._damping else set()
+
+    def _unit(self, held: Held) -> Unit:
+        return self._units.get(held.unit) or self._units.setdefault(held.unit, Unit())
+
+    def _order(self) -> Iterator[int]:
+        """Each unit after those whose marginals it reads without an initial value; initialised units last."""
+        lacking = {number: _unset_beneath(unit) for number, unit in self._units.items()}
+        readers: dict[int, list[int]] = {}
+        counts = {}
+        for number, marginals in lacking.items():
+            sources = {held.unit for held in marginals}
+            counts[number] = len(sources)
+            for source in sources:
+                readers.setdefault(source, []).append(number)
+        ready = sorted(self._priority(number) for number, count in counts.items() if not count)
+        while ready:
+            _, number = heapq.heappop(ready)
+            del lacking[number]
+            yield number
+            for reader in readers.get(number, ()):
+                counts[reader] -= 1
+                if not counts[reader]:
+                    heapq.heappush(ready, self._priority(reader))
+        if lacking:
+            stuck = {number: {held for held in unset if held.unit in lacking} for number, unset in lacking.items()}
+            raise stalled_marginals(self._graph, stuck)
+
+    def _priority(self, number: int) -> tuple[bool, int]:
+        return all(held.initial for held in self._units[number].marginals if held.dependents), number
+
+    def start(self) -> None:
+        """Give the held cells that have no value yet their initial one."""
+        for held in self.held:
+            if held.is_stale and held.initial is not None:
+                held.set(pull(held.initial))
+                held.is_initial = True
+
+    def iterate(self, tolerance: float | None) -> bool:
+        """One turn for each unit. Says whether all stayed within `tolerance`; with None, that is not looked at."""
+        settled = tolerance is not None
+        for turn in self._turns:
+            for held, new in zip(turn, [pull(held.source) for held in turn], strict=True):
+                if new is held.value:
+                    continue
+                if settled and tolerance is not None:
+                    settled = close(new, held.value, held.size, tolerance, floor=1.0)
+                if held in self._damped and not held.is_initial:
+                    new = elementwise(self._damp, [new, held.value], held.size)
+                held.set(new)
+                held.is_initial = False
+        return settled
+
+    def _damp(self, values: list[Any], size: int | None) -> Any:
+        return damp(values[0], values[1], self._damping)
+
+
+def _unset_beneath(unit: Unit) -> set[Held]:
+    """The marginals without an initial value that a unit's update reads."""
+    cells = beneath([held.source for held in (*unit.loops, *unit.marginals)])
+    return {cell for cell in cells if type(cell) is Held and cell.initial is None}

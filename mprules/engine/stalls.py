@@ -1,0 +1,126 @@
+"""Explaining why messages or marginals wait for each other, and what would start them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from mprules.engine.cells import Cell, Held
+from mprules.engine.chains import Shift
+from mprules.engine.errors import ModelError, StalledError
+from mprules.engine.graph import Graph
+from mprules.engine.loops import loop_breakers
+from mprules.engine.products import OtherElements
+from mprules.engine.rule_cells import RuleCell
+from mprules.engine.structure import Node, Vertex
+
+T = TypeVar("T")
+_MOST_SHOWN = 12
+
+
+def stalled_messages(graph: Graph, tangles: list[list[Cell]]) -> StalledError:
+    inside = set(tangles[0])
+    cycle = _cycle({cell: [each for each in cell.inputs if each in inside] for cell in tangles[0]})
+    passed = [vertex for cell in reversed(cycle) if (vertex := _recipient(cell))]
+    involved = {_recipient(cell): None for tangle in tangles for cell in tangle}
+    breakers = [vertex for vertex in loop_breakers(graph.structure, graph.initial_messages) if vertex in involved]
+    names = _names(breakers if all(each.variable.name for each in breakers) else []) or _names(filter(None, involved))
+    problem = "Messages wait for each other round the loop"
+    if not names:
+        advice = "Name one of these variables with g.add(name, expression), and give it in init_messages."
+    else:
+        advice = f"Start it with vague messages from these variables: {_argument('init_messages', names)}."
+    return _error(problem, passed, advice, names, "init_messages")
+
+
+def stalled_marginals(graph: Graph, waiting: Mapping[int, set[Held]]) -> ModelError:
+    """`waiting` holds, for each unit that cannot start, the marginals that it lacks."""
+    units = _cycle({unit: sorted({held.unit for held in lacking}) for unit, lacking in waiting.items()})
+    lacked = [
+        next(h for h in waiting[unit] if h.unit == after)
+        for unit, after in zip(units, [*units[1:], units[0]], strict=True)
+    ]
+    names = _names(_enough_to_start(waiting))
+    advice = f"Start them with initial marginals, such as the priors: {_argument('init', names)}."
+    if not names:
+        advice = "Only joint marginals could start them, and those cannot be given. Factorise further."
+    return _error("Marginals wait for each other in the cycle", [*map(_member, lacked)], advice, names, "init")
+
+
+def _enough_to_start(waiting: Mapping[int, set[Held]]) -> list[Vertex]:
+    """Greedily: keep starting the units that lack the fewest variables."""
+    remaining = {unit: set(lacking) for unit, lacking in waiting.items()}
+    chosen: dict[Vertex, None] = {}
+    while remaining:
+        costs = {unit: sum(map(_cost, lacking)) for unit, lacking in remaining.items()}
+        if (least := min(costs.values())) == float("inf"):
+            return []
+        cheapest = [unit for unit, cost in costs.items() if cost == least]
+        started = set(cheapest if least == 0 else cheapest[:1])
+        given = set().union(*(remaining[unit] for unit in started))
+        chosen |= dict.fromkeys(
+            root for held in sorted(given, key=lambda h: h.unit) for root in named_sources(_member(held))
+        )
+        remaining = {
+            unit: {held for held in lacking if held not in given and held.unit not in started}
+            for unit, lacking in remaining.items()
+            if unit not in started
+        }
+    return list(chosen)
+
+
+def _cost(held: Held) -> float:
+    return float("inf") if isinstance(held.subject, Node) else held.size or 1
+
+
+def named_sources(vertex: Vertex) -> list[Vertex]:
+    """The named variables from whose initial marginals this one's follows."""
+    roots, waiting = [], [vertex]
+    while waiting:
+        each = waiting.pop()
+        if each.variable.name is not None:
+            roots.append(each)
+        elif each.node is not None:
+            inputs = each.node.vertices[1:] if isinstance(each.node, Node) else each.node.vertices[1:2]
+            waiting += [source for source in inputs if not source.known]
+    return roots
+
+
+def _member(held: Held) -> Vertex:
+    if isinstance(held.subject, Node):
+        return next(edge.vertex for edge in held.subject.edges.values() if edge.vertex.unit == held.unit)
+    assert isinstance(held.subject, Vertex)
+    return held.subject
+
+
+def _recipient(cell: Cell) -> Vertex | None:
+    if isinstance(cell, RuleCell) and cell.position is not None:
+        return cell.node.vertices[cell.position]
+    if isinstance(cell, Shift):
+        return cell.link.vertices[not cell.forward]
+    return cell.vertex if isinstance(cell, OtherElements) else None
+
+
+def _cycle(successors: Mapping[T, Sequence[T]]) -> list[T]:
+    """A cycle in a graph in which every item has a successor."""
+    path: dict[T, int] = {}
+    item = next(iter(successors))
+    while item not in path:
+        path[item] = len(path)
+        item = successors[item][0]
+    return list(path)[path[item] :]
+
+
+def _names(vertices: Iterable[Vertex]) -> tuple[str, ...]:
+    return tuple(vertex.variable.name for vertex in vertices if vertex.variable.name)
+
+
+def _argument(keyword: str, names: Sequence[str]) -> str:
+    shown = ", ".join(f"{name!r}: ..." for name in names[:_MOST_SHOWN])
+    rest = f" and {len(names) - _MOST_SHOWN} more, in the error's .initialise" if len(names) > _MOST_SHOWN else ""
+    return f"{keyword}={{{shown}}}{rest}"
+
+
+def _error(problem: str, cycle: list[Vertex], advice: str, names: tuple[str, ...], keyword: str) -> StalledError:
+    labels = tuple(vertex.variable.label for i, vertex in enumerate(cycle) if i == 0 or vertex is not cycle[i - 1])
+    shown = [*labels[:_MOST_SHOWN], *["..."] * (len(labels) > _MOST_SHOWN), labels[0]]
+    site = next((vertex.variable.factor.site for vertex in cycle if vertex.variable.factor), None)
+    return StalledError(f"{problem} {' -> '.join(shown)}.", advice, labels, names, keyword, site)

@@ -1,0 +1,47 @@
+"""Data that is given when a model runs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mprules.engine import data
+from mprules.engine.errors import ModelError
+from mprules.engine.model import Model
+from mprules.engine.pieces import FLAT, Pieces
+from mprules.engine.structure import with_unnamed
+from mprules.engine.variables import PENDING, Variable
+from mprules.rules.wording import suggestion
+
+
+class Inlets:
+    """The variables of a model that wait for data, and the checks that their values must pass."""
+
+    def __init__(self, model: Model) -> None:
+        self.variables = {name: each for name, each in model.variables.items() if each.value is PENDING}
+        self.domains: dict[Variable, list[Any]] = {variable: [] for variable in self.variables.values()}
+        for factor in with_unnamed(model.factors) if self.variables else ():
+            for (interface, _), variable in zip(factor.slots, factor.variables, strict=True):
+                domain = factor.spec.domains.get(interface)
+                if variable in self.domains and domain and domain not in self.domains[variable]:
+                    self.domains[variable].append(domain)
+
+    def checked(self, given: Mapping[str, object]) -> dict[Variable, Any]:
+        if not hasattr(given, "items"):
+            raise ModelError(f"Data is a mapping from names to values, as in {{'y': 2.0}}, not {given!r:.80}.")
+        values = {}
+        for name, raw in given.items():
+            variable = self.variables.get(name)
+            if variable is None:
+                raise ModelError(
+                    f"{name!r} does not wait for data. {suggestion(str(name), self.variables)} "
+                    "One that does is added with observed=... or g.data(name)."
+                )
+            label, domains = f"The value of {name!r}", self.domains[variable]
+            size = variable.plate and variable.plate.size
+            value = values[variable] = data.observation(
+                raw, label, domains[0] if domains else None, variable.shape, size
+            )
+            if variable.factor is None and (value is FLAT or type(value) is Pieces):
+                raise ModelError(f"{label} is NaN, but an input cannot be missing: no node says what it might be.")
+            for domain in domains[1:]:
+                data.check_domain(value, domain, label)
+        return values

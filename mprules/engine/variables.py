@@ -1,0 +1,188 @@
+"""A model's variables and factors, and the arithmetic that makes unnamed ones."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mprules.engine.errors import ModelError
+from mprules.rules.nodes import Factorisation, NodeSpec
+from mprules.rules.selectors import member_label
+
+if TYPE_CHECKING:
+    from mprules.engine.model import Model
+    from mprules.engine.plates import Plate
+
+Shape = tuple[int, ...] | None
+"""The shape of one value, or None where the declarations do not tell."""
+Slot = tuple[str, int | None]
+"""An interface, and the index of a member if it is a group."""
+
+PENDING = ...
+"""The value of a variable whose data comes when the model runs."""
+
+_SYMBOLS = {"add": " + ", "sub": " - ", "mul": " * ", "dot": " @ "}
+
+
+class Site(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+def caller() -> Site:
+    """The line that called our caller."""
+    frame = sys._getframe(2)
+    return Site(frame.f_code.co_filename, frame.f_lineno)
+
+
+class Factor:
+    """One use of a node. `variables` fill `slots`, the output first."""
+
+    __slots__ = ("algorithm", "factorisation", "plate", "site", "slots", "spec", "variables")
+
+    def __init__(
+        self,
+        spec: NodeSpec,
+        slots: tuple[Slot, ...],
+        variables: list[Variable],
+        plate: Plate | None,
+        site: Site,
+        algorithm: object,
+        factorisation: Factorisation | None = None,
+    ) -> None:
+        self.spec = spec
+        self.slots = slots
+        self.variables = variables
+        self.plate = plate
+        self.site = site
+        self.algorithm = algorithm
+        self.factorisation = factorisation
+
+    def with_variables(self, variables: list[Variable], slots: tuple[Slot, ...] | None = None) -> Factor:
+        slots = slots or self.slots
+        return Factor(self.spec, slots, variables, self.plate, self.site, self.algorithm, self.factorisation)
+
+    def interface(self, position: int) -> str:
+        return member_label(*self.slots[position])
+
+    def __str__(self) -> str:
+        return f"the {self.spec.name} node of {self.variables[0].label!r} (added at {self.site})"
+
+
+class Variable:
+    """A variable of a model. `+`, `-`, `*`, `/` and `@` make new, unnamed variables from it.
+
+    `value` is None for a latent variable. Otherwise it is a point mass, flat where the observation is missing, or
+    `PENDING`. A chain's `previous` variable has a `start` and `follows` the variable of that name.
+    """
+
+    __slots__ = ("factor", "follows", "model", "name", "plate", "shape", "start", "value")
+    __array_ufunc__ = None  # Makes numpy leave `array @ variable` to us.
+    __pandas_priority__ = 5000
+
+    def __init__(self, model: Model, name: str | None, plate: Plate | None, shape: Shape, value: Any = None) -> None:
+        self.model = model
+        self.name = name
+        self.plate = plate
+        self.shape = shape
+        self.value = value
+        self.factor: Factor | None = None
+        self.follows: str | None = None
+        self.start: Variable | None = None
+
+    @property
+    def is_constant(self) -> bool:
+        return self.name is None and self.value is not None
+
+    @property
+    def label(self) -> str:
+        """The name or, for an unnamed variable, a short formula."""
+        return self._label(depth=2)
+
+    def _label(self, depth: int) -> str:
+        if self.name is not None:
+            return self.name
+        if self.follows is not None:
+            return f"previous({self.follows})"
+        if self.factor is None:
+            is_number = self.plate is None and self.shape == ()
+            return f"{self.value.value:g}" if is_number else f"[{'x'.join(map(str, self.shape or ())) or 'each'}]"
+        if not depth:
+            return "..."
+        inputs = self.factor.variables[1:]
+        terms = [each._label(depth - 1) for each in inputs[:4]] + ["..."] * (len(inputs) > 4)
+        formula = (" @ " if len(inputs[0].shape or ()) == 2 and self.factor.spec.name == "mul" else None) or _SYMBOLS[
+            self.factor.spec.name
+        ]
+        return formula.join(terms) if depth == 2 else f"({formula.join(terms)})"
+
+    def __repr__(self) -> str:
+        return f"Variable({self.label!r})"
+
+    def __add__(self, other: object) -> Variable:
+        return self.model.operate(operator.add, [self, other], caller())
+
+    def __radd__(self, other: object) -> Variable:
+        starts_builtin_sum = type(other) is int and other == 0
+        return self if starts_builtin_sum else self.model.operate(operator.add, [other, self], caller())
+
+    def __sub__(self, other: object) -> Variable:
+        return self.model.operate(operator.sub, [self, other], caller())
+
+    def __rsub__(self, other: object) -> Variable:
+        return self.model.operate(operator.sub, [other, self], caller())
+
+    def __neg__(self) -> Variable:
+        return self._times(-1.0, self, caller())
+
+    def __mul__(self, other: object) -> Variable:
+        return self._times(self, other, caller())
+
+    def __rmul__(self, other: object) -> Variable:
+        return self._times(other, self, caller())
+
+    def __truediv__(self, other: float) -> Variable:
+        divisor = self.model.operand(other, f"The divisor of {self.label!r}")
+        if not divisor.is_constant or divisor.plate or divisor.shape != () or divisor.value.value == 0:
+            raise ModelError(f"{self.label!r} can be divided only by a number other than 0, not {divisor.label!r}.")
+        return self._times(1 / divisor.value.value, self, caller())
+
+    def __matmul__(self, other: object) -> Variable:
+        return self._matrix_product(self, other, caller())
+
+    def __rmatmul__(self, other: object) -> Variable:
+        return self._matrix_product(other, self, caller())
+
+    def _operands(self, *given: object) -> list[Variable]:
+        return [each if each is self else self.model.operand(each, self) for each in given]
+
+    def _times(self, left: object, right: object, site: Site) -> Variable:
+        first, second = self._operands(left, right)
+        ranks = [len(first.shape or ()), len(second.shape or ())]
+        if 2 in ranks or min(ranks) == 1:
+            raise ModelError(
+                f"{first.label} * {second.label} would be elementwise, which no node computes. Write @ for a matrix or "
+                "dot product."
+            )
+        return self.model.operate(operator.mul, [second, first] if second.is_constant else [first, second], site)
+
+    def _matrix_product(self, left: object, right: object, site: Site) -> Variable:
+        first, second = self._operands(left, right)
+        if () in (first.shape, second.shape):
+            raise ModelError(f"{first.label} @ {second.label} has a scalar operand. Write * to scale.")
+        if len(first.shape or ()) == 2:
+            return self.model.operate(operator.mul, [first, second], site)
+        if len(second.shape or ()) < 2:
+            return self.model.operate("dot", [first, second], site)
+        raise ModelError(f"{first.label} @ {second.label} has its matrix on the right. Write matrix.T @ {first.label}.")
+
+    def __getitem__(self, index: object) -> Variable:
+        raise ModelError(f"{self.label!r} cannot be indexed. Pick a vector's entry with `one_hot_vector @ x`.")
+
+    __iter__ = None

@@ -1,0 +1,70 @@
+"""An inference result as a card, and the progress bar of a long run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from rich.progress import MofNCompleteColumn, Progress, TaskID
+
+from mprules.engine.display import Tick
+from mprules.engine.results import InferenceResult
+from mprules.render.cards import card_of
+from mprules.render.console import make_console
+from mprules.render.document import Block, Card, Facts, Lines, Table, dim
+from mprules.rules.wording import plural
+
+_MOST_ROWS = 20
+
+
+@card_of.register
+def result_card(result: InferenceResult) -> Card:
+    if result.is_exact:
+        course = "exact: belief propagation on a tree"
+    else:
+        course = (
+            f"{'converged' if result.converged else 'NOT converged'} after {plural(result.iterations, 'iteration')}"
+        )
+    facts = [("run", [course]), ("loops", ["yes" if result.has_loops else "none"])]
+    if hasattr(result, "free_energy"):
+        facts.append(("free energy", [f"{result.free_energy[-1]:.8g}"]))
+    rows = [[[[cell]] for cell in _row(result, name)] for name in islice(result.posteriors, _MOST_ROWS)]
+    blocks: list[Block] = [Facts(facts), Table(["variable", "family", "mean", "std"], rows)]
+    if len(result.posteriors) > _MOST_ROWS:
+        blocks.append(Lines([[dim(f"and {len(result.posteriors) - _MOST_ROWS} more in .posteriors")]]))
+    return Card("Inference result", blocks=blocks)
+
+
+def _row(result: InferenceResult, name: str) -> list[str]:
+    try:
+        posterior = result.posteriors[name]
+    except LookupError:
+        return [name, "no rule predicts it", "", ""]
+    size = getattr(posterior, "batch_size", None)
+    family = type(posterior).__name__ + (f" x {size}" if isinstance(size, int) else "")
+    return [name, family, _moment(posterior, "mean", 1.0), _moment(posterior, "variance", 0.5)]
+
+
+def _moment(posterior: Any, name: str, power: float) -> str:
+    try:
+        value = np.asarray(getattr(posterior, name), dtype=float) ** power
+    except (AttributeError, ValueError):
+        return "undefined"
+    text = np.array2string(value, threshold=6, edgeitems=1, formatter={"float_kind": "{:.4g}".format})
+    return " ".join(text.split())
+
+
+@contextmanager
+def progress_bar() -> Iterator[Tick]:
+    """A transient bar on standard error."""
+    columns = *Progress.get_default_columns()[:2], MofNCompleteColumn()
+    tasks: dict[str, TaskID] = {}
+    with Progress(*columns, console=make_console(stderr=True), transient=True) as bar:
+
+        def tick(what: str, done: int, total: int | None) -> None:
+            if what not in tasks:
+                tasks[what] = bar.add_task(what, total=total)
+            bar.update(tasks[what], completed=done)
+
+        yield tick
