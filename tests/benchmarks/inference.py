@@ -1,0 +1,93 @@
+"""mprules against other libraries on the same jobs: `python tests/benchmarks/inference.py [WORD]`.
+
+Needs the `benchmark` extra. Each time is the best of several runs with one BLAS thread, model building included.
+"""
+
+import logging
+import sys
+import time
+import warnings
+
+import models
+import numpy as np
+import peers
+from threadpoolctl import threadpool_limits
+
+from mprules import Model, Stream
+from stdrules import MvNormalMeanCovariance
+
+
+def best_time(function, *arguments, seconds=1.5):
+    """The shortest time of the runs that fit in `seconds`, at least two, and the function's result."""
+    times = []
+    while len(times) < 2 or sum(times) < seconds:
+        start = time.perf_counter()
+        result = function(*arguments)
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def normal(y):
+    return np.array([posterior.mean for posterior in models.normal(y).posteriors.values()])
+
+
+def mixture(y, guesses):
+    posteriors = models.mixture(y, guesses).posteriors
+    return np.array([posteriors[f"mean{j}"].mean for j in range(len(guesses))])
+
+
+def hmm(labels, counts):
+    return models.hmm(labels, counts).posteriors["A"].mean
+
+
+def stream(y, A, B, Q, R):
+    g = Model()
+    before = g.add("before", MvNormalMeanCovariance, np.zeros(len(A)), np.eye(len(A)))
+    x = g.add("x", MvNormalMeanCovariance, A @ before, Q)
+    g.add("y", MvNormalMeanCovariance, B @ x, R, observed=...)
+    for posteriors in Stream(g, feedback={"before": "x"}).run(y):
+        last = posteriors["x"]
+    return last.mean
+
+
+def jobs(rng):
+    """Each job's name, our function, its arguments and the peers."""
+    smoothers = [peers.filterpy_smoother, peers.statsmodels_smoother]
+    mixtures, hmms = [peers.bayespy_mixture, peers.sklearn_mixture], [peers.bayespy_hmm, peers.hmmlearn_hmm]
+    for n in (1_000_000, 10):
+        yield f"normal, N={n}", normal, [rng.normal(3, 2, n)], [peers.bayespy_normal]
+    for n, d, k in [(100_000, 2, 3), (20_000, 10, 5), (30, 2, 3)]:
+        yield f"mixture, N={n}, d={d}, K={k}", mixture, models.mixture_data(rng, n, d, k), mixtures
+    for steps, d in [(10_000, 2), (100_000, 4), (5000, 10), (1000, 2), (10, 2)]:
+        yield f"smoother, T={steps}, d={d}", models.smoother, models.state_space_data(rng, steps, d), smoothers
+    yield (
+        "smoother, T=10000, d=2, noise 1e-6",
+        models.smoother,
+        models.state_space_data(rng, 10_000, 2, 1e-6),
+        smoothers,
+    )
+    for steps, k in [(10_000, 3), (3000, 10), (10, 3)]:
+        yield f"hmm, T={steps}, K={k}", hmm, models.hmm_data(rng, steps, k), hmms
+    unrolled = models.state_space_data(rng, 1000, 2)
+    yield "unrolled smoother, T=1000, d=2", models.unrolled_smoother, unrolled, [peers.bayespy_smoother]
+    for d in (2, 10):
+        yield f"stream, T=5000, d={d}", stream, models.state_space_data(rng, 5000, d), [peers.filterpy_stream]
+
+
+def main(word=""):
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    print("| job | mprules, ms | peer | peer, ms | peer / mprules | largest difference |\n" + "|---" * 6 + "|")
+    for name, ours, arguments, others in jobs(np.random.default_rng(0)):
+        if word in name:
+            own_time, result = best_time(ours, *arguments)
+            for peer in others:
+                peer_time, expected = best_time(peer, *arguments)
+                cells = [name, f"{own_time * 1e3:.1f}", peer.__name__.split("_")[0], f"{peer_time * 1e3:.1f}"]
+                cells += [f"{peer_time / own_time:.2f}", f"{np.abs(result - expected).max():.0e}"]
+                print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main(*sys.argv[1:])
