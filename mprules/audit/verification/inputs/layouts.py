@@ -1,0 +1,222 @@
+"""The ranks, sizes and group lengths that a node's definition accepts."""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice, product
+from typing import Any
+
+import numpy as np
+
+from mprules.audit.verification.definition import Definition
+from mprules.audit.verification.inputs.draws import Draw
+from mprules.audit.verification.numerics.densities import density_method, is_proper, samples_of
+from mprules.audit.verification.numerics.variables import Table, Variable
+from mprules.distributions import Distribution, Domain, Flat, LogPdf, PointMass, domains
+from mprules.rules.registry import registry
+from mprules.rules.rule import Kind, Rule
+from mprules.rules.selectors import Form
+
+Layout = tuple[Variable, ...]
+"""A node's variables in interface order."""
+
+_MOST_ENTRIES_IN_GROUP = 6
+
+
+def domains_for(rule: Rule) -> dict[str, Domain]:
+    """Each interface's domain. Where none is declared it is `real`, unless the annotations clearly say otherwise."""
+    spec = rule.spec
+    found = {}
+    takes_arrays = any(support.rank for name in spec.interfaces for support in _supports(rule, name, points=True))
+    for name in spec.interfaces:
+        own = _supports(rule, name) or [each for each in _supports(rule, name, points=True) if each.rank]
+        if name in spec.domains:
+            found[name] = spec.domains[name]
+        elif own:
+            found[name] = _joined(own)
+        else:
+            others = [support for other in registry.rules(rule.node) for support in _supports(other, name)]
+            arrays = [support for support in others if support.rank]
+            if arrays and (takes_arrays or len(arrays) == len(others)):
+                found[name] = _joined(arrays)
+            else:
+                found[name] = _joined(others) if others and all(each.discrete for each in others) else domains.real
+    return found
+
+
+def _supports(rule: Rule, name: str, points: bool = False) -> list[Domain]:
+    """The supports of the classes that a rule takes or gives on an interface."""
+    classes = [
+        cls
+        for p in rule.parameters
+        if p.selector.names == (name,)
+        for cls in p.types
+        if p.selector.form is not Form.JOINT
+    ]
+    if rule.kind is Kind.MESSAGE and rule.target is not None and rule.target.name == name and not classes:
+        classes = list(rule.returns)
+    silent = (Distribution, PointMass, LogPdf, Flat)
+    supports = [
+        getattr(cls, "support", None)
+        for cls in classes
+        if cls not in silent and (points or not issubclass(cls, PointMass))
+    ]
+    return [replace(support, sizes=()) for support in supports if isinstance(support, Domain)]
+
+
+def _joined(supports: list[Domain]) -> Domain:
+    """The widest support of each rank."""
+    widest: dict[int, Domain] = {}
+    for support in sorted(supports, key=lambda each: (not each.discrete, each.test is None, each.bounds[1])):
+        widest[support.rank] = support
+    joined, *rest = widest.values()
+    for support in rest:
+        joined |= support
+    return joined
+
+
+def layouts_of(definition: Definition, allowed: Mapping[str, Domain]) -> list[Layout]:
+    """Sizes 1, 2 and 3, square and rectangular, and groups of 2 to 5; the simplest first."""
+    spec = definition.spec
+    key = (layouts_of, spec, *allowed.values())
+    if key not in registry.cache:
+        derived = spec.has_definition and spec.logpdf is None
+        names = spec.inputs if derived else spec.interfaces
+        found: list[Layout] = []
+        for chosen in product(*(allowed[name].alternatives for name in names)):
+            found += _Search(definition, dict(zip(names, chosen, strict=True)), allowed[spec.output]).layouts()
+        if not found:
+            return []
+        registry.cache[key] = sorted(found, key=lambda layout: sum(v.size + len(v.shape) / 2 for v in layout))
+    layouts: list[Layout] = registry.cache[key]
+    return layouts
+
+
+class _Search:
+    """The layouts in which each interface has one given domain."""
+
+    def __init__(self, definition: Definition, chosen: dict[str, Domain], output: Domain) -> None:
+        self._definition, self._spec, self._chosen, self._output = definition, definition.spec, chosen, output
+        self._axes = {name: _axes(name, domain) for name, domain in chosen.items()}
+        self._classes = {self._axes[name][0] for name, d in chosen.items() if d.rank and d.bounds == (0, 1)}
+        self._classes -= {axis for axis in self._classes if isinstance(axis, int)}
+        self._draw = Draw(np.random.default_rng(0))
+
+    def layouts(self) -> Iterator[Layout]:
+        spec = self._spec
+        least = max(2, spec.min_group_length)
+        for length in (least, least + 1, least + 3) if spec.groups else (0,):
+            # The classes of a switch are most likely the members of a group.
+            tied = dict.fromkeys([*self._classes, *spec.groups], length) if spec.groups else {}
+            found = self._with_length(length, tied) or (self._with_length(length, {}) if self._classes else [])
+            small = [layout for layout in found if _group_entries(layout) <= _MOST_ENTRIES_IN_GROUP]
+            yield from small or found[: length == least]
+
+    def _with_length(self, length: int, tied: dict[Hashable, int]) -> list[Layout]:
+        free = list(
+            dict.fromkeys(a for axes in self._axes.values() for a in axes if not isinstance(a, int) and a not in tied)
+        )
+
+        def attempt(assignments: Any) -> dict[tuple[int, ...], Layout]:
+            tried = {each: self._layout(length, tied | dict(zip(free, each, strict=True))) for each in assignments}
+            return {each: layout for each, layout in tried.items() if layout}
+
+        square = attempt(dict.fromkeys((size,) * len(free) for size in (1, 2, 3)))
+        candidates = [each for each in islice(product((2, 3), repeat=len(free)), 64) if len(set(each)) > 1]
+        rectangular = attempt(candidates)
+        if not (square or rectangular):
+            unusual = [
+                *((size,) * len(free) for size in range(4, 9)),
+                *islice(product(range(1, 5), repeat=len(free)), 64),
+            ]
+            return list(attempt(dict.fromkeys(unusual) if free else ()).values())[:3]
+        if all(isinstance(axis, str) for axis in free):
+            rectangular |= attempt([(1, 2), (2, 1)] if len(free) == 2 else [])
+        elif square:
+            # Unnamed sizes may differ only if the definition is seen to mind them, not just to broadcast or truncate.
+            minds = len(rectangular) < len(candidates) or sum(map(bool, self._axes.values())) == 1
+            rectangular = {
+                each: found
+                for each, found in rectangular.items()
+                if minds and tuple(5 - n for n in each) in rectangular
+            }
+        return [*square.values(), *rectangular.values()]
+
+    def _layout(self, length: int, sizes: dict[Hashable, int]) -> Layout | None:
+        if any(sizes[axis] < 2 for axis in self._classes):
+            return None
+        variables = tuple(
+            Variable(name, index, domain, tuple(a if isinstance(a, int) else sizes[a] for a in self._axes[name]))
+            for name, domain in self._chosen.items()
+            for index in (range(length) if name in self._spec.groups else [None])
+        )
+        if not self._spec.has_definition:
+            return variables
+        for _ in range(4 if any(variable.shape for variable in variables) else 40):
+            point = {variable: self._draw.value(variable.domain, variable.shape)[None] for variable in variables}
+            if layout := self._completed(point, sizes):
+                return layout
+        return None
+
+    def _completed(self, point: Table, sizes: dict[Hashable, int]) -> Layout | None:
+        """The point's variables, after the output if that follows from them; None if the definition refuses it."""
+        returned = self._definition.call(point)
+        if returned is None:
+            return None
+        try:
+            if self._spec.logpdf is not None:
+                return None if math.isnan(np.asarray(returned).item()) else tuple(point)
+            outputs = self._values(returned) if self._spec.is_deterministic else self._draws(returned)
+        except (TypeError, ValueError, AttributeError) as error:
+            expected = "a value" if self._spec.is_deterministic or self._spec.logpdf else "a distribution"
+            self._definition.refusal = TypeError(f"it returns {returned!r:.60}, not {expected} ({error})")
+            return None
+        for domain, shape in outputs:
+            named = zip(domain.sizes, shape, strict=False)
+            if all(length == (size if isinstance(size, int) else sizes.get(size, length)) for size, length in named):
+                return Variable(self._spec.output, None, domain, shape), *point
+        return None
+
+    def _values(self, returned: Any) -> list[tuple[Domain, tuple[int, ...]]]:
+        value = np.asarray(returned, dtype=float)
+        if not np.isfinite(value).all():
+            return []
+        if isinstance(returned, bool | np.bool_) and self._spec.output not in self._spec.domains:
+            return [(domains.binary, ())]
+        return self._of_shape(value.shape)
+
+    def _draws(self, distribution: Any) -> list[tuple[Domain, tuple[int, ...]]]:
+        density_method(distribution, discrete=False)
+        if isinstance(distribution, Flat):
+            return [(domain, (2,) * domain.rank) for domain in self._output.alternatives]
+        if not is_proper(distribution):
+            return []
+        if hasattr(distribution, "rvs"):
+            shape = np.shape(distribution.rvs(size=2, random_state=self._draw.rng))[1:]
+            support = domains.count if hasattr(distribution, "logpmf") and not shape else None
+            if shape == () and (squeezed := self._output.alternatives[0].rank) and hasattr(distribution, "dim"):
+                shape = (1,) * squeezed
+            if samples_of(distribution, shape, self._draw.rng, 2) is None:
+                return []
+        else:
+            shape, support = getattr(distribution, "event_shape", ()), getattr(distribution, "support", None)
+        if isinstance(support, Domain) and self._spec.output not in self._spec.domains and self._output.test is None:
+            return [(replace(support, sizes=()), shape)]
+        return self._of_shape(shape)
+
+    def _of_shape(self, shape: tuple[int, ...]) -> list[tuple[Domain, tuple[int, ...]]]:
+        fitting = [domain for domain in self._output.alternatives if domain.rank == len(shape)]
+        if not fitting and self._spec.output not in self._spec.domains and len(shape) <= 2:
+            fitting = [(domains.real, domains.real_vector, domains.real_matrix)[len(shape)]]
+        return [(domain, shape) for domain in fitting]
+
+
+def _axes(name: str, domain: Domain) -> tuple[Hashable, ...]:
+    """For each axis a fixed length, the name of a size, or a key that stands for an unnamed one."""
+    return domain.sizes or tuple((name, 0 if domain.square else axis) for axis in range(domain.rank))
+
+
+def _group_entries(layout: Layout) -> int:
+    """The length of the groups times the longest axis of a member."""
+    members = [variable for variable in layout if variable.index is not None]
+    return max((((variable.index or 0) + 1) * max(variable.shape, default=1) for variable in members), default=0)

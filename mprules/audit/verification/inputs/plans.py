@@ -1,0 +1,170 @@
+"""Which combinations of families, sizes and scales a rule is tried on, the most telling first."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, product, zip_longest
+
+import numpy as np
+
+from mprules.audit.verification.inputs.cases import Port, by_key, ports_of
+from mprules.audit.verification.inputs.draws import Style
+from mprules.audit.verification.inputs.families import Family, families_of
+from mprules.audit.verification.inputs.layouts import Layout
+from mprules.distributions import Flat
+from mprules.rules.requests import build_request
+from mprules.rules.resolution import best_matches
+from mprules.rules.rule import Rule
+from mprules.rules.selectors import Form, member_label
+
+_PATTERNS_PER_LAYOUT = 16
+_MOST_PARAMETRISATIONS = 27
+_FEWEST_PLANS = 16
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A case but for its numbers."""
+
+    layout: Layout
+    k: int | None
+    ports: Sequence[Port]
+    families: tuple[Family, ...]
+    seed: int
+    style: Style = Style.ORDINARY
+    mirrored: bool = False
+
+    @cached_property
+    def coverage(self) -> set[tuple[str, str]]:
+        """Each parameter's name with the name of a family that its annotation spells out and this plan gives it."""
+        return {
+            (port.parameter.name, family.name)
+            for port, family in zip(self.ports, self.families, strict=True)
+            if family.named
+        }
+
+    @property
+    def kinds(self) -> Hashable:
+        return tuple({variable.name: variable.domain.name for variable in self.layout}.values())
+
+    @property
+    def shapes(self) -> Hashable:
+        return self.kinds, tuple(variable.shape for variable in self.layout)
+
+    @property
+    def points(self) -> tuple[bool, ...]:
+        return tuple(family.is_point for family in self.families)
+
+    @property
+    def simplicity(self) -> tuple[float, int]:
+        return sum(variable.size + len(variable.shape) / 2 for variable in self.layout), -sum(self.points)
+
+
+def target_label(rule: Rule, k: int | None) -> object:
+    """The target as a call writes it."""
+    if rule.target is None:
+        return None
+    return rule.target.names if rule.target.form is Form.JOINT else member_label(rule.target.name, k)
+
+
+class Planner:
+    def __init__(self, rule: Rule, layouts: Sequence[Layout], rng: np.random.Generator) -> None:
+        self._rule, self._rng = rule, rng
+        self._algorithm = type(rule.default_algorithm())
+        self._served: dict[Hashable, bool] = {}
+        package = rule.origin.module.partition(".")[0]
+        self._families = {parameter.name: families_of(parameter.types, package) for parameter in rule.parameters}
+        self.fitting = [plan for layout in layouts for plan in self._plans_in(layout)]
+        """Every candidate whose families suit the domains."""
+        self.pool = [
+            plan for plan in self.fitting if next(self.parametrisations(plan, shuffled=False), None) is not None
+        ]
+        """Those of them that a call would give to this rule."""
+        # Spread-out inputs first, and sizes of 2, which are the cheapest to show a transposition.
+        self.pool.sort(key=lambda plan: (sum(plan.points), any(1 in v.shape for v in plan.layout), plan.simplicity))
+
+    def _plans_in(self, layout: Layout) -> Iterator[Plan]:
+        target = self._rule.target
+        members = [v.index for v in layout if target and target.form is Form.OWN and v.name == target.name] or [None]
+        for k in members:
+            ports = ports_of(self._rule, layout, k)
+            options = [[f for f in self._families[port.parameter.name] if f.fits(port.block)] for port in ports]
+            for families in self._patterns(ports, options, max(6, _PATTERNS_PER_LAYOUT // len(members))):
+                if sum(family.classes == (Flat,) for family in families) <= 1:
+                    yield Plan(layout, k, ports, families, int(self._rng.integers(1 << 30)))
+
+    def _patterns(self, ports: list[Port], options: list[list[Family]], most: int) -> Iterable[tuple[Family, ...]]:
+        if math.prod(map(len, options)) <= most or not all(options):
+            return product(*options)
+        turns = range(max(map(len, options)))
+        in_step = [tuple(each[turn % len(each)] for each in options) for turn in turns]
+        known = [tuple(next((family for family in each if family.is_point), each[0]) for each in options)]
+        picks = self._rng.integers([len(each) for each in options], size=(most, len(options)))
+        random = [tuple(each[pick] for each, pick in zip(options, row, strict=True)) for row in picks.tolist()]
+        return dict.fromkeys([*in_step, *known, *random])
+
+    def parametrisations(self, plan: Plan, shuffled: bool = True) -> Iterator[tuple[type, ...]]:
+        """The combinations of the families' classes that a call would give to this rule, and to no more specific one."""
+        options = [family.classes for family in plan.families]
+        combinations: Iterable[tuple[type, ...]] = product(*options)
+        if shuffled:
+            rng = np.random.default_rng([plan.seed, plan.mirrored])
+            if math.prod(map(len, options)) > _MOST_PARAMETRISATIONS:
+                turns = [[turn] * len(options) for turn in range(max(map(len, options)))]
+                turns += rng.integers(6, size=(_MOST_PARAMETRISATIONS, len(options))).tolist()
+                combinations = (
+                    tuple(each[t % len(each)] for each, t in zip(options, row, strict=True)) for row in turns
+                )
+            listed = list(dict.fromkeys(combinations))
+            combinations = (listed[index] for index in rng.permutation(len(listed)))
+        return (classes for _, classes in zip(range(81), combinations, strict=False) if self._serves(plan, classes))
+
+    def _serves(self, plan: Plan, classes: tuple[type, ...]) -> bool:
+        key = frozenset(
+            (port.parameter.name, port.block[0].index == plan.k, cls)
+            for port, cls in zip(plan.ports, classes, strict=True)
+        )
+        if key not in self._served:
+            rule, types = self._rule, by_key(plan.ports, classes, plan.layout)
+            target = target_label(rule, plan.k)
+            request, _ = build_request(rule.kind, rule.node, target, types["m"], types["q"], self._algorithm)
+            winners = [match.rule for match in best_matches(request)]
+            self._served[key] = rule in winners or not winners
+        return self._served[key]
+
+    def essential(self) -> list[Plan]:
+        """Each family of each parameter, and each alternative of the domains."""
+        return _covering(self.pool, lambda plan: {*plan.coverage, plan.kinds}, set())
+
+    def further(self, essential: list[Plan]) -> Iterator[Plan]:
+        """Every size, every k, every pattern of point masses, both signs and extreme scales, taking turns."""
+
+        def beyond(features: Callable[[Plan], set[Hashable]]) -> list[Plan]:
+            return _covering(self.pool, features, {feature for plan in essential for feature in features(plan)})
+
+        sizes = beyond(lambda plan: {plan.shapes, (len(plan.layout), plan.k)})
+        points = beyond(lambda plan: {(plan.kinds, plan.points if len(plan.points) < 5 else sum(plan.points))})
+        pairs = beyond(lambda plan: {*enumerate(plan.families), *zip(plan.families, plan.families[1:], strict=False)})
+        known = sorted(self.pool, key=lambda plan: (-sum(plan.points), plan.simplicity))[:1]
+        extremes = [
+            replace(plan, style=style, seed=plan.seed + turn)
+            for turn in range(2)
+            for plan in [*essential, *known][turn : turn + 3] or essential
+            for style in (Style.LARGE, Style.SMALL)
+        ]
+        mirrors = [replace(plan, mirrored=True) for plan in chain(essential, points, sizes)]
+        plans = [plan for turn in zip_longest(sizes[::-1], mirrors, points, extremes, pairs) for plan in turn if plan]
+        yield from plans
+        for turn in range(max(0, _FEWEST_PLANS - len(plans)) + 4):
+            plan = self.pool[turn // 2 % len(self.pool)]
+            yield replace(plan, seed=plan.seed + 7 + turn // 2, mirrored=turn % 2 == 1)
+
+
+def _covering(plans: Iterable[Plan], features: Callable[[Plan], set[Hashable]], seen: set[Hashable]) -> list[Plan]:
+    chosen = []
+    for plan in plans:
+        if new := features(plan) - seen:
+            seen |= new
+            chosen.append(plan)
+    return chosen

@@ -1,0 +1,1 @@
+"""Integrals and expectations over distributions. Nothing here knows of nodes or rules."""

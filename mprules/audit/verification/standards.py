@@ -1,0 +1,158 @@
+"""What a rule is held to: exactness, or the weaker standard that goes with its `approximates`."""
+
+import re
+from collections.abc import Callable, Iterator
+from enum import Enum
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mprules.audit.verification.calling import Outcome
+from mprules.audit.verification.comparisons import Comparison, Energies, LogDensities
+from mprules.audit.verification.inputs.draws import Draw
+from mprules.audit.verification.integrand import Integrand
+from mprules.audit.verification.judging import Judgement, Ruling, judge
+from mprules.audit.verification.methods import by_log_densities, by_moments, exact_comparisons, reference_for
+from mprules.audit.verification.numerics.cubature import NORMALS
+from mprules.audit.verification.numerics.densities import is_proper
+from mprules.audit.verification.numerics.readings import has_density
+from mprules.audit.verification.numerics.variables import Array, OutOfReach, split
+from mprules.distributions import ExponentialFamily, LogPdf, PointMass
+from mprules.rules.rule import Kind, Rule
+
+EXACT_TOLERANCE = 1e-5
+EXTREME_TOLERANCE = 1e-3
+MOMENT_TOLERANCE = 2e-3
+LOCAL_TOLERANCE = 0.1
+
+_SAYS_LOCAL = re.compile(
+    r"lineari|laplace|taylor|unscented|sigma.point|\bbound|delta method|first.order", re.IGNORECASE
+)
+_SAYS_MOMENTS = re.compile(r"moment|expectation.propagation|\bEP\b", re.IGNORECASE)
+
+
+class Standard(Enum):
+    """The value ends the sentence "it must ..."."""
+
+    EXACT = "be exact"
+    SAMPLING = "be within its own sampling error of the exact result"
+    MOMENTS = "match the exact mean and variance"
+    LOCAL = "come close to the exact result when its inputs are concentrated"
+
+
+def standard_of(rule: Rule) -> Standard:
+    if rule.approximates is None:
+        return Standard.EXACT
+    if "rng" in rule.extras:
+        return Standard.SAMPLING
+    if rule.kind is Kind.ENERGY or _SAYS_LOCAL.search(rule.approximates):
+        return Standard.LOCAL
+    reads_cavity = rule.kind is Kind.MESSAGE and any(read == ("m", rule.target) for read in rule.accepts)
+    return Standard.MOMENTS if reads_cavity or _SAYS_MOMENTS.search(rule.approximates) else Standard.LOCAL
+
+
+class Assessment(NamedTuple):
+    judgement: Judgement
+    comparison: Comparison
+
+
+def assess(integrand: Integrand, outcome: Outcome, draw: Draw, rerun: Callable[[int], Outcome]) -> Assessment:
+    """Hold one outcome to its rule's standard. `rerun` calls the rule again with another seed."""
+    standard = standard_of(integrand.case.rule)
+    obstacle = OutOfReach("there is no way to compare its result with the definition")
+    if standard is Standard.EXACT:
+        is_extreme = integrand.case.style.is_extreme
+        for comparison in exact_comparisons(integrand, outcome, draw):
+            try:
+                tolerance = EXTREME_TOLERANCE if is_extreme else EXACT_TOLERANCE
+                return Assessment(
+                    judge(partial(comparison.residuals, outcome), tolerance, 4 if is_extreme else 5), comparison
+                )
+            except OutOfReach as error:
+                obstacle = error
+        raise obstacle
+    outcome = outcome._replace(logscale=None)
+    failed: list[Assessment] = []
+    for comparison in _approximate_comparisons(integrand, outcome, draw, standard):
+        try:
+            if standard is Standard.SAMPLING:
+                return Assessment(_within_sampling_error(comparison, rerun), comparison)
+            tolerance = MOMENT_TOLERANCE if standard is Standard.MOMENTS else LOCAL_TOLERANCE
+            assessment = Assessment(judge(partial(comparison.residuals, outcome), tolerance), comparison)
+        except OutOfReach as error:
+            obstacle = error
+            continue
+        if assessment.judgement.ruling is Ruling.AGREES:
+            return assessment
+        failed.append(assessment)
+    if not failed:
+        raise obstacle
+    return failed[0]
+
+
+def _approximate_comparisons(
+    integrand: Integrand, outcome: Outcome, draw: Draw, standard: Standard
+) -> Iterator[Comparison]:
+    """The senses in which the result may be close. One is enough."""
+    case, result = integrand.case, outcome.value
+    if case.rule.kind is Kind.ENERGY:
+        yield Energies(integrand)
+        return
+    reference = None if isinstance(case.own_edge, PointMass) else case.own_edge
+    if reference is None and case.rule.kind is Kind.MESSAGE:
+        if isinstance(result, LogPdf):
+            yield by_log_densities(integrand, outcome, draw)
+            return
+        if not is_proper(result):
+            reference = reference_for(integrand, draw)
+    yield by_moments(integrand, outcome, draw, 2, reference)
+    if isinstance(result, ExponentialFamily) and not isinstance(result, NORMALS) and len(outcome.variables) == 1:
+        yield by_moments(integrand, outcome, draw, 1, reference, partial(_sufficient_statistics, result))
+    if standard is Standard.LOCAL and isinstance(result, NORMALS) and is_proper(result) and has_density(result, ()):
+        yield _AtTheMode(integrand, outcome)
+
+
+def _sufficient_statistics(family: ExponentialFamily, values: Array) -> Array:
+    statistics = family.statistics(PointMass.of_rank(family.support.rank, values.reshape(-1, *family.event_shape)))
+    return np.hstack([np.reshape(each, (len(values), -1)) for each in statistics])
+
+
+class _AtTheMode(LogDensities):
+    """Laplace's sense: the slope and the curvature of the log-density agree at the result's mode."""
+
+    _STEP = 0.1
+
+    def __init__(self, integrand: Integrand, outcome: Outcome) -> None:
+        root = np.linalg.cholesky(np.atleast_2d(outcome.value.covariance))
+        offsets = self._STEP * np.vstack([np.zeros(len(root)), root.T, -root.T])
+        points = split(outcome.value.mean + offsets, outcome.variables)
+        super().__init__(integrand, points, lambda _: points)
+
+    def residuals(self, outcome: Outcome, effort: int) -> Array:
+        truth = self.integrand.log_values(self._points, effort)
+        up, down = np.split(truth[1:] - truth[0], 2)
+        self._anchor = 0
+        return np.concatenate([(up - down) / (2 * self._STEP), (up + down) / self._STEP**2 + 1, [np.nan]])
+
+    def expected(self, outcome: Outcome, effort: int) -> str:
+        return "a log-density with another slope or curvature at the result's mode"
+
+
+def _within_sampling_error(comparison: Comparison, rerun: Callable[[int], Outcome]) -> Judgement:
+    """The average of several runs must lie within the scatter of one. A failure is confirmed on many more."""
+    for runs, scatters in ((4, 1.5), (24, 2.0)):
+        outcomes = [rerun(seed)._replace(logscale=None) for seed in range(runs)]
+
+        def each(effort: int, outcomes: list[Outcome] = outcomes) -> Array:
+            return np.array([comparison.residuals(outcome, effort) for outcome in outcomes])
+
+        scatter = each(0).std(0, ddof=1)
+        # Far in a tail an estimate rests on a few lucky samples, and its scatter says little of its error.
+        tolerance = np.where(scatter < 0.15, scatters * scatter + 5e-3, np.inf)
+        if np.isfinite(tolerance[:-1]).sum() < 2:
+            raise OutOfReach("its sampling error is too large to compare anything")
+        judgement = judge(lambda effort: np.where(tolerance < np.inf, each(effort).mean(0), np.nan), tolerance, 3)
+        if judgement.ruling is Ruling.AGREES:
+            break
+    return judgement

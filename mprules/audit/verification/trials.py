@@ -1,0 +1,161 @@
+"""Trying a rule on one case."""
+
+import numpy as np
+
+from mprules.audit.verification.behaviour import NotANumber, require_repeatable, run_watched, validated
+from mprules.audit.verification.calling import Fault, Outcome, Raised, fault, run
+from mprules.audit.verification.comparisons import relative
+from mprules.audit.verification.definition import Definition
+from mprules.audit.verification.inputs.cases import Case
+from mprules.audit.verification.inputs.draws import Draw
+from mprules.audit.verification.inputs.families import BROAD
+from mprules.audit.verification.integrand import Integrand, NoAnswer
+from mprules.audit.verification.judging import Ruling
+from mprules.audit.verification.methods import trial_points
+from mprules.audit.verification.numerics.readings import is_normalised
+from mprules.audit.verification.numerics.spaces import NoDensity
+from mprules.audit.verification.standards import Assessment, Standard, assess, standard_of
+from mprules.audit.verification.watch import Meter
+from mprules.audit.verification.wording import literal, numbers
+from mprules.distributions import Domain, Flat, LogPdf, MixtureDistribution, PointMass, domains
+from mprules.rules.rule import Kind
+
+_SPREAD_HINT = (
+    "Check each expectation: E[g(x)] is not g(E[x]). If the rule is inexact on purpose, say so in approximates=."
+)
+_REFUSAL_HINT = (
+    "If the input is invalid, narrow the node's domains= or the annotations, or have the definition raise ValueError. "
+    "To refuse values that have no closed form, raise NotImplementedError."
+)
+
+
+class Refused(Exception):
+    """The rule declines the input on purpose."""
+
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+        """What to report if it declines every input."""
+
+
+class Trial:
+    """Raises `Fault` for a wrong rule; `Refused`, `NoAnswer` or `OutOfReach` for a case that decides nothing."""
+
+    def __init__(self, case: Case, definition: Definition, meter: Meter, draw: Draw) -> None:
+        self.case, self._definition, self._meter, self._draw = case, definition, meter, draw
+
+    def behaviour(self, repeat: bool) -> Outcome:
+        """What the rule returns, once it has behaved."""
+        case = self.case
+        try:
+            outcome = run_watched(case, self._meter)
+        except Raised as raised:
+            raise self._blame(raised) from None
+        try:
+            valid = validated(case, outcome)
+        except NotANumber:
+            self._require_answer()
+            scale = "" if outcome.logscale is None else f" with log scale {outcome.logscale}"
+            raise fault(
+                "invalid-result", case, f"Returns {literal(outcome.value, 6)}{scale}", ": that holds a NaN"
+            ) from None
+        if repeat:
+            require_repeatable(case, outcome, self._meter)
+        return valid
+
+    def _blame(self, raised: Raised) -> Exception:
+        who, attribute = ("Its log scale raises", "logscale") if raised.in_logscale else ("Raises", "value")
+        found = fault("rule-raises", self.case, f"{who} {raised}", hint=_REFUSAL_HINT, attribute=attribute)
+        error, parameters = raised.error, self.case.rule.parameters
+        takes_anything = any(cls in BROAD for parameter in parameters for cls in parameter.types)
+        lacks_moment = isinstance(error, AttributeError) and any(error.obj is given for given in self.case.inputs)
+        if isinstance(error, NotImplementedError) or (takes_anything and lacks_moment):
+            return Refused(found)
+        if isinstance(error, ValueError | ArithmeticError):
+            self._require_answer()
+        return found
+
+    def _require_answer(self) -> None:
+        """A rule may fail where the definition gives nothing, and may overflow at extreme scales."""
+        case = self.case
+        if (
+            case.style.is_extreme
+            or not case.rule.spec.has_definition
+            or any(type(each) is Flat for each in case.inputs)
+        ):
+            raise NoAnswer
+        integrand = Integrand(case, self._definition, self._draw.rng)
+        if case.rule.kind is Kind.ENERGY:
+            answers = [np.array([integrand.energy(effort)]) for effort in (1, 2)]
+        elif integrand.is_forward:
+            answers = [np.array([integrand.posterior(effort, None, None)[1]]) for effort in (0, 1)]
+        else:
+            points = trial_points(integrand, None, self._draw, 3)
+            try:
+                answers = [integrand.log_values(points, effort) for effort in (1, 2)]
+            except NoDensity:
+                unknown = [*integrand.hidden, *integrand.free]
+                entries = sum(variable.size for variable in unknown)
+                is_solvable = entries == case.output.size or (
+                    entries > case.output.size and case.rule.kind is Kind.MARGINAL
+                )
+                if is_solvable and not any(variable.domain.discrete for variable in unknown):
+                    return
+                raise NoAnswer from None
+        finite = np.isfinite(answers).all(0)
+        if not finite.any() or abs(relative(*answers))[finite].max() > 1e-3:
+            raise NoAnswer
+
+    def mathematics(self, outcome: Outcome) -> None:
+        case = self._with_support(outcome)
+        outcome = outcome._replace(variables=tuple(v for v in case.layout if v in outcome.variables))
+        integrand = Integrand(case, self._definition, self._draw.rng)
+        try:
+            if integrand.unread or any(type(each) is Flat for each in case.inputs) or not is_normalised(outcome.value):
+                outcome = outcome._replace(logscale=None)
+            assessment = assess(integrand, outcome, self._draw, self._rerun)
+            if assessment.judgement.ruling is not Ruling.AGREES:
+                raise self._wrong(outcome, assessment)
+        except Raised as raised:
+            raise self._blame(raised) from None
+
+    def _rerun(self, seed: int) -> Outcome:
+        return validated(self.case, run(self.case, self._meter, seed))
+
+    def _with_support(self, outcome: Outcome) -> Case:
+        """A message is read on its own support where that is discrete, or where the node declares no domain."""
+        case, result = self.case, outcome.value
+        if case.rule.kind is not Kind.MESSAGE or isinstance(result, PointMass | Flat | MixtureDistribution):
+            return case
+        (target,), support = case.targets, getattr(result, "support", None)
+        if isinstance(result, LogPdf):
+            support = next((each for each in _INTERVALS if each.bounds == result.bounds), None)
+        if not isinstance(support, Domain) or support.rank != target.domain.rank or target.domain.test is not None:
+            return case
+        return (
+            case.with_domain(target, support) if support.discrete or target.name not in case.rule.spec.domains else case
+        )
+
+    def _wrong(self, outcome: Outcome, assessment: Assessment) -> Fault:
+        case, (ruling, effort), comparison = self.case, assessment.judgement, assessment.comparison
+        returns = f"Returns {literal(outcome.value, 6)}"
+        if ruling is Ruling.CONSTANT_DIFFERS:
+            right = numbers(comparison.expected_constant(outcome, effort))
+            if case.rule.kind is Kind.MARGINAL:
+                after = f": its entropy is {numbers(outcome.value.entropy())}, but with the Jacobian it is {right}"
+                return fault("wrong-result", case, returns, after, "Check log_jacobian, log |d out / d input|.")
+            hint = "exp(logscale) times the message must equal the integral. Leave logscale= out if it is not known."
+            before, after = f"Has the log scale {numbers(outcome.logscale)}", f", but the definition gives {right}"
+            return fault("wrong-logscale", case, before, after, hint, "logscale")
+        after = f", but the definition gives {comparison.expected(outcome, effort)}"
+        if (standard := standard_of(case.rule)) is not Standard.EXACT:
+            return fault("poor-approximation", case, returns, after, f"As it approximates, it must {standard.value}.")
+        is_spread = any(p.parameter.channel == "q" and not isinstance(given, PointMass) for p, given in case.given())
+        hint = (
+            _SPREAD_HINT
+            if is_spread
+            else "Correct the rule or the definition. If the rule is inexact on purpose, say so in approximates=."
+        )
+        return fault("wrong-result", case, returns, after, hint)
+
+
+_INTERVALS = (domains.positive, domains.unit_interval)
