@@ -23,6 +23,7 @@ from mprules import (
 from mprules.distributions import (
     Distribution,
     FactorizedCluster,
+    Flat,
     Gamma,
     LinearConstraint,
     MatrixPointMass,
@@ -78,7 +79,7 @@ define_factor_node(
 
 @define_message_update_rule(operator.mul, "out", m=["A", "in"], logscale=0, batched=True)
 @define_message_update_rule(operator.mul, "out", m=["in", "A"], logscale=0, batched=True)
-def scaled(factor: ScalarPointMass, other: Normal | Gamma) -> Normal | Gamma:
+def scaled(factor: ScalarPointMass, other: Normal | Gamma | Flat) -> Normal | Gamma | Flat:
     return other.scaled(factor.value)
 
 
@@ -90,7 +91,7 @@ def along_vector(factor: VectorPointMass, other: UnivariateNormal) -> MvNormalMe
 
 
 @define_message_update_rule(operator.mul, "out", m=["A", "in"], logscale=0, batched=True)
-def transformed(a: MatrixPointMass, x: MultivariateNormal) -> MvNormalMeanCovariance:
+def transformed(a: MatrixPointMass, x: MultivariateNormal | Flat) -> MvNormalMeanCovariance | Flat:
     return x.transformed(a.value)
 
 
@@ -165,6 +166,8 @@ def vector_logscale(out: MultivariateNormal, factor: VectorPointMass, **_service
 def towards_scalar(
     out: MultivariateNormal, factor: VectorPointMass, *, matrix_correction: MatrixCorrection
 ) -> UnivariateNormal:
+    if out.event_shape != factor.event_shape:
+        raise NoClosedFormError(f"{out!r} differs in size from {factor!r}, so the other factor is not a scalar")
     return corrected(out.along(factor.value), matrix_correction)
 
 

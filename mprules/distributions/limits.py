@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from .base import Distribution, require_same_shape
-from .elementwise import Value, everywhere
-from .errors import ContradictionError, ImproperError
+from .elementwise import Value, describe, everywhere
+from .errors import ContradictionError, ImproperError, NoClosedFormError
 from .operations import convolve, prod, prod_logscale
 from .point_mass import PointMass
 
@@ -29,6 +29,14 @@ class Flat(Distribution):
         raise self._lacks("variance")
 
     def scaled(self, factor: Value) -> Flat:
+        return self._if_onto(factor != 0, factor)
+
+    def transformed(self, matrix: Value) -> Flat:
+        return self._if_onto(np.linalg.matrix_rank(matrix) == matrix.shape[-2], matrix)
+
+    def _if_onto(self, reaches_every_value: Value, factor: Value) -> Flat:
+        if not everywhere(reaches_every_value):
+            raise NoClosedFormError(f"a flat message times {describe(factor)} is not flat; use a proper prior")
         return self
 
     def widened(self, covariance: Value) -> Flat:
