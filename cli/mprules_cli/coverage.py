@@ -53,7 +53,7 @@ def command(
     from mprules.audit.coverage.losses import lost_rules
     from mprules.audit.naming import one_node
     from mprules.render.coverage_cards import coverage_markdown
-    from mprules.render.markdown import with_region
+    from mprules.render.markdown import REGION_START, with_region
     from mprules.render.progress import progress_bar
 
     settings = project_settings(targets)
@@ -64,6 +64,8 @@ def command(
     )
     if output and form in (None, Format.TERMINAL):
         fail("--output needs a format: end the name in .md, .json or .html, or pass --output-format.")
+    if output and output.is_file() and REGION_START in _read(output):
+        fail(f"--output would replace all of {output}. Pass it as --readme to write its marked region alone.")
     document = _read(readme) if readme else ""
     scope = load_well_formed(targets, settings)
     with refusing():
@@ -82,6 +84,8 @@ def command(
     is_fresh = True
     if form is Format.TERMINAL:
         _print(coverages)
+    elif losses and output and against and output.resolve() == against.resolve():
+        _say(f"{output} is left as it is, since it records rules that are now lost.")
     elif form and output:
         is_fresh &= _update(output, "--output", _rendered(coverages, form), check)
     elif form:

@@ -49,12 +49,12 @@ def find_node(written: str, imports: list[str] | None) -> "NodeSpec":
         fail(f"{written} is a file, not a node. Write {written}:NAME.")
     home, _, name = written.rpartition(":" if ":" in written else ".")
     settings = project_settings([home] if home else None)
-    is_stocked = home.partition(".")[0] in ("mprules", *sys.stdlib_module_names) and ":" not in written
-    sources: list[list[str] | None] = [[home]] if home and not is_stocked else []
+    declares_nothing = home.partition(".")[0] in ("mprules", *sys.stdlib_module_names) and ":" not in written
+    sources: list[list[str] | None] = [[home]] if home and not declares_nothing else []
     sources += [imports] if imports else []
     sources += [None] if settings.targets else []
     nearest_first = [load_well_formed(each, settings).subjects for each in sources]
-    if (is_stocked or not home) and not nodes_named(name, registry.nodes()) and installed_packages():
+    if (declares_nothing or not home) and not nodes_named(name, registry.nodes()) and installed_packages():
         load_well_formed(installed_packages(), settings)
     with refusing():
         return one_node(name, next((specs for specs in nearest_first if nodes_named(name, specs)), registry.nodes()))

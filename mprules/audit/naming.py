@@ -1,5 +1,6 @@
 """From the names typed on a command line to nodes, algorithms, factorisations and requests."""
 
+import ast
 import re
 import sys
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from typing import Any
 
 from mprules.audit.errors import AuditError
 from mprules.distributions import Distribution, PointMass
-from mprules.rules.delivery import MEAN_FIELD, parse_factorisation, unfactorised
+from mprules.rules.delivery import MEAN_FIELD, formula, parse_factorisation, unfactorised
 from mprules.rules.families import descendants
 from mprules.rules.nodes import Factorisation, NodeSpec
 from mprules.rules.problems import Malformed
@@ -60,7 +61,7 @@ def algorithm_named(spec: NodeSpec, name: str | None) -> type:
 
 
 def factorisation_named(spec: NodeSpec, text: str | None) -> Factorisation:
-    """`mean-field`, `bp`, or clusters as in `q(out, mean) q(precision)` or `out,mean;precision`."""
+    """`mean-field`, `bp`, or clusters: `q(out, mean) q(precision)`, `out,mean;precision` or a Python list."""
     if text is None:
         return spec.factorisation or unfactorised(spec)
     spelling = text.strip().lower().replace(" ", "-").replace("_", "-")
@@ -70,9 +71,8 @@ def factorisation_named(spec: NodeSpec, text: str | None) -> Factorisation:
         elif spelling == MEAN_FIELD:
             found = parse_factorisation(spec, MEAN_FIELD)
         else:
-            clusters = [_cluster(spec, part) for part in re.split(r"[;|)]|\bq\(", text) if re.search(r"\w", part)]
-            is_usual = [tuple(each) for each in clusters] == [each.names for each in unfactorised(spec)]
-            found = unfactorised(spec) if is_usual else parse_factorisation(spec, clusters)
+            is_usual = text.strip() == formula(unfactorised(spec))
+            found = unfactorised(spec) if is_usual else parse_factorisation(spec, _clusters(text.strip()))
     except Malformed as fault:
         forms = "" if spec.is_deterministic else " A factorisation is mean-field, bp, or clusters as in 'a,b;c'."
         raise AuditError(f"{fault}{forms}") from None
@@ -81,7 +81,16 @@ def factorisation_named(spec: NodeSpec, text: str | None) -> Factorisation:
     return found
 
 
-def _cluster(spec: NodeSpec, text: str) -> str | list[str]:
+def _clusters(text: str) -> object:
+    if not text.startswith("["):
+        return [_cluster(part) for part in re.split(r"[;|()]", text.replace("q(", "(")) if re.search(r"\w", part)]
+    try:
+        return ast.literal_eval(text)
+    except (SyntaxError, ValueError):
+        raise Malformed("bad-cluster", f"{text!r} is not a Python list of quoted names.") from None
+
+
+def _cluster(text: str) -> str | list[str]:
     """A group written `in[k]` or `in...` has independent members."""
     names = re.findall(r"\w+", text.replace("[k]", ""))
     return names[0] if len(names) == 1 and re.search(r"\[k\]|\.\.\.", text) else names

@@ -61,7 +61,7 @@ def define_factor_node(
         with faults:
             spec = _outline(node, type, interfaces, min_group_length, origin)
             with faults:
-                spec.aliases = _aliases(spec, aliases or {})
+                spec.aliases = _aliases(spec, _mapping("aliases", aliases))
             with faults:
                 spec.matched_groups = _matched_groups(spec, matched_groups)
             with faults:
@@ -74,13 +74,9 @@ def define_factor_node(
                 spec.factorisation = None if factorisation is None else parse_factorisation(spec, factorisation)
             with faults:
                 spec.algorithm = _default_algorithm(algorithm)
-            for target, reads in (dependencies or {}).items():
+            for target, reads in _mapping("dependencies", dependencies).items():
                 with faults:
-                    if not isinstance(reads, Mapping) or reads.keys() - {"m", "q"}:
-                        hint = 'Write {"m": [...], "q": [...]}.'
-                        raise Malformed("invalid-node", f"The dependencies of {target!r} are {reads!r}.", hint)
-                    cls = spec.algorithm_type
-                    declared.append(dependencies_of(spec, cls, target, reads.get("m", ()), reads.get("q", ()), origin))
+                    declared.append(_dependencies(spec, target, reads))
         if faults:
             registry.reject(faults, name_of(node), origin, node)
             return node
@@ -120,12 +116,34 @@ def _outline(node: object, kind: object, interfaces: Sequence[str], min_length: 
     return NodeSpec(node, kind, names, groups, origin, min_group_length=min_length)
 
 
+def _mapping(keyword: str, given: object) -> Mapping[str, Any]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        hint = f'Write {keyword}={{"name": ...}}, with an entry for each interface concerned.'
+        raise Malformed("invalid-node", f"{keyword}={given!r} is not a dictionary by interface.", hint)
+    return given
+
+
+def _names(keyword: str, given: object) -> Sequence[str]:
+    if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
+        raise Malformed("invalid-node", f"{keyword} holds {given!r}.", "Give a list of names there.")
+    return given
+
+
+def _dependencies(spec: NodeSpec, target: str, reads: object) -> Dependencies:
+    if not isinstance(reads, Mapping) or reads.keys() - {"m", "q"}:
+        hint = 'Write {"m": [...], "q": [...]}.'
+        raise Malformed("invalid-node", f"The dependencies of {target!r} are {reads!r}.", hint)
+    return dependencies_of(spec, spec.algorithm_type, target, reads.get("m", ()), reads.get("q", ()), spec.origin)
+
+
 def _aliases(spec: NodeSpec, aliases: Mapping[str, str | Sequence[str]]) -> dict[str, str]:
     found: dict[str, str] = {}
     for name, others in aliases.items():
         if isinstance(others, str) and name not in spec.interfaces:
             name, others = others, name  # {alias: interface} cannot be misread, so it serves too.
-        for alias in [others] if isinstance(others, str) else others:
+        for alias in [others] if isinstance(others, str) else _names("aliases", others):
             if alias in found or alias in spec.interfaces:
                 raise Malformed("invalid-node", f"The alias {alias!r} is already taken.", "Choose another.")
             found[alias] = spec.interface(name)
@@ -133,7 +151,8 @@ def _aliases(spec: NodeSpec, aliases: Mapping[str, str | Sequence[str]]) -> dict
 
 
 def _matched_groups(spec: NodeSpec, matched: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], ...]:
-    sets: Sequence[Sequence[Any]] = [matched] if matched and isinstance(matched[0], str) else matched
+    is_nested = isinstance(matched, list | tuple) and not any(isinstance(each, str) for each in matched)
+    sets = [_names("matched_groups", each) for each in (matched if is_nested else [matched])]
     found = tuple(tuple(spec.interface(name.removesuffix("...")) for name in names) for names in sets)
     for name in (name for names in found for name in names if name not in spec.groups):
         hint = f"Declare it as '{name}...'."
@@ -142,11 +161,12 @@ def _matched_groups(spec: NodeSpec, matched: Sequence[Sequence[str]]) -> tuple[t
 
 
 def _by_interface(spec: NodeSpec, given: Mapping[str, Any] | None, keyword: str, cls: type) -> dict[str, Any]:
-    for name, value in (given or {}).items():
+    given = _mapping(keyword, given)
+    for name, value in given.items():
         if not isinstance(value, cls):
             hint = "Take one from mprules.domains, such as domains.positive." if cls is Domain else ""
             raise Malformed("invalid-node", f"{keyword}[{name!r}] is {value!r}, not a {cls.__name__}.", hint)
-    return {spec.interface(name.removesuffix("...")): value for name, value in (given or {}).items()}
+    return {spec.interface(name.removesuffix("...")): value for name, value in given.items()}
 
 
 def _inherited_domains(spec: NodeSpec) -> dict[str, Domain]:

@@ -159,6 +159,8 @@ def _check_options(options: Mapping[str, object]) -> None:
         hint = suggestion(keyword, ["q", "logscale", *sorted(RuleOptions.__optional_keys__)])
         hint = {"m": "An energy reads marginals alone.", "logscale": "Only a message has one."}.get(keyword, hint)
         raise Malformed("invalid-option", f"This decorator takes no {keyword}=.", hint)
+    if not isinstance(batched := options.get("batched", False), bool):
+        raise Malformed("invalid-option", f"batched={batched!r} is not a truth value.", "Write True or False.")
     for keyword in ("approximates", "unsupported"):
         reason = options.get(keyword)
         if reason is not None and not (isinstance(reason, str) and reason.strip()):

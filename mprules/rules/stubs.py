@@ -39,7 +39,7 @@ class Stub:
 
 def stub_for(spec: NodeSpec, request: Request) -> Stub:
     """The rule that would serve a request: for whole families, unless that would clash with an existing rule."""
-    exact = {read: tuple(given) for read, given in request.inputs.items() if given}
+    exact = {read: tuple(given) or (Distribution,) for read, given in request.inputs.items()}
     wide = {read: tuple(map(family, given)) for read, given in exact.items()}
     stub = Stub(spec, request.kind, request.target, request.algorithm, wide)
     return replace(stub, inputs=exact) if would_tie(stub) else stub

@@ -1,0 +1,108 @@
+"""Reloaded modules and notebook cells that run again."""
+
+import importlib
+import sys
+
+import pytest
+from support.nodes import TAU, X, bare, failure
+from support.projects import IMPORTS, NODE, RIGHT
+
+from mprules import AmbiguousRuleError, call_message_update_rule, list_rules, nodespec
+
+
+def forwards(node, x=X):
+    return call_message_update_rule(node, "out", m={"x": x}).value.mean
+
+
+@pytest.fixture
+def modules(project, monkeypatch):
+    """A module that declares a node, and another that gives it a rule."""
+    monkeypatch.syspath_prepend(project.root)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    project.write("base.py", NODE)
+    project.write("addon.py", IMPORTS, "from base import increment\n", RIGHT)
+    return importlib.import_module("base"), importlib.import_module("addon")
+
+
+def test_reloading_replaces_and_drops_a_modules_rules(project, modules):
+    base, addon = modules
+    assert forwards(base.increment) == 2
+    project.write("addon.py", IMPORTS, RIGHT.replace("+ 1", "+ 5").replace("forwards", "renamed"))
+    importlib.reload(addon)
+    assert (forwards(base.increment), len(list_rules(base.increment))) == (6, 1)
+    project.write("addon.py", "")
+    importlib.reload(addon)
+    assert failure(base.increment, "out", m={"x": X}).report.diagnosis == "no rule for the target"
+
+
+def test_importing_afresh_does_not_duplicate(modules):
+    del sys.modules["addon"]
+    importlib.import_module("addon")
+    assert forwards(modules[0].increment) == 2
+
+
+def test_a_node_from_before_a_reload_says_so(modules):
+    base, _ = modules
+    old = base.increment
+    assert forwards(old) == 2
+    importlib.reload(base)
+    assert "use the new increment" in str(failure(old, "out", m={"x": X}))
+
+
+@pytest.mark.parametrize("is_imported", [True, False])
+def test_code_run_in_a_copy_of_the_globals_adds_to_them(modules, is_imported):
+    namespace = vars(modules[0])
+    if not is_imported:
+        namespace = {"__name__": "script"}
+        exec(NODE + RIGHT, namespace)
+    exec(RIGHT.replace("x: UnivariateNormal", "x: Gamma"), dict(namespace))
+    assert [forwards(namespace["increment"], x) for x in (X, TAU)] == [2, 2.5]
+
+
+def test_code_run_in_bare_dictionaries_accumulates():
+    node = bare("out", "x")
+    for family in ("UnivariateNormal", "Gamma"):
+        exec(IMPORTS + RIGHT.replace("UnivariateNormal", family), {"increment": node})
+    assert len(list_rules(node)) == 2
+
+
+@pytest.fixture
+def notebook(tmp_path, monkeypatch):
+    """Runs a cell in IPython, and gives back the node."""
+    shells = pytest.importorskip("IPython.core.interactiveshell")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    shell = shells.InteractiveShell(user_ns={"__name__": tmp_path.name})
+
+    def run(cell):
+        shell.run_cell(cell, store_history=True).raise_error()
+        return shell.user_ns["increment"]
+
+    yield run
+    shell.restore_sys_module_state()
+
+
+def test_a_cell_that_runs_again_replaces_its_rules_by_name(notebook):
+    node = notebook(NODE)
+    notebook(RIGHT)
+    assert forwards(node) == 2
+    notebook(RIGHT.replace("+ 1", "+ 5").replace("UnivariateNormal", "Distribution"))
+    assert (forwards(node), len(list_rules(node))) == (6, 1)
+    notebook(RIGHT.replace("forwards", "another").replace("UnivariateNormal", "Distribution"))
+    with pytest.raises(AmbiguousRuleError):
+        forwards(node)
+
+
+def test_one_cell_may_use_a_name_twice(notebook):
+    cell = NODE + RIGHT + RIGHT.replace("UnivariateNormal", "Gamma")
+    for text in (cell, cell, cell.replace(NODE, "")):
+        assert [forwards(notebook(text), x) for x in (X, TAU)] == [2, 2.5]
+
+
+def test_a_node_whose_cell_runs_again_replaces_the_old_one(notebook):
+    dependencies = "define_dependencies(increment, 'x', m=['out', 'x'])"
+    old = notebook(NODE + dependencies)
+    assert notebook(dependencies) is old
+    assert notebook(NODE + dependencies) is not old
+    with pytest.raises(LookupError, match="not a declared node"):
+        nodespec(old)
