@@ -25,6 +25,7 @@ from mprules.distributions import (
     InputsGivenSum,
     InputsOfSum,
     MvNormalMeanCovariance,
+    NoClosedFormError,
     NormalMeanVariance,
     PointMass,
     Value,
@@ -115,7 +116,9 @@ def _joint(group: str, out: Term, terms: Sequence[OpenTerm]) -> Distribution:
     """The normal terms are one joint, and each known term is a block of its own."""
     known = {f"{group}[{j}]": term for j, term in enumerate(terms) if isinstance(term, PointMass)}
     normals = {f"{group}[{j}]": term for j, term in enumerate(terms) if not isinstance(term, PointMass)}
-    if normals and isinstance(out, PointMass):
+    if sum(isinstance(term, Flat) for term in terms) > 1:
+        raise NoClosedFormError("a sum with two flat terms leaves their difference unknown; give one a proper prior")
+    if isinstance(out, PointMass) and any(isinstance(term, Normal) for term in terms):
         return InputsGivenSum(out, terms)
     if not known:
         return InputsOfSum(out, terms)

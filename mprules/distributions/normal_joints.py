@@ -34,8 +34,7 @@ class _NormalJoint(Composite, MultivariateNormal):
     @property
     def event_shape(self) -> tuple[int, ...]:
         # Every part but one is a member's message.
-        (size,) = self.parts[0].event_shape or (1,)
-        return (size * (len(self._parts) - 1),)
+        return (self.parts[0].dimension * (len(self._parts) - 1),)
 
     @property
     def is_proper(self) -> bool:
@@ -125,14 +124,27 @@ class InputsOfSum(_NormalJoint):
 
     @cached
     def covariance(self) -> Value:
-        spreads = [sign * as_multivariate(term).covariance for term, sign in zip(self.terms, self._signs, strict=True)]
-        residual = as_multivariate(convolve(self.out, self._total.scaled(-1.0)))
-        covariance = -linalg.sandwich(linalg.block([[spread] for spread in spreads]), residual.precision)
+        covariance, d = self._cross_covariances(), self.out.dimension
         # Subtracting from each term's own covariance would cancel where one term dominates the sum.
-        d = spreads[0].shape[-1]
-        for start, marginal in zip(range(0, d * len(spreads), d), self.marginals, strict=True):
+        for start, marginal in zip(range(0, self.dimension, d), self.marginals, strict=True):
             covariance[..., start : start + d, start : start + d] = as_multivariate(marginal).covariance
         return covariance
+
+    def _cross_covariances(self) -> Value:
+        """A matrix whose blocks off the diagonal are the covariances between terms."""
+        unit = linalg.identity(self.out.dimension)
+        spreads, flats = [], []
+        for term, sign in zip(self.terms, self._signs, strict=True):
+            is_flat = isinstance(term, Flat)
+            spreads.append([0 * unit if is_flat else sign * as_multivariate(term).covariance])
+            flats.append([is_flat * sign * unit])
+        if isinstance(self._total, Flat):
+            cross = linalg.matmul(linalg.block(spreads), linalg.block(flats).T)
+            cross = -(cross + cross.mT)
+        else:
+            residual = as_multivariate(convolve(self.out, self._total.scaled(-1.0)))
+            cross = -linalg.sandwich(linalg.block(spreads), residual.precision)
+        return np.broadcast_to(cross, (*self.sample_shape(None), *cross.shape[-2:])).copy("F")
 
     def entropy(self) -> Value:
         """H[terms | their sum] + H[their sum], in time linear in the number of terms."""

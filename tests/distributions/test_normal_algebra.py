@@ -6,6 +6,7 @@ from scipy import stats
 from scipy.linalg import block_diag
 
 from mprules.distributions import (
+    Flat,
     InputsGivenSum,
     InputsOfSum,
     LinearConstraint,
@@ -93,6 +94,13 @@ def test_inputs_of_a_difference_are_the_dense_joint():
     )
     assert isclose(joint, dense)
     assert joint.entropy() == pytest.approx(dense.to_scipy().entropy())
+
+
+def test_a_flat_term_is_the_limit_of_a_wide_one():
+    out, term = MvNormalMeanCovariance(M, S), MvNormalMeanCovariance(-M, T)
+    flat, wide = (InputsOfSum(out, [term, other], [1, -1]) for other in (Flat(), MvNormalMeanCovariance(M, 1e10 * S)))
+    assert isclose(flat, wide, atol=1e-8)
+    assert flat.entropy() == pytest.approx(wide.entropy())
 
 
 @pytest.mark.parametrize("n", [2, 10_000])
