@@ -28,7 +28,7 @@ def command(
     ignore: Annotated[list[str] | None, typer.Option(metavar="CHECKS", help="Leave these checks out.")] = None,
     strict: Annotated[bool | None, typer.Option("--strict/--no-strict", help="Let warnings fail the run.")] = None,
     static: Annotated[
-        bool | None, typer.Option("--static/--no-static", help="Check the structure alone, and run no rule.")
+        bool | None, typer.Option("--static/--no-static", help="Skip the numerical verification of rules.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Seeds the inputs on which rules are verified.")] = None,
     time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="The time allowed for one rule.")] = None,

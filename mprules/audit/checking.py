@@ -1,6 +1,6 @@
 """Running every check over some targets."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from mprules.audit.ambiguity import check_ties
@@ -16,6 +16,7 @@ from mprules.rules.rule import Rule
 
 if TYPE_CHECKING:
     from mprules.audit.verification import Verdict
+    from mprules.engine.model import Model
 
 Progress = Callable[[int, int], None]
 
@@ -32,7 +33,7 @@ def check_rules(
 
     Args:
         targets: Modules, import names, files, folders or nodes. A package covers its submodules.
-        static: Check the structure alone, and run no rule.
+        static: Skip the numerical verification of rules.
         select: The checks to run, by name, code or the start of a code. All by default.
         ignore: The checks to leave out.
         seed: Seeds the inputs on which the rules are verified.
@@ -72,6 +73,9 @@ class Audit:
         # What such a rule should compute is not defined, so one issue says all there is to say.
         verdicts = self.verify([rule for rule in rules if rule not in unreachable], jobs=jobs, progress=progress)
         issues += [each for verdict in verdicts for each in self.issues_of(verdict)]
+        # A model's trial run has no time limit, so it waits until no rule hangs.
+        if not any(finding.check == "timeout" for verdict in verdicts for finding in verdict.findings):
+            issues += self.models(scope)
         files = dict.fromkeys(file for module in scope.modules if (file := getattr(module, "__file__", None)))
         issues += self._reported(list(self._suppressions.faults(files, self._selected)))
         statuses = [verdict.status for verdict in verdicts]
@@ -80,16 +84,19 @@ class Audit:
         return Report(ordered, len(rules), *counts, static=self.static)
 
     def structure(self, scope: Scope) -> list[RuleIssue]:
-        """The issues of the declarations, the tables and the models."""
+        """The issues of the declarations and their tables."""
         return self._reported(
             [
                 *(issue(problem.check, problem, problem.message, problem.hint) for problem in scope.problems),
                 *(_no_definition(spec) for spec in scope.nodes if not spec.has_definition),
                 *check_ties(scope.rules),
                 *check_operations(scope.entries),
-                *_check_models(scope),
             ]
         )
+
+    def models(self, scope: Scope) -> list[RuleIssue]:
+        is_wanted = any(checks()[name].group == "models" for name in self._selected)
+        return self._reported(each for model in scope.models if is_wanted for each in _diagnosed(model))
 
     def reachability(self, rule: Rule) -> list[RuleIssue]:
         return self._reported(filter(None, [check_reachable(rule)]))
@@ -129,8 +136,11 @@ def _no_definition(spec: NodeSpec) -> RuleIssue:
     )
 
 
-def _check_models(scope: Scope) -> Iterator[RuleIssue]:
-    for model in scope.models:
-        from mprules.engine.diagnosis import diagnose
+def _diagnosed(model: "Model") -> list[RuleIssue]:
+    from mprules.engine.diagnosis import diagnose
 
-        yield from (issue(problem.check, problem, problem.message, problem.hint) for problem in diagnose(model))
+    try:
+        return [issue(problem.check, problem, problem.message, problem.hint) for problem in diagnose(model)]
+    except Exception as error:  # The trial calls the user's rules.
+        message = f"A trial run raises {type(error).__name__}: {error}"
+        return [issue("invalid-model", Place("model", *model.site), message, "Call infer on it for the traceback.")]

@@ -14,6 +14,7 @@ from mprules.audit.settings import read_settings
 if TYPE_CHECKING:
     from mprules.audit.checking import Audit
     from mprules.audit.issues import RuleIssue
+    from mprules.audit.targets import Scope
     from mprules.audit.verification import Verdict
     from mprules.rules.rule import Rule
 
@@ -40,7 +41,7 @@ class Project(pytest.File):
             raise self.CollectError(str(error)) from None
         self.strict = settings.strict
         self.add_marker("mprules")
-        yield Structure.from_parent(self, name="structure", project=self, issues=self.audit.structure(scope))
+        yield Structure.from_parent(self, name="structure", project=self, scope=scope)
         by_module = defaultdict(list)
         for rule in scope.rules:
             if not rule.unsupported:
@@ -56,12 +57,14 @@ class Project(pytest.File):
 
 
 class Structure(pytest.Item):
-    def __init__(self, *, project: Project, issues: "list[RuleIssue]", **keywords: Any) -> None:
+    def __init__(self, *, project: Project, scope: "Scope", **keywords: Any) -> None:
         super().__init__(**keywords)
-        self.project, self.issues = project, issues
+        self.project, self.scope = project, scope
+        # Found now, before test modules are imported and add rules of their own.
+        self.issues = project.audit.structure(scope)
 
     def runtest(self) -> None:
-        self.project.fail_on(self.issues)
+        self.project.fail_on(self.issues + self.project.audit.models(self.scope))
 
     def reportinfo(self) -> tuple[os.PathLike[str], int, str]:
         return self.path, 0, "the structure of the rules"
