@@ -82,6 +82,8 @@ class RuleNotFoundError(LookupError):
         self.request = request
         self.context = context
         self.advice = advice
+        self.place: object = None
+        """The engine's node that made the request, until the advice has been worked out."""
 
     @cached_property
     def report(self) -> "NearMissReport":
