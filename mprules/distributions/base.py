@@ -15,9 +15,6 @@ from .elementwise import Value, describe, everywhere
 from .errors import ImproperError
 from .validation import check_sizes_agree, is_checking, owned
 
-# Called with the flag by position, which takes half the time of a keyword.
-_set_writable: Callable[[Value, bool], None] = ndarray.setflags  # type: ignore[assignment]
-
 
 def read_only(value: Value) -> Value:
     """A parameter as it is stored: a Python float, or a read-only array."""
@@ -27,7 +24,7 @@ def read_only(value: Value) -> Value:
         value = np.asarray(value, dtype=float)
     if not value.ndim:
         return float(value)
-    _set_writable(value, False)
+    value.setflags(write=False)
     return value
 
 
@@ -37,7 +34,7 @@ def _stored(params: tuple[Value, ...]) -> tuple[Value, ...]:
             continue
         if type(param) is not ndarray or not param.ndim:
             return tuple(map(read_only, params))
-        _set_writable(param, False)
+        param.setflags(write=False)
     return params
 
 
@@ -167,7 +164,7 @@ class Distribution:
 
     @property
     def batch_size(self) -> int | None:
-        for param, rank in zip(self.params, self.param_ranks, strict=True):
+        for param, rank in zip(self._params, self._ranks):  # noqa: B905  (a keyword doubles zip's cost)
             if type(param) is not float and param.ndim > rank:
                 return len(param)
         return None
@@ -256,7 +253,7 @@ class Distribution:
             object.__setattr__(self, name, value)
         for value in (*self._params, *(self._cache or {}).values()):
             if isinstance(value, ndarray):
-                _set_writable(value, False)
+                value.setflags(write=False)
 
     def __repr__(self) -> str:
         fields = (f"{name}={describe(param)}" for name, param in zip(self.parameters, self._params, strict=False))

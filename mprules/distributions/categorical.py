@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,12 @@ _SMALL = 1e-150
 _SHORT = 32
 
 
+@lru_cache(maxsize=32)
+def _ones(k: int) -> Value:
+    """A product with this sums a short axis sooner than a reduction does."""
+    return read_only(np.ones(k))
+
+
 class _Table(Distribution):
     """What both share: `p` is a table of probabilities, and a value is a one-hot table of its shape.
 
@@ -31,12 +38,14 @@ class _Table(Distribution):
     @classmethod
     def normalise(cls, weights: Value) -> tuple[Self, Value]:
         """The distribution proportional to `weights`, and their sum."""
-        rank = cls.support.rank
         if weights.ndim == 1 and len(weights) <= _SHORT:
             total = divisor = sum(weights.tolist())
+        elif cls.support.rank == 1:
+            total = weights.dot(_ones(weights.shape[-1]))
+            divisor = total[..., None]
         else:
-            total = sum_last(weights, rank)
-            divisor = total[(..., *(None,) * rank)]
+            total = sum_last(weights, 2)
+            divisor = total[..., None, None]
         if not everywhere(total > 0):
             raise ContradictionError(f"the evidence is contradictory: it leaves the weights {describe(weights)}")
         return cls.unvalidated(weights / divisor), total
@@ -152,7 +161,8 @@ class Contingency(_Table, ExponentialFamily):
 
 
 def _has_underflow(a: _Table, b: _Table, weights: Value) -> bool:
-    if (min(weights.tolist()) if weights.ndim == 1 and len(weights) <= _SHORT else weights.min()) > _SMALL:
+    is_short = weights.ndim == 1 and len(weights) <= _SHORT
+    if min(weights.tolist()) > _SMALL if is_short else everywhere(weights > _SMALL):
         return False
     if any(d._cache and "log_probabilities" in d._cache for d in (a, b)):
         return True

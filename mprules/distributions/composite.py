@@ -35,6 +35,10 @@ class Composite(Distribution):
     def param_ranks(self) -> tuple[int, ...]:
         return tuple(rank for part in self._parts for rank in part.param_ranks)
 
+    @cached
+    def batch_size(self) -> int | None:
+        return next((size for part in self._parts if (size := part.batch_size) is not None), None)
+
     def with_params(self, *params: Value) -> Self:
         remaining = iter(params)
         return self.with_parts(part.with_params(*islice(remaining, len(part.params))) for part in self._parts)

@@ -14,7 +14,9 @@ LOG_2PI = math.log(2 * math.pi)
 
 def everywhere(condition: Value) -> bool:
     """Whether a bool, or every entry of a boolean array, is true."""
-    return condition is True or (condition is not False and bool(condition.all()))
+    if type(condition) is np.ndarray:
+        return bool(np.count_nonzero(condition) == condition.size)
+    return bool(condition)
 
 
 def log(x: Value) -> Value:

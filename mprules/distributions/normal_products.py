@@ -18,6 +18,9 @@ from .normal import NormalMeanVariance, NormalWeightedMeanPrecision, UnivariateN
 from .operations import convolve, prod, prod_logscale
 from .point_mass import ScalarPointMass, VectorPointMass
 
+# Above this `_conditioning`, an inverse loses at most five digits.
+_WELL_CONDITIONED = -10.0
+
 
 @prod.register(UnivariateNormal, UnivariateNormal)
 def _normal_product(a: UnivariateNormal, b: UnivariateNormal) -> UnivariateNormal:
@@ -49,7 +52,7 @@ def _normal_plus_normal(a: UnivariateNormal, b: UnivariateNormal) -> UnivariateN
 
 
 @prod.register(PrecisionForm, PrecisionForm)
-def _add_precisions(a: PrecisionForm, b: PrecisionForm) -> MultivariateNormal:
+def _add_precisions(a: MultivariateNormal, b: PrecisionForm) -> MultivariateNormal:
     first, second = a.weighted_mean, b.weighted_mean
     if first.shape[-1] != second.shape[-1]:
         require_same_shape(a, b)
@@ -64,6 +67,13 @@ def _multivariate_product(a: MultivariateNormal, b: MultivariateNormal) -> Multi
         mean, weighted_mean = a.mean, b.weighted_mean
         if mean.shape[-1] != weighted_mean.shape[-1]:
             require_same_shape(a, b)
+        if (
+            b.precision.ndim == 3 > a.covariance.ndim
+            and mean.shape[-1] > 2
+            and _conditioning(a.covariance) > _WELL_CONDITIONED
+        ):
+            # One shared inverse, in place of a solve for each element.
+            return _add_precisions(a, b)
         covariance, shrunk = linalg.parallel_sum(a.covariance, b.precision, mean)
         return MvNormalMeanCovariance.unvalidated(shrunk + linalg.matvec(covariance, weighted_mean), covariance)
     require_same_shape(a, b)
@@ -97,12 +107,17 @@ def _multivariate_sum(a: MultivariateNormal, b: MultivariateNormal) -> Multivari
 
 
 def _ease_of_covariance(d: MultivariateNormal) -> float:
-    """For a precision, the log-determinant once it is scaled to a unit diagonal."""
     if not d.is_proper:
         return -np.inf
-    if not isinstance(d, PrecisionForm):
-        return np.inf
-    return float(np.min(linalg.logdet(d.precision) - np.log(linalg.diagonal(d.precision)).sum(-1)))
+    return _conditioning(d.precision) if isinstance(d, PrecisionForm) else np.inf
+
+
+def _conditioning(matrix: Value) -> float:
+    """The log-determinant once the diagonal is scaled to 1: at most 0, and -inf for a singular matrix."""
+    try:
+        return float(np.min(linalg.logdet(matrix) - np.log(linalg.diagonal(matrix)).sum(-1)))
+    except np.linalg.LinAlgError:
+        return -np.inf
 
 
 @prod.commutative(MultivariateNormal, UnivariateNormal)

@@ -52,6 +52,17 @@ def test_a_singular_covariance_multiplies_without_an_inverse():
         )
 
 
+@pytest.mark.parametrize("covariance", [A @ A.T, A @ A.T + np.eye(3)], ids=["singular", "regular"])
+def test_a_shared_covariance_times_a_batch_of_precisions(covariance):
+    prior, batch = MvNormalMeanCovariance([1, 2, 3], covariance), rank_one_normal(NormalMeanPrecision(1, 2), A.T)
+    for index, row in enumerate(A.T):
+        gain = covariance @ row / (row @ covariance @ row + 0.5)
+        mean = prior.mean + gain * (1 - row @ prior.mean)
+        assert isclose(
+            take(prod(prior, batch), index), MvNormalMeanCovariance(mean, covariance - np.outer(gain, row @ covariance))
+        )
+
+
 def test_a_singular_precision_passes_through_noise():
     a = np.array([1.0, 2.0])
     precision = 1 / (1 + a @ S @ a)
