@@ -33,7 +33,7 @@ class Bound:
         self._picks = [
             (i, None if p.selector.form in is_whole else p) for i, p in zip(sources, rule.parameters, strict=True)
         ]
-        self.is_plain = not (rule.extras or unpack) and self._picks == [(i, None) for i in range(len(sources))]
+        self.is_plain = unpack is None and self._picks == [(i, None) for i in range(len(sources))]
 
     def arguments(self, values: list[Any], k: int | None) -> list[Any]:
         if self._unpack:
@@ -43,8 +43,6 @@ class Bound:
 
 class SplitJoint:
     """A joint that no rule takes whole, since some members turned out to be point masses."""
-
-    is_plain = False
 
     def __init__(self, call: "Call", values: list[Any], algorithm: object) -> None:
         assert call.target is not None
@@ -141,7 +139,7 @@ class Call:
         """The inputs and values with each factorised cluster's blocks in its place."""
         found: dict[Input, Any] = {}
         members: dict[str, dict[int, Any]] = {}
-        for key, value in zip(self.inputs, values, strict=True):
+        for key, value in zip(self.inputs, values, strict=False):
             if type(value) is not FactorizedCluster:
                 found[key] = value
                 continue

@@ -138,8 +138,7 @@ def locate(error: Exception, cell: Cell) -> None:
     if not (where := cell.describe()):
         return
     if isinstance(error, RuleNotFoundError):
-        error.context = f"It is needed for {where}."
-        error.cell = cell  # type: ignore[attr-defined]
+        error.context, error.place = f"It is needed for {where}.", getattr(cell, "node", None)
     elif isinstance(error, ValueError | TypeError | ArithmeticError) and error.args == (str(error),):
         error.args = (f"In {where}: {error}",)
     else:

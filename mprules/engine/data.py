@@ -1,5 +1,6 @@
 """Users' numbers, checked once on their way into a model."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from mprules.engine.variables import Shape
 
 def numbers(given: object, label: str) -> Any:
     """A private float copy of a number, list, array or pandas column; None, NA and masked entries become NaN."""
+    if type(given) is np.ndarray and given.dtype == float:
+        return given.copy("K")
     if isinstance(given, PointMass):
         given = given.value
     if isinstance(given, Distribution):
@@ -28,6 +31,11 @@ def numbers(given: object, label: str) -> Any:
     except (TypeError, ValueError):
         raise ModelError(f"{label} must be a number or a rectangular array of numbers, not {given!r:.200}.") from None
     return np.array(array, order="K")
+
+
+def total(array: Any) -> float:
+    """The sum of all entries, as a quick test for NaN and infinity. For a few entries Python is faster than numpy."""
+    return sum(array.ravel().tolist()) if array.size < 32 else float(np.add.reduce(array, None))
 
 
 def point_mass(array: Any, label: str, size: int | None) -> PointMass:
@@ -62,7 +70,7 @@ def observation(given: object, label: str, domain: Domain | None, shape: Shape, 
         require_length(array, label, size)
     rank = array.ndim - (size is not None)
     present = None
-    if not np.isfinite(np.add.reduce(array, None)):
+    if not math.isfinite(total(array)):
         present = _present(array, label, rank)
         if not present.any():
             return FLAT

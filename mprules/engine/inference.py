@@ -5,10 +5,10 @@ from typing import Any, Unpack
 
 from mprules.distributions import unchecked
 from mprules.engine.cells import pull
-from mprules.engine.diagnosis import advise
+from mprules.engine.diagnosis import explained
 from mprules.engine.display import Tick
 from mprules.engine.display import progress as progress_bar
-from mprules.engine.errors import NoDataError
+from mprules.engine.errors import NoDataError, StalledError
 from mprules.engine.model import Model
 from mprules.engine.outputs import presented
 from mprules.engine.results import InferenceResult
@@ -51,9 +51,8 @@ def infer(
     try:
         with paused_collection(), progress_bar(progress) as tick:
             return _infer(Run(Structure(model, values), settings), free_energy, tick)
-    except RuleNotFoundError as error:
-        advise(error, model, values, settings, free_energy)
-        raise error.with_traceback(None) from None
+    except (RuleNotFoundError, StalledError) as error:
+        raise explained(error, model, values, settings, free_energy) from None
 
 
 def _infer(run: Run, wants_free_energy: bool, tick: Tick) -> InferenceResult:

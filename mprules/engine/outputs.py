@@ -1,11 +1,13 @@
 """Values on their way out of the engine."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mprules.distributions import Composite, Distribution, ExponentialFamily, broadcast, convert
+from mprules.engine.data import total
 from mprules.engine.errors import ModelError
 from mprules.engine.pieces import Pieces, alike, assemble, select
 
@@ -41,8 +43,7 @@ def presented(value: Any, size: int | None, name: str) -> Any:
     if not isinstance(value, Distribution):
         return value
     for param in value.params:
-        total = param if type(param) is float else np.add.reduce(param, None)
-        if total != total and np.isnan(param).any():
+        if math.isnan(param if type(param) is float else total(param)) and np.isnan(param).any():
             raise ModelError(f"The result for {name!r} is NaN: {value!r}. Run `mprules check` on the model's rules.")
     return value if size is None else broadcast(value, size)
 

@@ -23,6 +23,8 @@ def plan(graph: Graph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Held], l
             continue
         relays = [cell for cell in tangle if isinstance(cell, Relay)]
         if not relays:
+            for cell in cells:
+                cell.is_planned = False
             raise stalled_messages(graph, [tangle, *(other for other in tangles if _is_stalled(other))])
         for relay in relays:
             relay.initial.is_planned = True

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 TILE = 1 << 17
 """How many numbers of a large plate are worked on at once when only their total is wanted; this many fit in a cache."""
+SMALLEST_TILE = 1 << 10
 
 
 def multiply(values: Sequence[Any], size: int | None = None) -> Any:
@@ -72,7 +73,7 @@ class Reduction(Cell):
         super().__init__()
         self.source = source
         self.count = count
-        self.tile = max(TILE // numbers, 1 << 10) if isinstance(source, Elementwise) else count
+        self.tile = max(TILE // numbers, SMALLEST_TILE) if isinstance(source, Elementwise) else count
 
     def expand(self, graph: Graph) -> Sequence[Cell]:
         if self.count <= self.tile:

@@ -49,13 +49,13 @@ class RuleCell(Elementwise):
 
     def apply(self, values: list[Any], size: int | None) -> Any:
         bound = self.call.bound.get(tuple(map(type, values)))
-        if bound is not None and bound.is_plain and (size is None or bound.is_batched) and not self.graph.callbacks:
-            result = bound.rule.function(*values)  # type: ignore[union-attr]
-        else:
+        if type(bound) is not Bound or not bound.is_plain or (size and not bound.is_batched) or self.graph.callbacks:
             result = self._apply_carefully(values, size)
-        if type(result) is Scaled:
-            return result.value
-        return result
+        elif bound.rule.extras:
+            result = bound.rule.function(*values, **self.keywords(bound, values))
+        else:
+            result = bound.rule.function(*values)
+        return result.value if type(result) is Scaled else result
 
     def _apply_carefully(self, values: list[Any], size: int | None) -> Any:
         if self.is_silent(values):

@@ -9,7 +9,7 @@ from typing import Any
 
 from mprules.distributions import unchecked
 from mprules.engine.cells import Cell, pull
-from mprules.engine.errors import ConvergenceWarning
+from mprules.engine.errors import ConvergenceWarning, StalledError
 from mprules.engine.events import checked_callbacks
 from mprules.engine.free_energy import FreeEnergy
 from mprules.engine.graph import Graph
@@ -35,6 +35,7 @@ class Run:
         self.converged = True
         self._unwatched: list[Cell] = []
         self._is_watching = False
+        self._stall: StalledError | None = None
 
     @cached_property
     def free_energy(self) -> FreeEnergy:
@@ -61,7 +62,13 @@ class Run:
 
     def prepare(self, roots: Iterable[Cell]) -> bool:
         """Make cells ready to pull, and say whether that gave the iterations more to do."""
-        cells, loops, marginals = plan(self.graph, roots)
+        if self._stall is not None:
+            raise self._stall
+        try:
+            cells, loops, marginals = plan(self.graph, roots)
+        except StalledError as stall:
+            self._stall = stall  # The cells planned before stay good, but no more can be.
+            raise
         self._unwatched += cells
         if self._is_watching or loops or marginals:
             self.watch()

@@ -1,5 +1,6 @@
 """Explaining why messages or marginals wait for each other, and what would start them."""
 
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
@@ -17,11 +18,12 @@ _MOST_SHOWN = 12
 
 
 def stalled_messages(graph: Graph, tangles: list[list[Cell]]) -> StalledError:
-    inside = set(tangles[0])
-    cycle = _cycle({cell: [each for each in cell.inputs if each in inside] for cell in tangles[0]})
-    passed = [vertex for cell in reversed(cycle) if (vertex := _recipient(cell))]
     involved = {_recipient(cell): None for tangle in tangles for cell in tangle}
     breakers = [vertex for vertex in loop_breakers(graph.structure, graph.initial_messages) if vertex in involved]
+    inside = set(tangles[0])
+    start = next((cell for cell in tangles[0] if _recipient(cell) in breakers[:_MOST_SHOWN]), tangles[0][0])
+    cycle = _cycle({cell: [each for each in cell.inputs if each in inside] for cell in tangles[0]}, start)
+    passed = [vertex for cell in reversed(cycle) if (vertex := _recipient(cell))]
     names = _names(breakers if all(each.variable.name for each in breakers) else []) or _names(filter(None, involved))
     problem = "Messages wait for each other round the loop"
     if not names:
@@ -33,7 +35,11 @@ def stalled_messages(graph: Graph, tangles: list[list[Cell]]) -> StalledError:
 
 def stalled_marginals(graph: Graph, waiting: Mapping[int, set[Held]]) -> ModelError:
     """`waiting` holds, for each unit that cannot start, the marginals that it lacks."""
-    units = _cycle({unit: sorted({held.unit for held in lacking}) for unit, lacking in waiting.items()})
+    sources = {unit: sorted({held.unit for held in lacking}) for unit, lacking in waiting.items()}
+    start = next(iter(sources))
+    for _ in sources:  # Every unit here waits for another, so a walk this long ends on a cycle.
+        start = sources[start][0]
+    units = _cycle(sources, start)
     lacked = [
         next(h for h in waiting[unit] if h.unit == after)
         for unit, after in zip(units, [*units[1:], units[0]], strict=True)
@@ -99,14 +105,20 @@ def _recipient(cell: Cell) -> Vertex | None:
     return cell.vertex if isinstance(cell, OtherElements) else None
 
 
-def _cycle(successors: Mapping[T, Sequence[T]]) -> list[T]:
-    """A cycle in a graph in which every item has a successor."""
-    path: dict[T, int] = {}
-    item = next(iter(successors))
-    while item not in path:
-        path[item] = len(path)
-        item = successors[item][0]
-    return list(path)[path[item] :]
+def _cycle(successors: Mapping[T, Sequence[T]], start: T) -> list[T]:
+    """The shortest cycle through `start`, which lies on one."""
+    reached_from: dict[T, T] = {}
+    waiting = deque([start])
+    while start not in reached_from:
+        item = waiting.popleft()
+        for successor in successors[item]:
+            if successor not in reached_from:
+                reached_from[successor] = item
+                waiting.append(successor)
+    cycle = [reached_from[start]]
+    while cycle[-1] != start:
+        cycle.append(reached_from[cycle[-1]])
+    return cycle[::-1]
 
 
 def _names(vertices: Iterable[Vertex]) -> tuple[str, ...]:

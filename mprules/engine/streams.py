@@ -1,12 +1,13 @@
 """`Stream`: a model that stays open, so that new observations re-run only what depends on them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Unpack
+from contextlib import suppress
+from typing import Any, Self, Unpack
 
-from mprules.distributions import Distribution, PointMass, convert, unchecked
-from mprules.engine.cells import Cell, State, pull
-from mprules.engine.diagnosis import advise
-from mprules.engine.errors import ModelError, NoDataError
+from mprules.engine.diagnosis import explained
+from mprules.engine.errors import ModelError, NoDataError, StalledError
+from mprules.engine.feedback import Feedback
+from mprules.engine.layouts import FREE_ENERGY, Layout
 from mprules.engine.messages import EdgeMessages, messages_on
 from mprules.engine.model import Model
 from mprules.engine.outputs import presented
@@ -15,15 +16,14 @@ from mprules.engine.runs import Run
 from mprules.engine.settings import Options, Settings
 from mprules.engine.structure import Structure
 from mprules.engine.supplied import Inlets
-from mprules.engine.variables import PENDING, Variable
+from mprules.engine.variables import Variable
 from mprules.rules.resolution import RuleNotFoundError
 
 _MOST_LAYOUTS = 8
-_FREE_ENERGY = None
 
 
 class Subscription:
-    """Calls back with each new value until it is cancelled. It also works as a context manager."""
+    """Calls back with each new value until it is cancelled, or its `with` block ends."""
 
     def __init__(self, active: dict["Subscription", None], name: str | None, callback: Callable[[Any], object]) -> None:
         self._active = active
@@ -34,65 +34,11 @@ class Subscription:
     def cancel(self) -> None:
         self._active.pop(self, None)
 
-    def __enter__(self) -> "Subscription":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.cancel()
-
-
-class _Feedback:
-    """Sets the parameters of a prior's node to those of a posterior."""
-
-    def __init__(self, prior: Variable, posterior: Variable) -> None:
-        factor, name = prior.factor, prior.label
-        family = factor and factor.spec.node
-        if not (factor and isinstance(family, type) and issubclass(family, Distribution)):
-            raise ModelError(f"feedback sets {name!r}, so its node must be a distribution, such as NormalMeanVariance.")
-        if prior.plate or posterior.plate or not all(each.is_constant for each in factor.variables[1:]):
-            raise ModelError(f"feedback sets {name!r}, so it must have constant parameters, and be in no plate.")
-        if posterior.value is not None or (
-            None not in (prior.shape, posterior.shape) and prior.shape != posterior.shape
-        ):
-            raise ModelError(f"feedback sets {name!r} from {posterior.label!r}, which must be latent and of its shape.")
-        self.family, self.prior, self.posterior = family, factor, posterior.label
-        self.inputs = [Variable(prior.model, None, None, each.shape, each.value) for each in factor.variables[1:]]
-        self.replacement = factor.with_variables([prior, *self.inputs])
-
-    def parameters(self, posterior: Distribution) -> dict[Variable, Any]:
-        if type(posterior) is not self.family:
-            try:
-                posterior = convert(posterior, self.family)
-            except (TypeError, ValueError) as error:
-                raise ModelError(f"The posterior of {self.posterior!r} cannot be fed back: {error}") from None
-        return dict(zip(self.inputs, map(PointMass.of_rank, posterior.param_ranks, posterior.params), strict=True))
-
-
-class _Layout:
-    """The run for one pattern of missing observations, with the cells that the stream has asked it for."""
-
-    def __init__(self, run: Run, inputs: Iterable[Variable]) -> None:
-        self.run = run
-        vertices = run.structure.vertices
-        self.sources: dict[Variable, Any] = {
-            each: run.graph.known(vertices[each]) for each in inputs if each in vertices
-        }
-        self.constraints = run.constraints()
-        self.cells: dict[str | None, Cell] = {}
-        run.watch()
-        run.prepare(self.constraints)
-
-    def cell(self, name: str | None) -> Cell:
-        if name not in self.cells:
-            run, graph = self.run, self.run.graph
-            if name is _FREE_ENERGY:
-                cell: Cell = run.free_energy
-            else:
-                vertex = run.structure.named(name)
-                cell = graph.prediction(vertex) if vertex.known and vertex.node else graph.posterior(vertex)
-            run.prepare([cell])
-            self.cells[name] = cell
-        return self.cells[name]
 
 
 class Stream:
@@ -106,32 +52,37 @@ class Stream:
         self._settings = Settings.of(model, options)
         self._model = model
         self._inlets = Inlets(model)
-        self._feedback = [_Feedback(model[prior], model[posterior]) for prior, posterior in (feedback or {}).items()]
-        self._values: dict[Variable, Any] = {}
+        self._feedback = [Feedback(model[prior], model[posterior]) for prior, posterior in (feedback or {}).items()]
+        inputs = [*self._inlets.variables.values(), *(each for feedback in self._feedback for each in feedback.inputs)]
+        self._values = {variable: variable.value for variable in inputs}
+        self._missing: dict[Variable, object] = {}
+        """For each variable that is missing in whole or in part, a key that tells where."""
         self._next_priors: dict[Variable, Any] = {}
         self._subscriptions: dict[Subscription, None] = {}
-        self._layouts: dict[object, _Layout] = {}
-        self._layout = self._layout_for({})
+        self._layouts: dict[object, Layout] = {}
+        try:
+            self._layout = self._layout_for_missing()
+        except StalledError as error:
+            raise self._explained(error) from None
 
     def observe(self, data: Mapping[str, object] | None = None, /, **named: object) -> None:
         """Give values to some of the variables that wait for data, NaN for missing, and notify the subscribers."""
-        given = self._inlets.checked(named if data is None else {**data, **named})
-        before = self._values, self._layout, self._next_priors
-        self._values = {**self._values, **self._next_priors, **given}
-        held: list[tuple[State, Any]] = []
+        changes = self._inlets.checked(named if data is None else {**data, **named} if named else data)
+        changes |= self._next_priors
+        undo = {variable: self._values[variable] for variable in changes}
+        next_priors, held = self._next_priors, self._layout.snapshot()
         try:
-            layout = self._layout = self._layout_for(self._values)
-            held = [(cell, cell.value) for cell in layout.run.schedule.held]
-            self._load(self._values if layout is not before[1] else {**self._next_priors, **given})
+            self._load(changes)
             self._update()
         except BaseException as error:
-            if isinstance(error, RuleNotFoundError):
-                advise(error, self._model, self._values, self._settings, _FREE_ENERGY in self._layout.cells)
-            self._values, self._layout, self._next_priors = before
-            self._load(self._layout.sources)
+            failure = self._explained(error)
+            self._load(undo)
+            self._next_priors = next_priors
             for cell, value in held:
                 cell.set(value)
-            raise
+            if failure is error:
+                raise
+            raise failure from None
 
     def run(self, observations: Iterable[Any]) -> Iterator[dict[str, Any]]:
         """Observe each item in turn, and yield the posteriors that are fed back or, without feedback, all of them.
@@ -146,14 +97,15 @@ class Stream:
 
     def posterior(self, name: str) -> Any:
         """The current posterior of a latent variable, or the prediction of an observed one."""
-        return self._presented(name, self._current(name))
+        return self._presented(name, self._read(name))
 
     def free_energy(self) -> float:
         """The current free energy. In an exact filter it is -log p(this observation | the earlier ones)."""
-        return float(self._current(_FREE_ENERGY))
+        return float(self._read(FREE_ENERGY))
 
     def messages(self, name: str) -> list[EdgeMessages]:
         """The messages to and from a variable on each of its edges."""
+        self._layout.settle()
         return messages_on(self._layout.run, self._layout.run.structure.named(name))
 
     def subscribe(self, name: str, callback: Callable[[Any], object]) -> Subscription:
@@ -161,7 +113,8 @@ class Stream:
         return self._subscribe(self._model[name].label, callback)
 
     def subscribe_free_energy(self, callback: Callable[[float], object]) -> Subscription:
-        return self._subscribe(_FREE_ENERGY, callback)
+        """Call back with the free energy after each observation."""
+        return self._subscribe(FREE_ENERGY, callback)
 
     def _subscribe(self, name: str | None, callback: Callable[[Any], object]) -> Subscription:
         if not callable(callback):
@@ -171,57 +124,57 @@ class Stream:
         self._subscriptions[subscription] = None
         return subscription
 
-    def _layout_for(self, values: Mapping[Variable, Any]) -> _Layout:
-        missing = {each: value for each, value in values.items() if value is FLAT or type(value) is Pieces}
-        key = frozenset([(each, v is FLAT or v.labels.tobytes()) for each, v in missing.items()]) if missing else None
-        if key not in self._layouts:
-            if len(self._layouts) == _MOST_LAYOUTS:
-                del self._layouts[next(iter(self._layouts))]
-            structure = Structure(self._model, missing, {each.prior: each.replacement for each in self._feedback})
-            inputs = [*self._inlets.variables.values(), *(v for each in self._feedback for v in each.inputs)]
-            self._layouts[key] = _Layout(Run(structure, self._settings), inputs)
-        return self._layouts[key]
+    def _load(self, changes: dict[Variable, Any]) -> None:
+        self._values |= changes
+        pattern_changed = False
+        for variable, value in changes.items():
+            if value is FLAT or type(value) is Pieces:
+                self._missing[variable] = value is FLAT or value.labels.tobytes()
+                pattern_changed = True
+            elif self._missing and self._missing.pop(variable, None):
+                pattern_changed = True
+        if pattern_changed:
+            self._layout, changes = self._layout_for_missing(), self._values
+        self._layout.load(changes)
 
-    def _load(self, changed: Iterable[Variable]) -> None:
-        sources = self._layout.sources
-        for variable in changed:
-            value = self._values.get(variable, variable.value)
-            if variable in sources and value is not sources[variable].value:
-                sources[variable].set(None if value is PENDING else value)
+    def _layout_for_missing(self) -> Layout:
+        key = frozenset(self._missing.items())
+        layout = self._layouts.pop(key, None)
+        if layout is None:
+            missing = {variable: self._values[variable] for variable in self._missing}
+            structure = Structure(self._model, missing, {each.factor: each.replacement for each in self._feedback})
+            layout = Layout(Run(structure, self._settings), self._values)
+        self._layouts[key] = layout
+        if len(self._layouts) > _MOST_LAYOUTS:
+            del self._layouts[next(iter(self._layouts))]
+        return layout
 
     def _update(self) -> None:
-        layout, subscriptions = self._layout, list(self._subscriptions)
-        cells = [layout.cell(each.name) for each in subscriptions]
-        fed_back = [layout.cell(each.posterior) for each in self._feedback]
-        try:
-            layout.run.settle()
-            with unchecked():
-                for cell in layout.constraints:
-                    pull(cell)
-                self._next_priors = {}
-                for feedback, cell in zip(self._feedback, fed_back, strict=True):
-                    self._next_priors |= feedback.parameters(pull(cell))
-        except NoDataError:
-            if self._feedback:
-                raise
+        layout = self._layout
+        if self._feedback:
+            self._next_priors = {}
+            for feedback in self._feedback:
+                self._next_priors |= feedback.values(layout.read(feedback.posterior))
+        else:
+            with suppress(NoDataError):
+                layout.settle()
         news = []
-        for subscription, cell in zip(subscriptions, cells, strict=True):
-            try:
-                news.append((subscription, layout.run.read(cell)))
-            except NoDataError:
-                continue  # It is called once all the data that it depends on has come.
+        for subscription in self._subscriptions:
+            with suppress(NoDataError):  # It is called once the data that it depends on has come.
+                news.append((subscription, layout.read(subscription.name)))
         for subscription, value in news:
             if value is not subscription.last:
                 subscription.callback(self._presented(subscription.name, value))
                 subscription.last = value
 
-    def _current(self, name: str | None) -> Any:
-        layout = self._layout
-        is_new = name not in layout.cells
-        cell = layout.cell(name)
-        if is_new:
-            layout.run.settle()
-        return layout.run.read(cell) if cell.is_stale else cell.value
+    def _read(self, name: str | None) -> Any:
+        try:
+            return self._layout.read(name)
+        except RuleNotFoundError as error:
+            raise self._explained(error) from None
 
     def _presented(self, name: str | None, value: Any) -> Any:
-        return value if name is _FREE_ENERGY else presented(value, self._layout.run.structure.named(name).size, name)
+        return value if name is FREE_ENERGY else presented(value, self._layout.sizes[name], name)
+
+    def _explained(self, error: BaseException) -> BaseException:
+        return explained(error, self._model, {}, self._settings, free_energy=False)

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from mprules.distributions import PointMass
 from mprules.engine import data
 from mprules.engine.errors import ModelError
 from mprules.engine.model import Model
@@ -17,12 +20,12 @@ class Inlets:
 
     def __init__(self, model: Model) -> None:
         self.variables = {name: each for name, each in model.variables.items() if each.value is PENDING}
-        self.domains: dict[Variable, list[Any]] = {variable: [] for variable in self.variables.values()}
+        self._domains: dict[Variable, list[Any]] = {variable: [] for variable in self.variables.values()}
         for factor in with_unnamed(model.factors) if self.variables else ():
             for (interface, _), variable in zip(factor.slots, factor.variables, strict=True):
                 domain = factor.spec.domains.get(interface)
-                if variable in self.domains and domain and domain not in self.domains[variable]:
-                    self.domains[variable].append(domain)
+                if variable in self._domains and domain and domain not in self._domains[variable]:
+                    self._domains[variable].append(domain)
 
     def checked(self, given: Mapping[str, object]) -> dict[Variable, Any]:
         if not hasattr(given, "items"):
@@ -35,7 +38,7 @@ class Inlets:
                     f"{name!r} does not wait for data. {suggestion(str(name), self.variables)} "
                     "One that does is added with observed=... or g.data(name)."
                 )
-            label, domains = f"The value of {name!r}", self.domains[variable]
+            label, domains = f"The value of {name!r}", self._domains[variable]
             size = variable.plate and variable.plate.size
             value = values[variable] = data.observation(
                 raw, label, domains[0] if domains else None, variable.shape, size
@@ -44,4 +47,15 @@ class Inlets:
                 raise ModelError(f"{label} is NaN, but an input cannot be missing: no node says what it might be.")
             for domain in domains[1:]:
                 data.check_domain(value, domain, label)
+        return values
+
+    def stand_ins(self) -> dict[Variable, Any]:
+        """For each variable, a value in all its domains."""
+        values = {}
+        for variable, domains in self._domains.items():
+            shape = variable.shape or ()
+            first_class = np.indices(shape)[0] == 0 if shape else 0.0
+            candidates = [np.ones(shape), first_class, *([np.eye(*shape)] if len(shape) == 2 else [])]
+            fitting = [each for each in candidates if all(domain.contains(each) for domain in domains)]
+            values[variable] = PointMass((fitting or candidates)[0])
         return values

@@ -36,8 +36,12 @@ def mixture(y, guesses):
     return np.array([posteriors[f"mean{j}"].mean for j in range(len(guesses))])
 
 
-def hmm(labels, counts):
-    return models.hmm(labels, counts).posteriors["A"].mean
+def mean_of(name, model):
+    return lambda *arguments: model(*arguments).posteriors[name].mean
+
+
+def observed_sum(variances, total):
+    return np.array([posterior.mean for posterior in models.observed_sum(variances, total).posteriors.values()])
 
 
 def stream(y, A, B, Q, R):
@@ -52,6 +56,7 @@ def stream(y, A, B, Q, R):
 
 def jobs(rng):
     """Each job's name, our function, its arguments and the peers."""
+    smoother, hmm = mean_of("x", models.smoother), mean_of("A", models.hmm)
     smoothers = [peers.filterpy_smoother, peers.statsmodels_smoother]
     mixtures, hmms = [peers.bayespy_mixture, peers.sklearn_mixture], [peers.bayespy_hmm, peers.hmmlearn_hmm]
     for n in (1_000_000, 10):
@@ -59,10 +64,10 @@ def jobs(rng):
     for n, d, k in [(100_000, 2, 3), (20_000, 10, 5), (30, 2, 3)]:
         yield f"mixture, N={n}, d={d}, K={k}", mixture, models.mixture_data(rng, n, d, k), mixtures
     for steps, d in [(10_000, 2), (100_000, 4), (5000, 10), (1000, 2), (10, 2)]:
-        yield f"smoother, T={steps}, d={d}", models.smoother, models.state_space_data(rng, steps, d), smoothers
+        yield f"smoother, T={steps}, d={d}", smoother, models.state_space_data(rng, steps, d), smoothers
     yield (
         "smoother, T=10000, d=2, noise 1e-6",
-        models.smoother,
+        smoother,
         models.state_space_data(rng, 10_000, 2, 1e-6),
         smoothers,
     )
@@ -72,6 +77,39 @@ def jobs(rng):
     yield "unrolled smoother, T=1000, d=2", models.unrolled_smoother, unrolled, [peers.bayespy_smoother]
     for d in (2, 10):
         yield f"stream, T=5000, d={d}", stream, models.state_space_data(rng, 5000, d), [peers.filterpy_stream]
+    yield "stream, T=10, d=2", stream, models.state_space_data(rng, 10, 2), [peers.filterpy_stream]
+    for n, d in [(100_000, 5), (20_000, 50), (10, 3)]:
+        data = models.regression_data(rng, n, d)
+        yield (
+            f"linear regression, N={n}, d={d}",
+            mean_of("w", models.regression),
+            data,
+            [peers.bayespy_regression, peers.sklearn_regression],
+        )
+    for n, d in [(100_000, 3), (5000, 20), (10, 3)]:
+        data = models.regression_data(rng, n, d)
+        yield (
+            f"probit regression, N={n}, d={d}",
+            mean_of("w", models.probit_regression),
+            data,
+            [peers.numpy_probit_regression],
+        )
+    for n in (100_000, 10):
+        yield (
+            f"logic, N={n}",
+            mean_of("a", models.alarms),
+            [rng.random((n, 3)), rng.random(n) < 0.5],
+            [peers.numpy_alarms],
+        )
+    for n in (10_000, 10):
+        yield f"sum, n={n}", observed_sum, [rng.uniform(1, 2, n), 3.0], [peers.numpy_observed_sum]
+    for n in (1_000_000, 10):
+        yield (
+            f"third party's rule, N={n}",
+            mean_of("rate", models.waiting_times),
+            [rng.exponential(size=n)],
+            [peers.bayespy_waiting_times],
+        )
 
 
 def main(word=""):

@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from mprules import Model, infer
+from mprules import Model, Stochastic, define_factor_node, define_message_update_rule, domains, infer
+from mprules.distributions import Gamma, PointMass
 from stdrules import (
+    AND,
+    OR,
+    Bernoulli,
     Categorical,
     Dirichlet,
     DirichletCollection,
@@ -13,6 +17,7 @@ from stdrules import (
     NormalMeanPrecision,
     NormalMeanVariance,
     NormalMixture,
+    Probit,
     Wishart,
 )
 
@@ -65,7 +70,7 @@ def smoother(y, A, B, Q, R):
     with g.plate(len(y)) as t:
         x = g.add("x", MvNormalMeanCovariance, A @ t.previous("x", start=x0), Q)
         g.add("y", MvNormalMeanCovariance, B @ x, R, observed=y)
-    return infer(g).posteriors["x"].mean
+    return infer(g)
 
 
 def unrolled_smoother(y, A, B, Q, R):
@@ -94,3 +99,66 @@ def hmm(labels, counts):
         g.add("y", DiscreteTransition, s, B, observed=labels)
     init = dict.fromkeys("AB", DirichletCollection(counts))
     return infer(g, factorisation=[["A"], ["B"]], init=init, iterations=ITERATIONS)
+
+
+def regression_data(rng, n, d):
+    X = rng.standard_normal((n, d))
+    return X, X @ rng.standard_normal(d) / np.sqrt(d) + rng.standard_normal(n)
+
+
+def _weights(g, d):
+    return g.add("w", MvNormalMeanCovariance, np.zeros(d), np.eye(d))
+
+
+def regression(X, y):
+    g = Model()
+    w, tau = _weights(g, X.shape[1]), g.add("tau", GammaShapeRate, 1.0, 1.0)
+    with g.plate(len(y)) as t:
+        g.add("y", NormalMeanPrecision, t.each(X) @ w, tau, observed=y)
+    return infer(
+        g, factorisation="mean-field", init={"tau": GammaShapeRate(1, 1)}, iterations=ITERATIONS, free_energy=True
+    )
+
+
+def probit_regression(X, y):
+    g = Model()
+    w = _weights(g, X.shape[1])
+    with g.plate(len(y)) as t:
+        g.add("y", Probit, t.each(X) @ w, observed=y > 0)
+    return infer(g, iterations=ITERATIONS)
+
+
+def alarms(p, fired):
+    """Each alarm fires if (a and b) or c, with the three priors in a row of p."""
+    g = Model()
+    with g.plate(len(fired)) as t:
+        a, b, c = (g.add(name, Bernoulli, t.each(column)) for name, column in zip("abc", p.T, strict=True))
+        g.add("fired", OR, g.add("both", AND, a, b), c, observed=fired)
+    return infer(g)
+
+
+def observed_sum(variances, total):
+    g = Model()
+    g.add("y", sum(g.add(f"x{i}", NormalMeanVariance, 0.0, v) for i, v in enumerate(variances)), observed=total)
+    return infer(g)
+
+
+@define_factor_node(
+    type=Stochastic, interfaces=["out", "rate"], domains=dict.fromkeys(["out", "rate"], domains.positive)
+)
+def wait(rate):
+    """A third party's node: an exponential waiting time."""
+    return GammaShapeRate(1.0, rate)
+
+
+@define_message_update_rule(wait, "rate", m=["out"], batched=True)
+def towards_rate(out: PointMass) -> Gamma:
+    return GammaShapeRate(2.0, out.value)
+
+
+def waiting_times(y):
+    g = Model()
+    rate = g.add("rate", GammaShapeRate, 1.0, 1.0)
+    with g.plate(len(y)):
+        g.add("y", wait, rate, observed=y)
+    return infer(g)

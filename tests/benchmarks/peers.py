@@ -6,6 +6,8 @@ from bayespy.inference import VB
 from filterpy.kalman import KalmanFilter
 from hmmlearn.vhmm import VariationalCategoricalHMM
 from models import ITERATIONS
+from scipy.special import log_ndtr
+from sklearn.linear_model import BayesianRidge
 from sklearn.mixture import BayesianGaussianMixture
 from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, SMOOTHER_STATE_COV, KalmanSmoother
 
@@ -103,3 +105,51 @@ def hmmlearn_hmm(labels, counts):
 
 def _columns(row_counts):
     return row_counts.T / row_counts.sum(1)
+
+
+def bayespy_regression(X, y):
+    w, tau = nodes.GaussianARD(0, 1, shape=X.shape[1:]), nodes.Gamma(1, 1)
+    observed = nodes.GaussianARD(nodes.Dot(w, X), tau)
+    observed.observe(y)
+    _update(observed, w, tau)
+    return w.get_moments()[0]
+
+
+def sklearn_regression(X, y):
+    fixed_prior = {"lambda_1": 1e9, "lambda_2": 1e9, "alpha_1": 1, "alpha_2": 1}
+    return BayesianRidge(max_iter=ITERATIONS, tol=1e-300, fit_intercept=False, **fixed_prior).fit(X, y).coef_
+
+
+def numpy_probit_regression(X, y):
+    """Parallel expectation propagation, with each cavity found by division."""
+    sign, xi, w = np.where(y > 0, 1.0, -1.0), np.zeros(len(y)), np.zeros(len(y))
+    covariance, mean = np.eye(X.shape[1]), np.zeros(X.shape[1])
+    for _ in range(ITERATIONS + 1):
+        spread = ((X @ covariance) * X).sum(1)
+        v = 1 / (1 / spread - w)
+        m = v * (X @ mean / spread - xi)
+        z = sign * m / np.sqrt(1 + v)
+        ratio = np.exp(-(z**2) / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
+        tilted_mean, tilted_variance = m + sign * v * ratio / np.sqrt(1 + v), v - v**2 * ratio * (z + ratio) / (1 + v)
+        xi, w = tilted_mean / tilted_variance - m / v, 1 / tilted_variance - 1 / v
+        covariance = np.linalg.inv(np.eye(X.shape[1]) + (X.T * w) @ X)
+        mean = covariance @ (xi @ X)
+    return mean
+
+
+def numpy_alarms(p, fired):
+    a, b, c = p.T
+    given_a, overall = 1 - (1 - b) * (1 - c), 1 - (1 - a * b) * (1 - c)
+    return a * np.where(fired, given_a / overall, (1 - given_a) / (1 - overall))
+
+
+def numpy_observed_sum(variances, total):
+    return total * variances / variances.sum()
+
+
+def bayespy_waiting_times(y):
+    rate = nodes.Gamma(1, 1)
+    observed = nodes.Gamma(1, rate, plates=y.shape)
+    observed.observe(y)
+    rate.update()
+    return rate.get_moments()[0]

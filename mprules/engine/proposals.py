@@ -1,0 +1,78 @@
+"""Searching for a factorisation under which a model's rules exist."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mprules.distributions import Distribution
+from mprules.engine.settings import Settings
+from mprules.engine.stalls import named_sources
+from mprules.engine.structure import Node
+from mprules.engine.trials import Trials
+from mprules.engine.variables import Variable
+from mprules.rules.delivery import MEAN_FIELD
+
+_MOST_TRIALS = 30
+_MOST_NODES = 60_000
+"""The search gives up after that many trials, or trials of that many nodes in all."""
+_MOST_SHOWN = 12
+
+
+def proposal(trials: Trials, settings: Settings, failed: Node) -> str:
+    """Advice to run with arguments that a trial has got through, or nothing if there are none."""
+    found = _search(trials, settings, failed)
+    if found is None:
+        return ""
+    blocks = found.factorisation
+    arguments = [f"factorisation={_cut([*map(repr, blocks)], '[]') if isinstance(blocks, list) else repr(blocks)}"]
+    for keyword in ("init", "init_messages"):
+        if (initial := getattr(found, keyword)) is not getattr(settings, keyword):
+            entries = [f"{trials.model[name].label!r}: {_constructor(value)}" for name, value in initial.items()]
+            arguments.append(f"{keyword}={_cut(entries, '{}')}")
+    return f"It runs with `{', '.join(arguments)}`."
+
+
+def _search(trials: Trials, settings: Settings, failed: Node) -> Settings | None:
+    """Separate the variables of the node that fails, one at a time, for as long as that moves the failure on."""
+    model, given = trials.model, settings.factorisation
+    listed = [] if given is None or isinstance(given, str) else given
+    blocks = [[model[name].label for name in ([b] if isinstance(b, str | Variable) else b)] for b in listed]
+    waiting, seen = _refinements(blocks, failed), set()
+    while waiting and len(seen) < min(_MOST_TRIALS, 1 + _MOST_NODES // len(model.factors)):
+        blocks = waiting.pop(0)
+        if (key := frozenset(map(frozenset, blocks))) in seen:
+            continue
+        seen.add(key)
+        outcome = trials.outcome(replace(settings, factorisation=_with_last_named(blocks, trials)))
+        if isinstance(outcome, Settings):
+            return outcome
+        if outcome is not None and isinstance(outcome.place, Node):
+            waiting += _refinements(blocks, outcome.place)
+    outcomes = (trials.outcome(replace(settings, factorisation=each)) for each in (MEAN_FIELD, None) if each != given)
+    return next((outcome for outcome in outcomes if isinstance(outcome, Settings)), None)
+
+
+def _refinements(blocks: list[list[str]], failed: Node) -> list[list[list[str]]]:
+    unknown = [] if failed.factor.spec.is_deterministic else [each for each in failed.vertices if not each.known]
+    names = [source.variable.label for vertex in reversed(unknown) for source in named_sources(vertex)]
+    return [
+        [*filter(None, ([each for each in block if each != name] for block in blocks)), [name]]
+        for name in dict.fromkeys(names)
+    ]
+
+
+def _with_last_named(blocks: list[list[str]], trials: Trials) -> list[list[str]]:
+    """The same factorisation, but naming the rest if that is one random variable: it reads better."""
+    listed = {name for block in blocks for name in block}
+    rest = [each for name, each in trials.model.variables.items() if each.value is None and name not in listed]
+    is_one = len(rest) == 1 and rest[0].factor is not None and not rest[0].factor.spec.is_deterministic
+    return [[rest[0].label], *blocks] if is_one else blocks
+
+
+def _cut(entries: list[str], brackets: str) -> str:
+    return brackets[0] + ", ".join(entries[:_MOST_SHOWN] + ["..."] * (len(entries) > _MOST_SHOWN)) + brackets[1]
+
+
+def _constructor(value: Distribution) -> str:
+    params = ", ".join(repr(np.asarray(param).tolist()) for param in value.params)
+    return f"{type(value).__name__}({params})" if len(params) < 200 else "..."
