@@ -85,6 +85,21 @@ def test_only_a_definite_matrix_is_inverted(matrix, n):
         linalg.inverse(np.array(matrix if n is None else [matrix] * n))
 
 
+@pytest.mark.parametrize("d", [2, 3, 6])
+def test_rounding_does_not_hide_a_missing_rank(d):
+    for _ in range(300):
+        wide = RNG.normal(size=(d - 1, d))
+        singular = linalg.sandwich(wide.T, draw("definite", d - 1))
+        for matrices in (singular, np.array([np.eye(d)] * 149 + [singular])):
+            with pytest.raises(ValueError, match="not positive definite"):
+                linalg.logdet(matrices)
+        assert linalg.pseudo_logdet(singular)[1] == d - 1
+
+
+def test_an_ill_conditioned_matrix_is_still_inverted():
+    assert linalg.inverse(np.ones((3, 3)) + 1e-11 * np.eye(3)) == pytest.approx(1e11 * (np.eye(3) - 1 / 3), rel=1e-3)
+
+
 def test_a_batched_solve_pivots():
     swap = np.array([[0.0, 1, 0], [0, 0, 1], [1, 0, 0]])
     np.testing.assert_array_equal(linalg.solve(np.array([swap, np.eye(3)] * 30), np.eye(3)), [swap.T, np.eye(3)] * 30)

@@ -16,7 +16,9 @@ from .products import block, diagonal, identity, matmul, matvec, symmetrise
 
 # A pivot this small beside its diagonal entry is rounding error: the matrix is singular.
 _SINGULAR = 1e-14
-# The same for an eigenvalue of a correlation matrix that several operations have rounded.
+# An ill-conditioned corner magnifies the error in later pivots, so below this the eigenvalues decide.
+_SUSPECT = 1e-7
+# `_SINGULAR` for an eigenvalue of a correlation matrix that several operations have rounded.
 _NULL = 1e-12
 
 
@@ -60,16 +62,28 @@ def cholesky(a: Value) -> Value:
     if a.ndim == 2:
         factor, failed = _lapack().dpotrf(a, True)
         pivots = zip(factor.diagonal().tolist(), a.diagonal().tolist(), strict=True)
-        if not failed and all(root * root > _SINGULAR * entry for root, entry in pivots):
+        if not failed and (all(root * root > _SUSPECT * entry for root, entry in pivots) or _is_regular(a)):
             return factor
         raise _not_positive_definite(a)
     try:
         factor = elimination.cholesky(a) if elimination.suits(a) else np.linalg.cholesky(a)
     except np.linalg.LinAlgError:
         raise _not_positive_definite(a) from None
-    if not (diagonal(factor) ** 2 > _SINGULAR * diagonal(a)).all():
-        raise _not_positive_definite(a)
-    return factor
+    sound = (diagonal(factor) ** 2 > _SUSPECT * diagonal(a)).all(-1)
+    if everywhere(sound) or (np.isfinite(factor).all() and _is_regular(a[~sound])):
+        return factor
+    raise _not_positive_definite(a)
+
+
+def _correlation(a: Value) -> tuple[Value, Value]:
+    """The matrix scaled to a unit diagonal, in which a coordinate in small units is not a null one; and the scales."""
+    deviation = np.sqrt(np.maximum(diagonal(a), 0.0))
+    divisor = np.where(deviation > 0, deviation, np.inf)
+    return a / divisor[..., :, None] / divisor[..., None, :], deviation
+
+
+def _is_regular(a: Value) -> bool:
+    return bool(np.linalg.eigvalsh(_correlation(a)[0]).min() > _SINGULAR)
 
 
 def inverse(a: Value) -> Value:
@@ -146,13 +160,9 @@ def _parallel_sum_2x2(a: Value, b: Value, x: Value) -> tuple[Value, Value]:
 
 
 def _range(a: Value) -> tuple[Value, Value]:
-    """A square root R Rᵀ = A of a semidefinite matrix, and which columns of R are not zero.
-
-    The rank is judged on the correlation matrix, so a coordinate in small units is not mistaken for a null one.
-    """
-    deviation = np.sqrt(np.maximum(diagonal(a), 0.0))
-    divisor = np.where(deviation > 0, deviation, np.inf)
-    eigenvalues, vectors = np.linalg.eigh(a / divisor[..., :, None] / divisor[..., None, :])
+    """A square root R Rᵀ = A of a semidefinite matrix, and which columns of R are not zero."""
+    correlation, deviation = _correlation(a)
+    eigenvalues, vectors = np.linalg.eigh(correlation)
     kept = eigenvalues > _NULL
     return deviation[..., :, None] * vectors * np.sqrt(np.where(kept, eigenvalues, 0.0))[..., None, :], kept
 
