@@ -6,16 +6,16 @@ from mprules_cli.scaffold import installed_from
 
 
 def test_a_new_package_passes_untouched(project):
-    assert project.run("new", "My-Nodes").exit_code == 0
-    check = project.spawn("-m", "mprules_cli", "check", folder="My-Nodes")
+    assert project.run("new", "Fresh-Kit").exit_code == 0
+    check = project.spawn("-m", "mprules_cli", "check", folder="Fresh-Kit")
     assert check.stdout == "Checked 3 rules: 3 verified. Found no issues.\n"
-    tests = project.spawn("-m", "pytest", "-q", folder="My-Nodes")
+    tests = project.spawn("-m", "pytest", "-q", folder="Fresh-Kit")
     assert tests.returncode == 0 and "7 passed" in tests.stdout
-    table = project.spawn("-m", "mprules_cli", "coverage", "--check", folder="My-Nodes")
-    assert table.returncode == 0 and "waiting" in (project.root / "My-Nodes/README.md").read_text().split("<!--")[1]
+    table = project.spawn("-m", "mprules_cli", "coverage", "--check", folder="Fresh-Kit")
+    assert table.returncode == 0 and "waiting" in (project.root / "Fresh-Kit/README.md").read_text().split("<!--")[1]
 
-    metadata = tomllib.loads((project.root / "My-Nodes/pyproject.toml").read_text())["project"]
-    assert metadata["entry-points"]["mprules.rules"] == {"my_nodes": "my_nodes"}
+    metadata = tomllib.loads((project.root / "Fresh-Kit/pyproject.toml").read_text())["project"]
+    assert metadata["entry-points"]["mprules.rules"] == {"fresh_kit": "fresh_kit"}
     # A requirement by name would send pip to an index, where that name is not ours.
     assert "mprules" not in str([metadata["dependencies"], metadata["optional-dependencies"]])
 
