@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from . import domains, linalg
 from .base import Distribution
-from .batching import broadcast
+from .batching import broadcast, take
 from .categorical import Categorical
 from .composite import Composite
 from .domains import Domain
@@ -113,7 +113,10 @@ class MixtureDistribution(Composite, Nonconjugate):
             return LogPdf.of(self, other)
         switch, _ = self._posterior(other)
         possible = (switch.log_probabilities > -np.inf).reshape(-1, len(self.components)).any(0)
-        components = [prod(c, other) if kept else c for c, kept in zip(self.components, possible, strict=True)]
+        components = [
+            prod(each, other) if kept and not isinstance(each, PointMass) else each
+            for each, kept in zip(self.components, possible, strict=True)
+        ]
         return MixtureDistribution(switch, components)
 
     def logscale_with(self, other: Distribution) -> Value:
@@ -125,6 +128,5 @@ def overlap(a: Distribution, b: Distribution) -> Value:
     try:
         return prod_logscale(a, b)
     except ContradictionError:
-        if a.batch_size is None and b.batch_size is None:
-            return -np.inf
-        raise
+        n = a.batch_size or b.batch_size
+        return -np.inf if n is None else np.array([overlap(take(a, i), take(b, i)) for i in range(n)])

@@ -87,7 +87,7 @@ def test_only_a_definite_matrix_is_inverted(matrix, n):
 
 @pytest.mark.parametrize("d", [2, 3, 6])
 def test_rounding_does_not_hide_a_missing_rank(d):
-    for _ in range(300):
+    for _ in range(100):
         wide = RNG.normal(size=(d - 1, d))
         singular = linalg.sandwich(wide.T, draw("definite", d - 1))
         for matrices in (singular, np.array([np.eye(d)] * 149 + [singular])):

@@ -180,3 +180,9 @@ def test_a_mixture_times_a_density_reweighs_its_components():
     assert product.sample(np.random.default_rng(0), 10_000).mean() == pytest.approx(
         product.mean, abs=5 * product.std / 100
     )
+
+
+def test_a_component_ruled_out_for_part_of_a_batch_loses_its_weight_there():
+    mixture = MixtureDistribution([0.5, 0.5], [PointMass([-1, 0.0001], batched=True), GammaShapeRate(1, 1)])
+    spike = np.exp(-0.0001)
+    assert prod(mixture, GammaShapeRate(1, 1)).weights[:, 0] == pytest.approx([0, spike / (spike + 0.5)])
