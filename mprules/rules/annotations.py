@@ -76,8 +76,10 @@ def _why_unusable(member: Any) -> str:
         return "Inputs are distributions: a known value arrives as a PointMass."
     if cls.__module__ in (builtins.__name__, "collections.abc"):
         return "Inputs are distributions, and a group's members arrive as Group[...]."
-    if getattr(cls, "_is_protocol", False) and not getattr(cls, "_is_runtime_protocol", False):
-        return "Use a base class, or mark the protocol @runtime_checkable."
+    try:
+        issubclass(Distribution, cls)
+    except TypeError:
+        return "Use a base class, or a @runtime_checkable protocol that has methods only."
     return ""
 
 

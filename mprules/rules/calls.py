@@ -2,22 +2,20 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Final, Literal, overload
 
-from mprules.distributions import FactorizedCluster, prod
-from mprules.rules.groups import Group
+from mprules.distributions import FactorizedCluster
 from mprules.rules.plans import SEQUENCES, Inputs, Plan, types_of
 from mprules.rules.registry import registry
-from mprules.rules.requests import canonical_key
-from mprules.rules.resolution import Request, RuleNotFoundError
+from mprules.rules.resolution import RuleNotFoundError
 from mprules.rules.results import RuleResult
 from mprules.rules.rule import Kind, Rule
-from mprules.rules.selectors import member_label
-from mprules.rules.splits import Member, Split
+from mprules.rules.split_plans import SplitPlan
+from mprules.rules.splits import Split
 
 _NOTHING: Inputs = MappingProxyType({})
 _CACHE_LIMIT = 10_000
-_MESSAGE = Kind.MESSAGE
+_MESSAGE: Final = Kind.MESSAGE
 
 
 def call_message_update_rule(
@@ -51,15 +49,7 @@ def call_marginal_update_rule(
 ) -> RuleResult:
     """The joint marginal over the cluster `target`. Where no rule takes its point masses, they split off."""
     q = _unpack_clusters(q)
-    try:
-        plan = _plan(Kind.MARGINAL, node, target, m, q, algorithm)
-    except RuleNotFoundError as error:
-        request = error.request
-        if (split := Split.of(request, types_of("m", m))) is None:
-            raise
-    else:
-        return plan.run(m, q, algorithm, ctx, None)
-    return _call_split(split, request, m, q, algorithm, ctx)
+    return _plan(Kind.MARGINAL, node, target, m, q, algorithm).run(m, q, algorithm, ctx, None)
 
 
 def call_average_energy(
@@ -81,16 +71,7 @@ def which_marginal_update_rule(
     node: object, target: tuple[str, ...], m: Inputs = _NOTHING, q: Inputs = _NOTHING, *, algorithm: object = None
 ) -> Rule | None:
     """The rule that `call_marginal_update_rule` would run; None when every member is a point mass."""
-    q = _unpack_clusters(q)
-    try:
-        return _plan(Kind.MARGINAL, node, target, m, q, algorithm).rule
-    except RuleNotFoundError as error:
-        if (split := Split.of(error.request, types_of("m", m))) is None:
-            raise
-    if not split.free:
-        return None
-    kind, remaining, rest = split.remainder(m)
-    return _plan(kind, node, remaining, rest, q, algorithm).rule
+    return _plan(Kind.MARGINAL, node, target, m, _unpack_clusters(q), algorithm).rule
 
 
 def which_average_energy(node: object, q: Inputs = _NOTHING, *, algorithm: object = None) -> Rule:
@@ -98,7 +79,14 @@ def which_average_energy(node: object, q: Inputs = _NOTHING, *, algorithm: objec
     return _plan(Kind.ENERGY, node, None, _NOTHING, _unpack_clusters(q), algorithm).rule
 
 
-def _plan(kind: Kind, node: object, target: object, m: Inputs, q: Inputs, algorithm: object) -> Plan:
+@overload
+def _plan(
+    kind: Literal[Kind.MESSAGE, Kind.ENERGY], node: object, target: object, m: Inputs, q: Inputs, algorithm: object
+) -> Plan: ...
+@overload
+def _plan(kind: Kind, node: object, target: object, m: Inputs, q: Inputs, algorithm: object) -> Plan | SplitPlan: ...
+def _plan(kind: Kind, node: object, target: object, m: Inputs, q: Inputs, algorithm: object) -> Plan | SplitPlan:
+    """The cached plan for these names and types."""
     signature = [kind, node, target, algorithm if algorithm is None or type(algorithm) is type else type(algorithm)]
     try:
         for given in (m, q):
@@ -107,15 +95,25 @@ def _plan(kind: Kind, node: object, target: object, m: Inputs, q: Inputs, algori
                 cls = type(value)
                 signature += key, tuple(map(type, value)) if cls in SEQUENCES else cls
         key = tuple(signature)
-        plan: Plan | None = registry.cache.get(key)
+        plan: Plan | SplitPlan | None = registry.cache.get(key)
     except (AttributeError, TypeError):
-        return Plan(kind, node, target, m or {}, q or {}, algorithm)  # Says which argument is wrong.
-    if plan is None or plan.rule.origin.is_stale:
-        plan = Plan(kind, node, target, m, q, algorithm)
+        return _new_plan(kind, node, target, m or {}, q or {}, algorithm)  # Says which argument is wrong.
+    if plan is None or plan.origin.is_stale:
+        plan = _new_plan(kind, node, target, m, q, algorithm)
         if len(registry.cache) > _CACHE_LIMIT:
             registry.cache.clear()
         registry.cache[key] = plan
     return plan
+
+
+def _new_plan(kind: Kind, node: object, target: object, m: Inputs, q: Inputs, algorithm: object) -> Plan | SplitPlan:
+    try:
+        return Plan(kind, node, target, m, q, algorithm)
+    except RuleNotFoundError as error:
+        request = error.request
+        if (split := Split.of(request, types_of("m", m))) is None:
+            raise
+    return SplitPlan(split, request, m, q, algorithm)
 
 
 def _unpack_clusters(q: Inputs) -> Inputs:
@@ -129,29 +127,3 @@ def _unpack_clusters(q: Inputs) -> Inputs:
         else:
             unpacked[key] = value
     return unpacked
-
-
-def _call_split(
-    split: Split, request: Request, m: Inputs, q: Inputs, algorithm: object, ctx: Mapping[str, object] | None
-) -> RuleResult:
-    """A `FactorizedCluster` of the point masses and of what the rule for the other members gives."""
-    messages = split.members(m)
-    free = set(split.free)
-    blocks: dict[Member, tuple[tuple[str, ...], Any]] = {
-        member: ((member_label(*member),), message) for member, message in messages.items() if member not in free
-    }
-    rule = None
-    if split.free:
-        kind, target, rest = split.remainder(m)
-        result = _plan(kind, request.node, target, rest, q, algorithm).run(rest, q, algorithm, ctx, None)
-        rule, first = result.rule, split.free[0]
-        joint = prod(messages[first], result.value) if kind is _MESSAGE else result.value
-        blocks[first] = tuple(member_label(*member) for member in split.free), joint
-    cluster = FactorizedCluster(dict(blocks[member] for member in messages if member in blocks))
-    given = {
-        (channel, canonical_key(split.spec, key)): each[key] for channel, each in (("m", m), ("q", q)) for key in each
-    }
-    reads = list(request.inputs)
-    arguments = [given[read.channel, read.selector.key] for read in reads]
-    arguments = [Group(each) if type(each) in SEQUENCES else each for each in arguments]
-    return RuleResult(cluster, rule, request, None, reads, arguments, {})

@@ -1,6 +1,7 @@
 """Where a declaration was made, and in which run of its module."""
 
 import sys
+from bisect import bisect_right
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -44,6 +45,23 @@ def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+class _LineTable:
+    """The lines of the code last asked about. `f_lineno` scans from the top, which is quadratic over a long module."""
+
+    def __init__(self) -> None:
+        self._last: tuple[CodeType | None, list[tuple[int, int, int | None]]] = (None, [])
+
+    def line_of(self, frame: FrameType) -> int:
+        code, ranges = self._last
+        if code is not frame.f_code:
+            ranges = list(frame.f_code.co_lines())
+            self._last = frame.f_code, ranges
+        return ranges[bisect_right(ranges, frame.f_lasti, key=lambda each: each[0]) - 1][2] or frame.f_lineno
+
+
+_LINES = _LineTable()
+
+
 def call_site() -> tuple[Origin, Mapping[str, Any]]:
     """The origin of the declaration that our caller is making, and the local names in scope there."""
     caller = sys._getframe(2)
@@ -59,5 +77,5 @@ def call_site() -> tuple[Origin, Mapping[str, Any]]:
     imported = top_level is not None and not top_level.f_globals.get("__name__", "__").startswith("__")
     namespace = top_level.f_globals if top_level is not None and imported else caller.f_globals
     run = top_level.f_code if top_level is not None else None
-    origin = Origin(caller.f_code.co_filename, caller.f_lineno, namespace, namespace.get("__spec__"), run)
+    origin = Origin(caller.f_code.co_filename, _LINES.line_of(caller), namespace, namespace.get("__spec__"), run)
     return origin, ChainMap(*scopes)

@@ -62,6 +62,7 @@ class Plan:
         self.request, self.k = request_of(kind, node, target, m, q, algorithm)
         found = resolve(self.request)
         self.rule = rule = found.rule
+        self.origin = rule.origin
         self.reads = [parameter.read for parameter in rule.parameters]
         given: dict[Channel, Inputs] = {"m": m, "q": q}
         keys = {(channel, canonical_key(rule.spec, key)): key for channel in given for key in given[channel]}

@@ -23,6 +23,14 @@ def replace_zero_diagonal(precision: Any, rank: int = 2) -> Any:
     """The default `matrix_correction`: exact zeros on the diagonal become 1e-12."""
     if isinstance(precision, float):
         return precision or TINY
+    if rank and precision.ndim == 2:
+        entries = precision.diagonal().tolist()
+        if 0 not in entries:
+            return precision
+        corrected = precision.astype(float)
+        for index, entry in enumerate(entries):
+            corrected[index, index] = entry or TINY
+        return corrected
     diagonal = precision.diagonal(0, -2, -1) if rank else precision
     if np.count_nonzero(diagonal) == np.size(diagonal):
         return precision

@@ -31,7 +31,7 @@ class Split:
         named = {name for read in request.inputs for name in read.selector.names}
         if named != set(spec.interfaces) or not with_messages.issuperset(target.names):
             return None
-        if target != spec.cluster(spec.inputs if spec.is_deterministic else set(target.names)):
+        if target.names != (spec.inputs if spec.is_deterministic else spec.cluster(set(target.names)).names):
             return None
         split = cls(spec, target.names, m)
         points = split.members(m).keys() - split.free

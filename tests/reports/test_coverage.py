@@ -15,7 +15,14 @@ from mprules import (
     which_message_update_rule,
 )
 from mprules.audit.coverage import MOST_FACTORISATIONS
-from mprules.distributions import Distribution, GammaShapeRate, NormalMeanVariance, PointMass, UnivariateNormal
+from mprules.distributions import (
+    Distribution,
+    GammaShapeRate,
+    NormalMeanPrecision,
+    NormalMeanVariance,
+    PointMass,
+    UnivariateNormal,
+)
 from mprules.rules.delivery import formula
 from mprules.rules.rule import Kind
 
@@ -49,8 +56,8 @@ def test_verdicts_are_shown_by_default():
     node = make_sum()
 
     @define_message_update_rule(node, "in[k]", m=["out", "in[!k]"])
-    def careless(out: PointMass, others: Group[NormalMeanVariance]) -> NormalMeanVariance:
-        return NormalMeanVariance(out.mean + others.sum("mean"), others.sum("variance"))
+    def careless(out: NormalMeanPrecision, others: Group[NormalMeanVariance]) -> NormalMeanVariance:
+        return NormalMeanVariance(out.mean + others.sum("mean"), out.variance + others.sum("variance"))
 
     coverage = rule_coverage(node)
     assert {rule.name: coverage.status(rule) for rule in coverage.rules}["careless"] == "wrong"

@@ -7,6 +7,7 @@ from support.nodes import TAU, TWO, X, bare, declare, failure, make_noisy, make_
 
 from mprules import Group, Scaled, call_message_update_rule, define_message_update_rule, define_service, domains
 from mprules.distributions import Distribution, Flat, MvNormalMeanCovariance, NormalMeanVariance, PointMass
+from mprules.rules.services import replace_zero_diagonal
 
 
 def test_a_log_scale_is_a_number_a_function_or_computed_in_the_body():
@@ -59,6 +60,15 @@ def test_services_come_from_ctx_or_their_defaults():
     assert call_message_update_rule(node, "out", ctx={"rng": 5}).value == (draw, 21, [[1e-12, 0], [0, 3]])
     ctx = {"rng": np.random.default_rng(5), "thermostat": 0, "matrix_correction": lambda matrix: matrix}
     assert call_message_update_rule(node, "out", ctx=ctx).value == (draw, 1, [[0, 0], [0, 3]])
+
+
+def test_the_default_correction_treats_batches_and_scalars_alike_and_alters_nothing():
+    matrices = np.array([[[0.0, 1.0], [1.0, 3.0]], [[2.0, 0.0], [0.0, 0.0]]])
+    expected = [[[1e-12, 1], [1, 3]], [[2, 0], [0, 1e-12]]]
+    assert [replace_zero_diagonal(each).tolist() for each in matrices] == expected
+    assert replace_zero_diagonal(matrices).tolist() == expected
+    assert replace_zero_diagonal(matrices[0, 0], rank=0).tolist() == [1e-12, 1]
+    assert matrices[0, 0, 0] == 0
 
 
 @pytest.mark.parametrize(

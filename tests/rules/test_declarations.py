@@ -31,6 +31,11 @@ N = UnivariateNormal
 Bounded = typing.TypeVar("Bounded", bound=Gamma)
 
 
+@typing.runtime_checkable
+class HasMean(typing.Protocol):
+    mean: float
+
+
 def faults_of(declaration):
     with pytest.raises(DeclarationError) as caught:
         declaration()
@@ -55,7 +60,7 @@ def test_decorators_return_their_argument_and_local_classes_dispatch():
 
 @pytest.mark.parametrize(
     "annotation",
-    ["typing.Union[Gamma, PointMass]", "Gamma", Bounded, typing.Annotated[Gamma, "note"]],
+    ["typing.Union[Gamma, N]", "Gamma", Bounded, typing.Annotated[Gamma, "note"]],
     ids=repr,
 )
 def test_every_spelling_of_an_annotation_dispatches(annotation):
@@ -83,6 +88,7 @@ def test_every_spelling_of_an_annotation_dispatches(annotation):
         ("out", {("x", "in"): N}, {}, {}, "bad-cluster"),
         ("out", {}, {("in", "x"): N}, {}, "bad-cluster"),
         (("x",), {"x": N}, {}, {}, "bad-cluster"),
+        ("out", {"x": HasMean}, {}, {}, "unusable-annotation"),
         ("out", {"x": float}, {}, {}, "unusable-annotation"),
         ("out", {"x": N | None}, {}, {}, "unusable-annotation"),
         ("out", {"x": "Undefined"}, {}, {}, "unusable-annotation"),
@@ -147,6 +153,19 @@ def test_parameters_are_matched_with_selectors():
 def test_a_malformed_node_raises_at_once(keywords):
     decorate = define_factor_node(**{"type": Stochastic, "interfaces": ["out", "x"], **keywords})
     assert len(faults_of(lambda: decorate(lambda x: X))) == 1
+
+
+def test_a_declaration_knows_the_line_of_its_decorator():
+    node = bare("out")
+    here = sys._getframe().f_lineno
+
+    @define_message_update_rule(
+        node,
+        "out",
+    )
+    def rule(): ...
+
+    assert list_rules(node)[0].location == f"{__file__}:{here + 2}"
 
 
 def test_a_node_is_declared_once():

@@ -1,3 +1,4 @@
+import math
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -7,11 +8,13 @@ from support.nodes import TAU, TWO, X, bare, declare, failure, make_noisy, make_
 from mprules import (
     AmbiguousRuleError,
     DefaultAlgorithm,
+    Deterministic,
     Group,
     call_average_energy,
     call_marginal_update_rule,
     call_message_update_rule,
     define_message_update_rule,
+    domains,
     list_rules,
     which_average_energy,
     which_marginal_update_rule,
@@ -147,6 +150,22 @@ def test_a_group_with_one_uncertain_member_needs_no_joint_rule():
     blocks = call_marginal_update_rule(make_sum(), ("in",), m=m).value.blocks
     assert list(blocks) == [("in[0]",), ("in[1]",), ("in[2]",)]
     assert (blocks["in[1]",].mean, blocks["in[1]",].variance) == pytest.approx((2, 1))
+
+
+@pytest.mark.parametrize(
+    ("domain", "logscale", "expected"),
+    [(domains.real, -math.log(10), math.log(10)), (domains.real, None, math.nan), (domains.count, None, 0)],
+)
+def test_an_input_pinned_by_an_observation_keeps_the_jacobian(domain, logscale, expected):
+    node = bare("out", "in", type=Deterministic, domains={"in": domain})
+
+    @define_message_update_rule(node, "in", m=["out"], logscale=logscale)
+    def tenth(out: PointMass) -> PointMass:
+        return PointMass(out.value / 10)
+
+    joint = call_marginal_update_rule(node, ("in",), m={"out": PointMass(20.0), "in": X}).value
+    assert joint.blocks == {("in",): TWO}
+    assert joint.log_jacobian == pytest.approx(expected, nan_ok=True)
 
 
 def test_a_factorised_joint_stands_for_its_blocks():
