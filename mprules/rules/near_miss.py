@@ -6,6 +6,7 @@ from enum import StrEnum
 from mprules.rules import advice
 from mprules.rules.advice import Suggestion
 from mprules.rules.comparison import NearMiss, compare
+from mprules.rules.delivery import factorisation_delivering
 from mprules.rules.display import Displayable
 from mprules.rules.nodes import NodeSpec
 from mprules.rules.problems import Faults
@@ -71,8 +72,16 @@ def explain(request: Request) -> NearMissReport:
     if refusal is not None:
         return NearMissReport(request, Diagnosis.UNSUPPORTED, str(refusal.unsupported), nearest, omitted, suggestions)
     is_needless = spec.is_deterministic and request.kind is Kind.ENERGY
-    stub = None if is_needless else source_of([stub_for(spec, request)])
+    stub = None if is_needless else _stub(spec, request)
     return NearMissReport(request, *_diagnose(spec, request, misses), nearest, omitted, suggestions, stub)
+
+
+def _stub(spec: NodeSpec, request: Request) -> str:
+    source = source_of([stub_for(spec, request)])
+    is_delivered = factorisation_delivering(spec, request.kind, request.target, request.inputs, request.algorithm)
+    if is_delivered or registry.dependencies(spec.node) or any(map(request.can_swap, request.inputs)):
+        return source
+    return f"# No factorisation delivers these inputs, so this rule would serve direct calls alone.\n{source}"
 
 
 def _misnamed(spec: NodeSpec, request: Request) -> Faults:

@@ -105,6 +105,13 @@ def test_a_refusal_differs_from_a_gap_and_one_uncertain_input_needs_no_joint():
     assert view.messages.if_known == view.free_energy.if_known == (("a",),)
 
 
+def test_the_free_energy_of_a_function_of_one_input_needs_the_message_back():
+    node = bare("out", "x", type=Deterministic)
+    assert not views(node)["q(out) q(x)"].free_energy
+    declare(node, "x", m={"out": N})
+    assert views(node)["q(out) q(x)"].free_energy
+
+
 def test_declared_dependencies_replace_what_the_factorisation_delivers():
     node = bare("out", "x")
     declare(node, "out", m={"x": N})

@@ -50,12 +50,14 @@ def test_the_factorisation_under_which_a_rule_fits_is_named():
     assert error.report.diagnosis == "other inputs"
     assert "q(out, mean) q(precision)" in advice(error, "factorisation")
     assert "'precision' as a marginal" in advice(error, "factorisation")
+    assert error.report.stub.startswith("from mprules")
 
 
 def test_no_factorisation_is_suggested_for_a_node_that_has_no_choice():
     error = failure(make_sum(), "out", q={"in": [X, X]})
     assert not advice(error, "factorisation")
     assert "'in' as a message" in advice(error, "inputs")
+    assert error.report.stub.startswith("# No factorisation delivers")
 
 
 def test_the_algorithm_under_which_a_rule_fits_is_named():

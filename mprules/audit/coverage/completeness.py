@@ -60,7 +60,8 @@ def completeness(spec: NodeSpec, algorithm: type) -> Iterator[FactorisationCover
             useful = [known for known in candidates if not (need.target and known.issuperset(need.target.names))]
             found.append(replace(need, if_known=_judge(needs, [slot], clusters, useful).if_known))
         messages = [slot for slot in slots if slot[0] is Kind.MESSAGE]
-        energy = slots[len(messages) :]
+        # A deterministic node with one input has no joint: its share comes from the message towards that input.
+        energy = slots[len(messages) :] or messages[1:]
         verdicts = (_judge(needs, each, clusters, candidates) for each in (messages, energy))
         yield FactorisationCoverage(algorithm, clusters, next(verdicts), next(verdicts), tuple(found))
 
