@@ -62,7 +62,7 @@ class State(Cell):
         while waiting:
             cell = waiting.pop()
             if not cell.is_stale:
-                cell.is_stale = True
+                cell.value, cell.is_stale = None, True
                 if cell.dependents:
                     waiting += cell.dependents
 

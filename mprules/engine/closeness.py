@@ -10,7 +10,7 @@ from mprules.engine.pieces import alike, select
 
 
 def agreement(a: Any, b: Any, size: int, tolerance: float, floor: float = 0.0) -> NDArray[np.bool_]:
-    """For each element of two plate values, whether they agree. A probability's error counts against it plus `floor`."""
+    """Whether two plate values agree, element by element. A probability is measured against itself + `floor`."""
     agree = np.empty(size, bool)
     for index, _ in alike((a, b), size):
         agree[index] = _agree(select(a, index), select(b, index), tolerance, floor)

@@ -26,7 +26,7 @@ def numbers(given: object, label: str) -> Any:
         if hasattr(given, "to_numpy"):
             given = given.to_numpy(dtype=float, na_value=np.nan)
         elif isinstance(given, np.ma.MaskedArray):
-            given = given.astype(float).filled(np.nan)
+            given = np.ma.filled(given.astype(float), np.nan)
         array = np.nan if given is None else domains.as_numbers(given, label)
     except (TypeError, ValueError):
         raise ModelError(f"{label} must be a number or a rectangular array of numbers, not {given!r:.200}.") from None
@@ -94,7 +94,7 @@ def _present(array: Any, label: str, rank: int) -> Any:
     if partly.any():
         element = f" at element {int(np.argmax(partly))}" if partly.ndim else ""
         raise ModelError(
-            f"{label} is partly missing{element}. Make the whole value NaN, or observe its entries as separate variables."
+            f"{label} is partly missing{element}. Make all of it NaN, or observe its entries as separate variables."
         )
     return ~missing.all(event)
 

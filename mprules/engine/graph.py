@@ -9,6 +9,7 @@ from mprules.distributions import PointMass
 from mprules.engine.cells import Cell, Held, Source
 from mprules.engine.chains import FirstElement, Shift
 from mprules.engine.events import Callbacks
+from mprules.engine.images import Projected, busy_input, projects
 from mprules.engine.logscales import logscale_of
 from mprules.engine.pieces import FLAT, where_present
 from mprules.engine.products import (
@@ -71,18 +72,23 @@ class Graph:
         return cell
 
     def arriving(self, edge: Edge) -> Cell:
-        """The message from a node to a variable; to a variable that a plate shares, the product of all its elements'."""
+        """The message from a node to a variable; to one that a plate shares, the product of all its elements'."""
         if edge.arriving is None:
             node = edge.node
             if isinstance(node, Link):
                 edge.arriving = self._across(node, edge.position)
             elif edge.fans_out and node.size:
-                edge.arriving = PlateProduct(
-                    self.sent(node, edge.position), node.size, numbers_per_element(edge.vertex)
-                )
+                sent = self.sent(node, edge.position)
+                edge.arriving = PlateProduct(sent, node.size, numbers_per_element(edge.vertex))
+            elif edge.position == 0 and (source := busy_input(node)) and self._can_divide(node, source):
+                edge.arriving = Projected(PushedForward(self, node, node.wiring.prediction(), 0, False), source)
             else:
                 edge.arriving = self.sent(node, edge.position)
         return edge.arriving
+
+    def _can_divide(self, node: Node, edge: Edge) -> bool:
+        has_initial = edge.vertex in self.initial_messages or node.factor.spec.initial_messages
+        return projects(edge) and not has_initial and not node.factor.spec.groups
 
     def sent(self, node: Node, position: int) -> Cell:
         """The message that each element of a node sends."""
@@ -99,27 +105,28 @@ class Graph:
             vertex = node.vertices[position]
             return self.known(vertex) if vertex.known else self.flat
         if edge.leaving is None:
-            edge.leaving = self._from_other_edges(edge)
+            edge.leaving = self.from_other_nodes(edge)
             initial = self.initial_messages.get(edge.vertex)
-            if initial is None and isinstance(node, Node) and (defaults := node.factor.spec.initial_messages):
-                default = defaults.get(node.factor.slots[position][0])
-                initial = default and Source(default)
+            if isinstance(node, Node):
+                if edge.fans_out and node.size != 1:
+                    others = OtherElements(self.sent(node, position), edge.vertex)
+                    edge.leaving = product([edge.leaving, others], edge.vertex, node.size)
+                if initial is None and (defaults := node.factor.spec.initial_messages):
+                    interface = node.factor.slots[position][0]
+                    initial = Source(defaults[interface]) if interface in defaults else None
             if initial is not None:
                 edge.leaving = Relay(edge.leaving, initial, edge)
         return edge.leaving
 
-    def _from_other_edges(self, edge: Edge) -> Cell:
-        vertex, node = edge.vertex, edge.node
-        if len(vertex.edges) > _FEW_EDGES:
-            if "all but one" not in vertex.cells:
-                vertex.cells["all but one"] = all_but_one(self._all_arriving(vertex), vertex)
-            others = [vertex.cells["all but one"][edge.index]]
-        else:
-            others = self._all_arriving(vertex, but=edge)
-        message = product(others, vertex, vertex.size)
-        if isinstance(node, Node) and edge.fans_out and node.size != 1:
-            return product([message, OtherElements(self.sent(node, edge.position), vertex)], vertex, node.size)
-        return message
+    def from_other_nodes(self, edge: Edge) -> Cell:
+        """The product of the messages on a variable's other edges."""
+        vertex = edge.vertex
+        if len(vertex.edges) <= _FEW_EDGES:
+            return product(self._all_arriving(vertex, but=edge), vertex, vertex.size)
+        if "all but one" not in vertex.cells:
+            vertex.cells["all but one"] = all_but_one(self._all_arriving(vertex), vertex)
+        cell: Cell = vertex.cells["all but one"][edge.index]
+        return cell
 
     def _all_arriving(self, vertex: Vertex, but: Edge | None = None) -> list[Cell]:
         cells = [edge.arriving or self.arriving(edge) for edge in vertex.edges if edge is not but]
@@ -134,7 +141,10 @@ class Graph:
 
     def belief(self, vertex: Vertex) -> Cell:
         """The product of all the messages on a variable."""
-        return product(self._all_arriving(vertex), vertex, vertex.size)
+        if "belief" not in vertex.cells:
+            vertex.cells["belief"] = product(self._all_arriving(vertex), vertex, vertex.size)
+        cell: Cell = vertex.cells["belief"]
+        return cell
 
     def marginal(self, vertex: Vertex) -> Cell:
         """A variable's marginal, as last committed."""
@@ -142,23 +152,20 @@ class Graph:
             return self.known(vertex)
         cell: Cell | None = vertex.cells.get("marginal")
         if cell is None:
-            live = self._image(vertex) or self.belief(vertex)
+            node = vertex.node
+            live = (
+                self.image(node, edge) if isinstance(node, Node) and (edge := busy_input(node)) else self.belief(vertex)
+            )
             cell = vertex.cells["marginal"] = self._committed(live, vertex, vertex, self.initial_marginals.get(vertex))
         return cell
 
-    def _image(self, vertex: Vertex) -> Cell | None:
-        """The marginal of f(x) is the image of x's. That spares an all-but-one product for each of x's many edges."""
-        node = vertex.node
-        if not isinstance(node, Node) or not node.factor.spec.is_deterministic or len(node.edges) != 2:
-            return None
-        edge = node.edges[max(node.edges)]
-        source = edge.vertex
-        has_many_edges = edge.fans_out or len(source.edges) > 2
-        if vertex.value is not None or not has_many_edges or not node.wiring.is_exact_forward:
-            return None
-        if "belief" not in source.cells:
-            source.cells["belief"] = self.belief(source)
-        return self._pushed_forward(node, lambda each: self.known(each) if each.known else source.cells["belief"])
+    def image(self, node: Node, edge: Edge) -> Cell:
+        """The marginal of a deterministic node's output, from that of its one unknown input, on `edge`."""
+        if "image" not in node.cells:
+            belief = self.belief(edge.vertex)
+            node.cells["image"] = self._pushed_forward(node, lambda each: self.known(each) if each.known else belief)
+        cell: Cell = node.cells["image"]
+        return cell
 
     def _pushed_forward(self, node: Node, cell_of: Callable[[Vertex], Cell]) -> Cell:
         cell = PushedForward(self, node, node.wiring.prediction(), 0, is_gated=False)

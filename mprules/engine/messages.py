@@ -77,7 +77,7 @@ class EdgeMessages:
 
 
 def messages_on(run: Run, vertex: Vertex) -> list[EdgeMessages]:
-    """One entry for each node that the variable is on, the one that defines it first."""
+    """One entry for each node that the variable is on."""
     graph, name, found = run.graph, vertex.variable.label, []
     for node, position in run.structure.uses(vertex):
         if isinstance(node, Link):

@@ -78,7 +78,7 @@ class Model(Pictured):
             if observed is PENDING:
                 variable.value = PENDING
             elif observed is not _LATENT:
-                size = variable.plate and variable.plate.size
+                size = variable.size
                 domain = spec.domains.get(spec.output)
                 variable.value = data.observation(observed, "The observed value", domain, variable.shape, size)
                 if variable.shape is None and (shape := data.shape_of(variable.value)) is not None:

@@ -51,7 +51,8 @@ def presented(value: Any, size: int | None, name: str) -> Any:
 def _in_one_parametrisation(value: Pieces, size: int) -> Any:
     parts = [(index, select(value, index)) for index, _ in alike([value], size)]
     if all(isinstance(part, ExponentialFamily) for _, part in parts):
-        for cls in dict.fromkeys([*map(type, value.parts), *parts[0][1].family.parametrisations()]):
+        classes: list[Any] = [*map(type, value.parts), *parts[0][1].family.parametrisations()]
+        for cls in dict.fromkeys(classes):
             try:
                 if cls.parameters and not issubclass(cls, Composite):
                     return assemble([(index, convert(part, cls)) for index, part in parts], size)

@@ -37,7 +37,7 @@ def wire(structure: Structure, factorisation: Blocks | None) -> bool:
     """Give each node its wiring, and say whether any live node reads a marginal of an unknown variable."""
     blocks = _blocks(structure, factorisation)
     mean_field = isinstance(factorisation, str)
-    wirings: dict[Hashable, Wiring] = {}
+    wirings: dict[object, Wiring] = {}
     live = set()
     for node in structure.nodes:
         factor = node.factor
@@ -70,7 +70,7 @@ def clusters_of(node: Node | Link) -> Iterable[list[Vertex]]:
 def number_units(structure: Structure, blocks: dict[Vertex, int]) -> None:
     """Number the sets of variables that messages connect, in the order of their blocks and then of their creation."""
     connected: DisjointSets[Vertex] = DisjointSets()
-    for node in (*structure.nodes, *structure.links):
+    for node in structure.junctions():
         for cluster in clusters_of(node):
             for vertex in cluster[1:]:
                 connected.join(cluster[0], vertex)
@@ -98,7 +98,7 @@ def _blocks(structure: Structure, factorisation: Blocks | None) -> dict[Vertex, 
     if factorisation is None:
         return {}
     tied: DisjointSets[Vertex] = DisjointSets()
-    for node in (*structure.nodes, *structure.links):
+    for node in structure.junctions():
         if isinstance(node, Link) or node.factor.spec.is_deterministic:
             unknown = [vertex for vertex in node.vertices if not vertex.known]
             for vertex in unknown[1:]:

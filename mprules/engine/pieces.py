@@ -52,11 +52,11 @@ def select(value: Any, index: Index) -> Any:
         return Group([select(member, index) for member in value])
     if type(value) is not Pieces:
         return value
-    labels = value.labels[index]
+    labels: Any = value.labels[index]
     if isinstance(index, int):
         return select(value.parts[labels], index)
     used = np.flatnonzero(np.bincount(labels))
-    parts = [select(value.parts[label], index) for label in used]
+    parts = [select(value.parts[label], index) for label in used.tolist()]
     return parts[0] if len(parts) == 1 else Pieces(used.searchsorted(labels), parts)
 
 

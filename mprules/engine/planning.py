@@ -72,7 +72,8 @@ def _tangles(cells: Sequence[Cell]) -> list[list[Cell]]:
     from scipy.sparse.csgraph import connected_components
 
     number = {cell: i for i, cell in enumerate(cells)}
-    columns, row_ends = [], [0]
+    columns: list[int] = []
+    row_ends = [0]
     for cell in cells:
         columns += {number[each] for each in cell.inputs if each in number}
         row_ends.append(len(columns))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import TYPE_CHECKING, Self
+
+import numpy as np
 
 from mprules.engine import data
 from mprules.engine.errors import ModelError
@@ -18,13 +19,13 @@ class Plate:
     """Every variable added inside `with g.plate(n) as t:` stands for n variables."""
 
     def __init__(self, model: Model, size: int, site: Site) -> None:
-        if not isinstance(size, Integral) or isinstance(size, bool):
+        if not isinstance(size, int | np.integer) or isinstance(size, bool):
             raise ModelError(f"A plate's size is a whole number, such as len(y), not {size!r:.80}.")
         if size < 1:
             raise ModelError(f"The plate at {site} is empty (size {size}). Leave it out when there is no data.")
-        self.model = model
-        self.size = int(size)
-        self.site = site
+        self.model: Model = model
+        self.size: int = int(size)
+        self.site: Site = site
         self._previous: dict[str, Variable] = {}
 
     def __enter__(self) -> Self:

@@ -65,7 +65,7 @@ def all_but_one(cells: Sequence[Cell], vertex: Vertex) -> list[Cell]:
 
 
 class Reduction(Cell):
-    """One value for a whole plate from an elementwise cell's, which a large plate computes in tiles and never stores."""
+    """One value for a whole plate from an elementwise cell, which a large plate computes in tiles and never stores."""
 
     __slots__ = ("count", "source", "tile")
 
@@ -124,7 +124,7 @@ class OtherElements(Cell):
 
     def compute(self, values: list[Any]) -> Any:
         assert self.size is not None
-        return _others(values[0], self.size)
+        return other_elements(values[0], self.size)
 
     def describe(self) -> str:
         return _describe(self.vertex)
@@ -140,12 +140,12 @@ def halved(value: Any, size: int, combine: Callable[[list[Any], int | None], Any
     return left, right, pairs
 
 
-def _others(value: Any, size: int) -> Any:
+def other_elements(value: Any, size: int) -> Any:
     if size == 1:
         return FLAT
     half = size // 2
     left, right, pairs = halved(value, size, multiply)
-    outside = _others(pairs, size - half)  # At most log2(size) deep.
+    outside = other_elements(pairs, size - half)  # At most log2(size) deep.
     outside_pair = select(outside, slice(half))
     entries: list[Any] = [
         (slice(half), elementwise(multiply, [outside_pair, right], half)),

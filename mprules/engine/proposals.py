@@ -37,7 +37,8 @@ def _search(trials: Trials, settings: Settings, failed: Node) -> Settings | None
     model, given = trials.model, settings.factorisation
     listed = [] if given is None or isinstance(given, str) else given
     blocks = [[model[name].label for name in ([b] if isinstance(b, str | Variable) else b)] for b in listed]
-    waiting, seen = _refinements(blocks, failed), set()
+    waiting = _refinements(blocks, failed)
+    seen: set[object] = set()
     while waiting and len(seen) < min(_MOST_TRIALS, 1 + _MOST_NODES // len(model.factors)):
         blocks = waiting.pop(0)
         if (key := frozenset(map(frozenset, blocks))) in seen:

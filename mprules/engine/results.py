@@ -85,7 +85,7 @@ class InferenceResult(Displayable):
 
     @property
     def free_energy_shares(self) -> dict[str, float]:
-        """The last free energy, node by node, keyed by each node's output. A variable's entropy goes to its own node."""
+        """The last free energy by node, keyed by each node's output. A variable's entropy goes to its own node."""
         self._run.read(self._run.free_energy)
         return self._run.free_energy.shares()
 

@@ -79,7 +79,7 @@ def _checked(value: Any, vertex: Vertex, label: str) -> Distribution:
         value = stack(value)
     if not isinstance(value, Distribution):
         raise ModelError(f"{label} must be a distribution, not {value!r:.80}. For a value, write PointMass(value).")
-    size = variable.plate and variable.plate.size
+    size = variable.size
     if value.batch_size not in (None, size):
         expected = f"its plate has {size} elements" if size else "it is not in a plate"
         raise ModelError(f"{label} is a batch of {value.batch_size}, but {expected}.")

@@ -31,7 +31,7 @@ def output_shape(spec: NodeSpec, slots: Sequence[Slot], shapes: Sequence[Shape])
     if not spec.is_deterministic or spec.function is None or None in shapes[1:]:
         return None
     with suppress(Exception):  # Ones may lie outside the inputs' domains; the shape then stays unknown.
-        return np.shape(spec.function(*_ones(spec, known)))
+        return tuple(np.shape(spec.function(*_ones(spec, known))))
     return None
 
 

@@ -8,6 +8,7 @@ from mprules.engine.cells import Cell, Held
 from mprules.engine.chains import Shift
 from mprules.engine.errors import ModelError, StalledError
 from mprules.engine.graph import Graph
+from mprules.engine.images import Projected
 from mprules.engine.loops import loop_breakers
 from mprules.engine.products import OtherElements
 from mprules.engine.rule_cells import RuleCell
@@ -100,6 +101,8 @@ def _member(held: Held) -> Vertex:
 def _recipient(cell: Cell) -> Vertex | None:
     if isinstance(cell, RuleCell) and cell.position is not None:
         return cell.node.vertices[cell.position]
+    if isinstance(cell, Projected):
+        return cell.node.vertices[0]
     if isinstance(cell, Shift):
         return cell.link.vertices[not cell.forward]
     return cell.vertex if isinstance(cell, OtherElements) else None

@@ -129,7 +129,7 @@ class Stream:
         pattern_changed = False
         for variable, value in changes.items():
             if value is FLAT or type(value) is Pieces:
-                self._missing[variable] = value is FLAT or value.labels.tobytes()
+                self._missing[variable] = value.labels.tobytes() if type(value) is Pieces else True
                 pattern_changed = True
             elif self._missing and self._missing.pop(variable, None):
                 pattern_changed = True

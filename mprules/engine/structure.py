@@ -130,7 +130,7 @@ class Structure:
 
     def _vertex(self, variable: Variable) -> Vertex:
         value = self._values.get(variable, variable.value)
-        size = variable.plate and variable.plate.size
+        size = variable.size
         if size and self._limit and size > self._limit:
             value, size = select(value, slice(self._limit)), self._limit
         vertex = self.vertices[variable] = Vertex(variable, value, size)
@@ -139,9 +139,7 @@ class Structure:
     def _find_known(self) -> None:
         """A variable with missing elements is known, as far as it matters, unless another node reads it."""
         partial = [vertex for vertex in self.vertices.values() if type(vertex.value) is Pieces]
-        read = (
-            {each for node in self._junctions() for each in node.vertices if each.node is not node} if partial else ()
-        )
+        read = {each for node in self.junctions() for each in node.vertices if each.node is not node} if partial else ()
         for vertex in self.vertices.values():
             if type(vertex.value) is Pieces:
                 vertex.known, vertex.needed = vertex not in read, vertex.value.labels > 0
@@ -169,12 +167,12 @@ class Structure:
                             _need(vertex, node.active)
             changed = any([_follow(link) for link in self.links])  # noqa: C419 (every link must be followed)
 
-    def _junctions(self) -> Iterator[Node | Link]:
+    def junctions(self) -> Iterator[Node | Link]:
         yield from self.links
         yield from self.nodes
 
     def _connect(self) -> None:
-        for node in self._junctions():
+        for node in self.junctions():
             if node.active is not False:
                 for position, vertex in enumerate(node.vertices):
                     if not vertex.known and vertex.needed is not False:
@@ -188,7 +186,7 @@ class Structure:
     @cached_property
     def _uses(self) -> dict[Vertex, list[tuple[Node | Link, int]]]:
         uses: dict[Vertex, list[tuple[Node | Link, int]]] = {}
-        for node in (*self.nodes, *self.links):
+        for node in self.junctions():
             for position, vertex in enumerate(node.vertices):
                 uses.setdefault(vertex, []).append((node, position))
         return uses

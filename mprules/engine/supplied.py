@@ -39,7 +39,7 @@ class Inlets:
                     "One that does is added with observed=... or g.data(name)."
                 )
             label, domains = f"The value of {name!r}", self._domains[variable]
-            size = variable.plate and variable.plate.size
+            size = variable.size
             value = values[variable] = data.observation(
                 raw, label, domains[0] if domains else None, variable.shape, size
             )

@@ -97,6 +97,11 @@ class Variable:
         self.start: Variable | None = None
 
     @property
+    def size(self) -> int | None:
+        """The number of elements, in a plate."""
+        return self.plate.size if self.plate else None
+
+    @property
     def is_constant(self) -> bool:
         return self.name is None and self.value is not None
 

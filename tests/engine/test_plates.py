@@ -293,5 +293,19 @@ def test_misused_plates_are_refused():
         g.add("z", NormalMeanVariance, x, 1.0)
     with pytest.raises(ModelError, match="outside its plate"):
         t.each([1, 2, 3])
-    with pytest.raises(ModelError, match="never defines 'stat'. Did you mean 'state'"), g.plate(3) as t:
+    with pytest.raises(ModelError, match=r"never defines 'stat'. Did you mean 'state'"), g.plate(3) as t:
         g.add("state", NormalMeanVariance, t.previous("stat", start=mu), 1.0)
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-13])
+def test_a_projection_hears_all_the_other_elements_exactly(noise):
+    rng, g = np.random.default_rng(0), Model()
+    X, y, variances = rng.normal(size=(6, 3)), rng.normal(size=6), np.array([noise, 1, 2, 3, 4, 5])
+    X[0] = 1, 0, 0
+    w = g.add("w", MvNormalMeanCovariance, np.zeros(3), np.eye(3))
+    with g.plate(6) as t:
+        g.add("y", NormalMeanVariance, g.add("z", t.each(X) @ w), t.each(variances), observed=y)
+    left_out = infer(g).messages("z")[1].to_node
+    covariance = np.linalg.inv(np.eye(3) + (X[1:].T / variances[1:]) @ X[1:])
+    assert left_out.mean[0] == pytest.approx(X[0] @ covariance @ X[1:].T @ (y / variances)[1:], rel=1e-10)
+    assert left_out.variance[0] == pytest.approx(covariance[0, 0], rel=1e-10)
