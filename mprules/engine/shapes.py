@@ -22,9 +22,9 @@ def output_shape(spec: NodeSpec, slots: Sequence[Slot], shapes: Sequence[Shape])
     sizes = spec.tie_sizes((slot[0], member_label(*slot), shape) for slot, shape in known)
     if shapes[0] is not None:
         return shapes[0]
-    if spec.output not in spec.domains:
-        return () if all(shape == () for shape in shapes[1:]) else None
-    options = spec.domain(spec.output).alternatives
+    if spec.output not in spec.domains and all(shape == () for shape in shapes[1:]):
+        return ()
+    options = spec.domains[spec.output].alternatives if spec.output in spec.domains else ()
     if len(options) == 1 and len(options[0].sizes) == options[0].rank:
         lengths = tuple(sizes.get(size) if isinstance(size, str) else size for size in options[0].sizes)
         return None if None in lengths else tuple(length for length in lengths if length)
