@@ -2,6 +2,7 @@
 
 import copy
 import numbers
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 
 from mprules.audit.verification.calling import Fault, Outcome, Raised, fault, run, same_outcome
 from mprules.audit.verification.inputs.cases import Case
-from mprules.audit.verification.numerics.readings import Misshapen, require_shape
+from mprules.audit.verification.numerics.densities import is_ours
+from mprules.audit.verification.numerics.readings import Misshapen, log_density_of, require_shape
+from mprules.audit.verification.numerics.variables import Block, OutOfReach
 from mprules.audit.verification.verdicts import Finding
-from mprules.audit.verification.watch import Meter
+from mprules.audit.verification.watch import Meter, Stage
 from mprules.audit.verification.wording import literal
-from mprules.distributions import Distribution, FactorizedCluster, PointMass
+from mprules.distributions import Distribution, FactorizedCluster, LogPdf, PointMass
 from mprules.rules.families import union
 from mprules.rules.rule import Kind
 
@@ -24,6 +27,10 @@ _COPY_FIRST = "Other rules hold the same input. Compute a new array (`x = x + y`
 
 class NotANumber(Exception):
     """The result holds a NaN, which is a fault only if there is a right answer."""
+
+
+class OtherShape(Exception):
+    """The result is for another shape of the target, which these inputs allow as well."""
 
 
 def run_watched(case: Case, meter: Meter) -> Outcome:
@@ -68,7 +75,7 @@ def require_repeatable(case: Case, outcome: Outcome, meter: Meter) -> None:
     raise fault("nondeterministic", case, f"Returns {literal(outcome.value)} and {second}", ", with one seed", hint)
 
 
-def validated(case: Case, outcome: Outcome) -> Outcome:
+def validated(case: Case, outcome: Outcome, other_targets: Sequence[Block] = ()) -> Outcome:
     """The outcome, once it is of the promised type and the right shape."""
     rule, value = case.rule, outcome.value
 
@@ -96,6 +103,8 @@ def validated(case: Case, outcome: Outcome) -> Outcome:
     try:
         require_shape(value, variables)
     except Misshapen as misshapen:
+        if any(_has_shape(value, other) for other in other_targets):
+            raise OtherShape from None
         # A joint may also leave its point masses out.
         known = {port.block[0] for port, given in case.given() if isinstance(given, PointMass)}
         variables = tuple(variable for variable in variables if variable not in known)
@@ -104,7 +113,23 @@ def validated(case: Case, outcome: Outcome) -> Outcome:
     return outcome._replace(variables=variables)
 
 
-def _has_shape(value: Any, variables: Any) -> bool:
+def require_usable(case: Case, outcome: Outcome, meter: Meter) -> None:
+    """A result can hold code of the rule's own, such as a `LogPdf`'s function."""
+    if case.rule.kind is Kind.ENERGY or (is_ours(type(outcome.value)) and not isinstance(outcome.value, LogPdf)):
+        return
+    meter.watch.enter(Stage.RULE)
+    try:
+        log_density_of(outcome.value, outcome.variables, case.scene)
+    except NotImplementedError:
+        raise OutOfReach(f"its result, a {type(outcome.value).__name__}, has no logpdf") from None
+    except Exception as error:
+        after = f": its log-density raises {Raised(error, in_logscale=False)}"
+        raise fault("invalid-result", case, f"Returns {literal(outcome.value, 6)}", after) from None
+    finally:
+        meter.watch.enter(Stage.VERIFIER)
+
+
+def _has_shape(value: Any, variables: Block) -> bool:
     with suppress(Misshapen):
         if variables:
             require_shape(value, variables)

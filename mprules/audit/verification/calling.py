@@ -77,9 +77,9 @@ def run(case: Case, meter: Meter, seed: int = 0, announce: bool = False) -> Outc
 
 def same_outcome(case: Case, first: Outcome, second: Outcome, tolerance: float = 1e-7) -> bool:
     """Whether the results are the same distribution or number, and so are the log scales where both have one."""
-    if first.logscale is not None and second.logscale is not None:
-        if not _same_number(first.logscale, second.logscale, tolerance):
-            return False
+    have_scales = first.logscale is not None and second.logscale is not None
+    if have_scales and not _same_number(first.logscale, second.logscale, tolerance):
+        return False
     if case.rule.kind is Kind.ENERGY:
         return _same_number(first.value, second.value, tolerance)
     a, b = first.value, second.value

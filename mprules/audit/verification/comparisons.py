@@ -178,16 +178,20 @@ class Moments(Comparison):
         return self.truth(effort)[1] if outcome.logscale is None else outcome.logscale + offset
 
     def expected(self, outcome: Outcome, effort: int) -> str:
-        right, claimed = self._summary(self.truth(effort)[0]), self._summary(self._claim(outcome, effort)[0])
+        right, claimed = (self._summary(cloud) for cloud, _ in (self.truth(effort), self._claim(outcome, effort)))
+        if right.startswith("PointMass"):
+            return right
         if right == claimed:
             return f"{self._subject} with {right}, as the result has, but of another shape"
-        return f"{self._subject} with {right}, where the result has {claimed}"
+        return f"{self._subject} with {right}, not {claimed}"
 
     def _summary(self, cloud: Cloud) -> str:
         values, weights = self._values(cloud), cloud.weights
         mean = weights @ values
         covariance = ((values - mean).T * weights) @ (values - mean)
         covariance[abs(covariance) < 1e-12 * (1 + mean @ mean)] = 0
+        if not covariance.any() and len(targets := self.integrand.case.targets) == 1:
+            return f"PointMass({numbers(mean.reshape(targets[0].shape))})"
         if len(mean) == 1:
             return f"mean {numbers(mean[0])} and variance {numbers(covariance[0, 0])}"
         return f"mean {numbers(mean)} and covariance {numbers(covariance)}"

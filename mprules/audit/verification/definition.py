@@ -16,7 +16,7 @@ REFUSALS = (ValueError, ArithmeticError, LookupError, AssertionError, TypeError)
 
 _WORTH_BROADCASTING = 8
 # Rough seconds for one call, by what it constructs, and for one more entry in a call on arrays.
-_PLAIN_CALL, _OUR_CALL, _OUR_MATRIX_CALL, _SCIPY_CALL, _ARRAY_CALL, _ENTRY = 3e-6, 2e-5, 8e-5, 6e-4, 2e-4, 1e-7
+_PLAIN_CALL, _OUR_CALL, _OUR_MATRIX_CALL, _SCIPY_CALL, _ARRAY_CALL, _ENTRY = 1e-6, 2e-5, 8e-5, 6e-4, 2e-4, 1e-7
 
 
 class BrokenDefinition(Exception):
@@ -138,7 +138,11 @@ class Definition:
                 self._still_alive()
             try:
                 returned = self._callable(*arguments)
-                results[row] = returned if type(returned) is float else _as_real(returned).reshape(shape)
+                results[row] = (
+                    returned
+                    if type(returned) in (float, int, bool) and not shape
+                    else _as_real(returned).reshape(shape)
+                )
             except Exception as error:
                 self._refused(error)
         return results

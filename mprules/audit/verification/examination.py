@@ -8,29 +8,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mprules.audit.verification.batches import check_batches
-from mprules.audit.verification.calling import Fault, Outcome, Raised, run, same_outcome
+from mprules.audit.verification.behaviour import OtherShape, require_repeatable
+from mprules.audit.verification.calling import Fault
 from mprules.audit.verification.definition import BrokenDefinition, Definition
 from mprules.audit.verification.inputs.cases import Case, draw_case
 from mprules.audit.verification.inputs.draws import Draw, Style
 from mprules.audit.verification.inputs.layouts import domains_for, layouts_of
 from mprules.audit.verification.inputs.plans import Plan, Planner
 from mprules.audit.verification.integrand import NoAnswer
+from mprules.audit.verification.judging import Doubt
 from mprules.audit.verification.numerics.variables import OutOfReach
 from mprules.audit.verification.peers import require_agreement
 from mprules.audit.verification.standards import Standard, standard_of
 from mprules.audit.verification.trials import Refused, Trial
+from mprules.audit.verification.variants import Variants
 from mprules.audit.verification.verdicts import Finding, Status
 from mprules.audit.verification.watch import Meter, OutOfTime
-from mprules.distributions import convert
 from mprules.rules.rule import Rule
 
-_BUDGET = 0.12
+_BUDGET = 0.15
 """The estimated seconds after which a rule gets no more cases than it must have."""
 _FEWEST_CASES = 6
 _CASE_COST = 3e-3
 _REDRAWS = 6
-_MOST_OUT_OF_REACH = 4
 _NO_DEFINITION = "its node has no definition to compare it with"
 
 
@@ -69,7 +69,7 @@ class _Examination:
         self._obstacles: list[tuple[Plan, OutOfReach]] = []
         self._refusals: list[Fault] = []
         self._poor: list[Fault] = []
-        self._seen: Counter[object] = Counter()
+        self._variants = Variants(self._planner, self._definition, meter)
 
     def _plan(self) -> Planner:
         rule = self._rule
@@ -107,7 +107,7 @@ class _Examination:
         if not self._rule.spec.has_definition:
             raise OutOfReach(_NO_DEFINITION)
         for plan, obstacle in self._obstacles:
-            if not self._passed:
+            if not self._passed or isinstance(obstacle, Doubt):
                 raise obstacle
             for parameter, family in sorted(plan.coverage - self._covered()):
                 raise OutOfReach(f"with a {family} for {parameter!r}, {obstacle}")
@@ -122,17 +122,18 @@ class _Examination:
         essential = self._planner.essential()
         yield from essential
         for count, plan in enumerate(self._planner.further(essential), len(essential)):
-            has_enough = count >= _FEWEST_CASES and self._meter.spent > _BUDGET
-            if has_enough or (len(self._obstacles) >= _MOST_OUT_OF_REACH and self._meter.spent > _BUDGET):
+            allowance = _BUDGET if count >= 2 * _FEWEST_CASES or self._obstacles else 5 * _BUDGET
+            if self._meter.spent > allowance and max(count, 2 * len(self._obstacles)) >= _FEWEST_CASES:
                 break
             if self._standard is Standard.EXACT or not plan.style.is_extreme:
                 yield plan
         # A family that has only been out of reach gets another chance, in the simplest company.
+        chances: Counter[tuple[str, str]] = Counter()
         wanted = {feature for plan, _ in self._obstacles for feature in plan.coverage}
         for plan in sorted(self._planner.pool, key=lambda plan: plan.simplicity):
             for feature in (plan.coverage & wanted) - self._covered():
-                self._seen[feature] += 1
-                if self._seen[feature] <= 2:
+                chances[feature] += 1
+                if chances[feature] <= 2:
                     yield replace(plan, seed=plan.seed + 1)
                     break
 
@@ -157,41 +158,45 @@ class _Examination:
                 raise
 
     def _try(self, plan: Plan) -> None:
+        """Draw numbers for the plan until they make a valid input."""
         style = Style.NARROW if self._standard is Standard.LOCAL else plan.style
-        classes = next(self._planner.parametrisations(plan), None)
-        for attempt in range(_REDRAWS if classes is not None and not plan.style.is_extreme else classes is not None):
-            assert classes is not None
+        plainest = next(self._planner.parametrisations(plan, shuffled=False))
+        classes = next(self._planner.parametrisations(plan), plainest)
+        for attempt in range(1 if style.is_extreme else _REDRAWS):
             draw = Draw(np.random.default_rng([self._seed, plan.seed, attempt]), style, plan.mirrored)
             self._meter.start_case()
             try:
                 self._meter.charge(_CASE_COST / (1 + attempt))
-                if (case := draw_case(self._rule, plan.layout, plan.k, classes, draw, self._definition)) is None:
-                    return
-                self._try_case(plan, case, draw)
+                if case := draw_case(self._rule, plan.layout, plan.k, classes, draw, self._definition):
+                    self._try_case(plan, case, draw)
                 return
             except NoAnswer:
                 continue
+            except OtherShape:
+                return
             except Refused as refused:
                 self._refusals.append(refused.fault)
                 if attempt > 1:
                     return
-                style = Style.ALIKE if style is Style.ORDINARY else style
+                if style is Style.ORDINARY:
+                    style, classes = Style.ALIKE, plainest
             except OutOfReach as obstacle:
-                self._obstacles += [] if plan.style.is_extreme else [(plan, obstacle)]
+                if not style.is_extreme:
+                    self._obstacles.append((plan, obstacle))
                 return
 
     def _try_case(self, plan: Plan, case: Case, draw: Draw) -> None:
         trial = Trial(case, self._definition, self._meter, draw)
-        self._seen[plan.families] += 1
-        is_new = self._seen[plan.families] == 1
-        outcome = trial.behaviour(repeat=is_new or len(self._passed) < 4)
+        outcome = trial.behaviour(self._planner.other_targets(plan))
+        if not any(other.families == plan.families for other in self._passed[3:]):
+            require_repeatable(case, outcome, self._meter)
         try:
             if not self._rule.spec.has_definition:
                 raise OutOfReach(_NO_DEFINITION)
             trial.mathematics(outcome)
         except OutOfReach:
             require_agreement(case, outcome, self._meter)
-            self._try_batches(plan, case)
+            self._variants.try_batches(plan, case, draw)
             raise
         except Fault as found:
             if self._standard is not Standard.LOCAL:
@@ -199,49 +204,6 @@ class _Examination:
             self._poor.append(found)
             return
         self._passed.append(plan)
-        if is_new and self._standard is not Standard.SAMPLING:
-            self._try_parametrisations(plan, case, outcome, draw)
-        self._try_batches(plan, case)
-
-    def _try_parametrisations(self, plan: Plan, case: Case, outcome: Outcome, draw: Draw) -> None:
-        """The same distributions in other forms have the same right answer, which need not be computed again."""
-        self._seen[plan.kinds, plan.points] += 1
-        most = 27 if self._seen[plan.kinds, plan.points] == 1 else 3
-        for _, classes in zip(range(most), self._planner.parametrisations(plan), strict=False):
-            if classes == tuple(map(type, case.inputs)) or len(plan.families) == sum(
-                len(f.classes) for f in plan.families
-            ):
-                continue
-            self._meter.spent += _CASE_COST / 15
-            with suppress(TypeError, AttributeError, NoAnswer, Refused, OutOfReach):
-                pairs = zip(case.inputs, classes, strict=True)
-                other = replace(
-                    case,
-                    inputs=[
-                        each if isinstance(each, cls) and not cls.parameters else convert(each, cls)
-                        for each, cls in pairs
-                    ],
-                )
-                with suppress(Raised):
-                    returned = run(other, self._meter)
-                    if type(returned.value) is type(outcome.value) and same_outcome(case, outcome, returned):
-                        continue
-                trial = Trial(other, self._definition, self._meter, draw)
-                returned = trial.behaviour(repeat=False)
-                if not same_outcome(case, outcome, returned) and self._standard is not Standard.LOCAL:
-                    trial.mathematics(returned)
-
-    def _try_batches(self, plan: Plan, case: Case) -> None:
-        key = ("batch", plan.kinds, plan.points)
-        if not self._rule.batched or plan.style is not Style.ORDINARY or self._seen[key]:
-            return
-        self._seen[key] += 1
-        self._seen["batch", plan.kinds] += 1
-        self._meter.start_case()
-        self._meter.spent += _CASE_COST
-        classes = next(self._planner.parametrisations(plan))
-        draws = (Draw(np.random.default_rng([self._seed, plan.seed, 100 + index]), case.style) for index in range(2))
-        siblings = [draw_case(self._rule, plan.layout, plan.k, classes, draw, self._definition) for draw in draws]
-        cases = [case, *filter(None, siblings)]
-        if len(cases) > 1:
-            check_batches(cases, self._meter, thorough=self._seen["batch", plan.kinds] <= 2)
+        if self._standard in (Standard.EXACT, Standard.MOMENTS):
+            self._variants.try_parametrisations(plan, case, outcome, draw)
+        self._variants.try_batches(plan, case, draw)

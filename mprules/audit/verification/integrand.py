@@ -169,7 +169,7 @@ class Integrand:
             def powers(table: Table) -> Array:
                 return np.asarray((self.outputs(table).reshape(length(table), -1) @ direction)[:, None] ** [1, 2, 3, 4])
 
-            blocks = {(variable,): message for variable, message in self.messages.items()}
+            blocks: dict[Block, Any] = {(variable,): message for variable, message in self.messages.items()}
             self._forward = Expectation(powers, blocks, Span.POWERS, self._rng)
         inputs, weights = self._forward.cloud(effort, self.known)
         table = cross(self.known, inputs)

@@ -93,7 +93,7 @@ def _serve(job: Job, connection: Connection, watch: Watch) -> NoReturn:
         nowhere = os.open(os.devnull, os.O_RDWR)
         for descriptor in range(3):
             os.dup2(nowhere, descriptor)
-        sys.stdout = sys.stderr = open(nowhere, "w", encoding="utf-8", errors="replace")  # noqa: SIM115
+        sys.stdout = sys.stderr = os.fdopen(nowhere, "w", encoding="utf-8", errors="replace")
         warnings.simplefilter("ignore")
         while True:
             connection.send(job.conclude(connection.recv(), watch))
@@ -130,9 +130,12 @@ def in_processes(job: Job, processes: int) -> Iterator[tuple[int, Conclusion]]:
 def in_threads(job: Job) -> Iterator[tuple[int, Conclusion]]:
     """One rule after another. A hang is interrupted or abandoned; a crash of the interpreter cannot be survived."""
     for index in range(len(job.rules)):
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            with warnings.catch_warnings(action="ignore"):
-                conclusion = _in_thread(job, index)
+        with (
+            contextlib.redirect_stdout(io.StringIO()),
+            contextlib.redirect_stderr(io.StringIO()),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            conclusion = _in_thread(job, index)
         yield index, conclusion
 
 

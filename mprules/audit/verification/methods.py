@@ -26,7 +26,7 @@ from mprules.audit.verification.numerics.variables import (
     length,
     select,
 )
-from mprules.distributions import Composite, FactorizedCluster, LogPdf, PointMass, prod, prod_logscale
+from mprules.distributions import Composite, FactorizedCluster, LogPdf, PointMass, domains, prod, prod_logscale
 from mprules.rules.rule import Kind
 
 _MOST_CHOICES = 64
@@ -43,6 +43,8 @@ def exact_comparisons(integrand: Integrand, outcome: Outcome, draw: Draw) -> Ite
             yield by_moments(integrand, outcome, draw, 4)
         if has_density(result, integrand.free):
             yield by_log_densities(integrand, outcome, draw)
+        if isinstance(result, LogPdf) and is_proper(result):
+            yield by_moments(integrand, outcome, draw, 4)
     elif not integrand.is_constrained:
         if has_density(result, integrand.free) or case.rule.kind is Kind.MESSAGE:
             yield by_log_densities(integrand, outcome, draw)
@@ -53,8 +55,9 @@ def exact_comparisons(integrand: Integrand, outcome: Outcome, draw: Draw) -> Ite
     else:
         if has_density(result, integrand.free):
             yield by_log_densities(integrand, outcome, draw)
-        if not integrand.free[0].domain.discrete:
-            yield _singular_message(integrand, draw)
+        if not (domain := integrand.free[0].domain).discrete:
+            if domain.rank == 0 or domain.name == domains.real_vector.name:
+                yield _singular_message(integrand, draw)
             yield from _inverse(integrand, outcome, draw)
 
 
@@ -99,7 +102,8 @@ def by_moments(
     def claim(outcome: Outcome, effort: int) -> Weighed:
         if reference is None:
             scale = outcome.logscale if integrand.is_forward and outcome.logscale is not None else math.nan
-            return _cloud(integrand, outcome, effort, draw), scale
+            unnormalised = type(outcome.value) is LogPdf and not math.isnan(scale)
+            return _cloud(integrand, outcome, effort, draw), scale + (outcome.value.log_integral if unnormalised else 0)
 
         def potential(table: Table) -> Any:
             return sum(log_density_of(each, outcome.variables, table) for each in (outcome.value, reference))
@@ -138,7 +142,7 @@ def _singular_message(integrand: Integrand, draw: Draw) -> Moments:
         return cloud_of(product, outcome.variables, effort, draw.rng), scale
 
     truth = partial(integrand.posterior, reference=reference, guide=None)
-    return Moments(integrand, truth, claim, 2, "an answer that, times a broad density, is a distribution")
+    return Moments(integrand, truth, claim, 2, f"a product with {reference!r}")
 
 
 def _inverse(integrand: Integrand, outcome: Outcome, draw: Draw) -> Iterator[Moments]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mprules.audit.verification.calling import Outcome
 from mprules.audit.verification.integrand import Integrand
+from mprules.audit.verification.numerics.readings import blocks_of
 from mprules.audit.verification.numerics.variables import OutOfReach, Table, flatten
 from mprules.audit.verification.wording import literal
 from mprules.distributions import Contingency, ExponentialFamily, PointMass, convert
@@ -14,15 +15,16 @@ from mprules.distributions import Contingency, ExponentialFamily, PointMass, con
 
 def best_member(integrand: Integrand, outcome: Outcome, points: Callable[[int], Table], effort: int) -> str | None:
     """A log-density is linear in the natural parameters, so regression finds them, if it fits."""
-    result = outcome.value
-    if not isinstance(result, ExponentialFamily) or outcome.variables != integrand.free:
+    result = dict(blocks_of(outcome.value, outcome.variables)).get(integrand.free)
+    if not isinstance(result, ExponentialFamily):
         return None
+    where = "" if result is outcome.value else f" for {', '.join(variable.label for variable in integrand.free)}"
     with suppress(OutOfReach, ValueError, TypeError, NotImplementedError):
         shapes = [np.shape(natural) for natural in result.natural]
         table = points(sum(int(np.prod(shape)) for shape in shapes) + 4)
         truth = integrand.log_values(table, min(effort, 1))
         if isinstance(result, Contingency):
-            return literal(result.from_natural(truth.reshape(result.event_shape)), digits=6)
+            return literal(result.from_natural(truth.reshape(result.event_shape)), digits=6) + where
         values = flatten(table, integrand.free).reshape(-1, *result.event_shape)
         known = np.isfinite(truth) & result.support.holds(values)
         statistics = result.statistics(PointMass.of_rank(result.support.rank, values[known]))
@@ -34,5 +36,5 @@ def best_member(integrand: Integrand, outcome: Outcome, points: Callable[[int], 
             right = result.from_natural(*(part.reshape(shape) for part, shape in zip(parts, shapes, strict=False)))
             with suppress(TypeError):
                 right = convert(right, type(result))
-            return literal(right, digits=6)
+            return literal(right, digits=6) + where
     return None

@@ -12,7 +12,7 @@ from mprules.audit.verification.calling import Outcome
 from mprules.audit.verification.comparisons import Comparison, Energies, LogDensities
 from mprules.audit.verification.inputs.draws import Draw
 from mprules.audit.verification.integrand import Integrand
-from mprules.audit.verification.judging import Judgement, Ruling, judge
+from mprules.audit.verification.judging import Doubt, Judgement, Ruling, judge
 from mprules.audit.verification.methods import by_log_densities, by_moments, exact_comparisons, reference_for
 from mprules.audit.verification.numerics.cubature import NORMALS
 from mprules.audit.verification.numerics.densities import is_proper
@@ -20,11 +20,6 @@ from mprules.audit.verification.numerics.readings import has_density
 from mprules.audit.verification.numerics.variables import Array, OutOfReach, split
 from mprules.distributions import ExponentialFamily, LogPdf, PointMass
 from mprules.rules.rule import Kind, Rule
-
-EXACT_TOLERANCE = 1e-5
-EXTREME_TOLERANCE = 1e-3
-MOMENT_TOLERANCE = 2e-3
-LOCAL_TOLERANCE = 0.1
 
 _SAYS_LOCAL = re.compile(
     r"lineari|laplace|taylor|unscented|sigma.point|\bbound|delta method|first.order", re.IGNORECASE
@@ -39,6 +34,10 @@ class Standard(Enum):
     SAMPLING = "be within its own sampling error of the exact result"
     MOMENTS = "match the exact mean and variance"
     LOCAL = "come close to the exact result when its inputs are concentrated"
+
+
+_TOLERANCES = {Standard.EXACT: 1e-5, Standard.MOMENTS: 2e-3, Standard.LOCAL: 0.1}
+_EXTREME_TOLERANCE = 1e-3
 
 
 def standard_of(rule: Rule) -> Standard:
@@ -60,32 +59,28 @@ class Assessment(NamedTuple):
 def assess(integrand: Integrand, outcome: Outcome, draw: Draw, rerun: Callable[[int], Outcome]) -> Assessment:
     """Hold one outcome to its rule's standard. `rerun` calls the rule again with another seed."""
     standard = standard_of(integrand.case.rule)
-    obstacle = OutOfReach("there is no way to compare its result with the definition")
     if standard is Standard.EXACT:
-        is_extreme = integrand.case.style.is_extreme
-        for comparison in exact_comparisons(integrand, outcome, draw):
-            try:
-                tolerance = EXTREME_TOLERANCE if is_extreme else EXACT_TOLERANCE
-                return Assessment(
-                    judge(partial(comparison.residuals, outcome), tolerance, 4 if is_extreme else 5), comparison
-                )
-            except OutOfReach as error:
-                obstacle = error
-        raise obstacle
-    outcome = outcome._replace(logscale=None)
+        comparisons = exact_comparisons(integrand, outcome, draw)
+    else:
+        outcome = outcome._replace(logscale=None)
+        comparisons = _approximate_comparisons(integrand, outcome, draw, standard)
+    obstacle = OutOfReach("there is no way to compare its result with the definition")
     failed: list[Assessment] = []
-    for comparison in _approximate_comparisons(integrand, outcome, draw, standard):
+    for comparison in comparisons:
+        residuals = partial(comparison.residuals, outcome)
         try:
             if standard is Standard.SAMPLING:
-                return Assessment(_within_sampling_error(comparison, rerun), comparison)
-            tolerance = MOMENT_TOLERANCE if standard is Standard.MOMENTS else LOCAL_TOLERANCE
-            assessment = Assessment(judge(partial(comparison.residuals, outcome), tolerance), comparison)
+                judgement = _within_sampling_error(comparison, rerun)
+            elif integrand.case.style.is_extreme:
+                judgement = judge(residuals, _EXTREME_TOLERANCE, efforts=4)
+            else:
+                judgement = judge(residuals, _TOLERANCES[standard])
         except OutOfReach as error:
-            obstacle = error
+            obstacle = obstacle if isinstance(obstacle, Doubt) else error
             continue
-        if assessment.judgement.ruling is Ruling.AGREES:
-            return assessment
-        failed.append(assessment)
+        if judgement.ruling is Ruling.AGREES or standard is Standard.EXACT:
+            return Assessment(judgement, comparison)
+        failed.append(Assessment(judgement, comparison))
     if not failed:
         raise obstacle
     return failed[0]
@@ -140,19 +135,21 @@ class _AtTheMode(LogDensities):
 
 
 def _within_sampling_error(comparison: Comparison, rerun: Callable[[int], Outcome]) -> Judgement:
-    """The average of several runs must lie within the scatter of one. A failure is confirmed on many more."""
-    for runs, scatters in ((4, 1.5), (24, 2.0)):
-        outcomes = [rerun(seed)._replace(logscale=None) for seed in range(runs)]
+    """The average of a few runs must lie within the scatter of one. A failure is confirmed on many more."""
+    judgement = _judge_runs(comparison, [rerun(seed) for seed in range(4)], scatters=1.5)
+    if judgement.ruling is Ruling.AGREES:
+        return judgement
+    return _judge_runs(comparison, [rerun(seed) for seed in range(24)], scatters=2.0)
 
-        def each(effort: int, outcomes: list[Outcome] = outcomes) -> Array:
-            return np.array([comparison.residuals(outcome, effort) for outcome in outcomes])
 
-        scatter = each(0).std(0, ddof=1)
-        # Far in a tail an estimate rests on a few lucky samples, and its scatter says little of its error.
-        tolerance = np.where(scatter < 0.15, scatters * scatter + 5e-3, np.inf)
-        if np.isfinite(tolerance[:-1]).sum() < 2:
-            raise OutOfReach("its sampling error is too large to compare anything")
-        judgement = judge(lambda effort: np.where(tolerance < np.inf, each(effort).mean(0), np.nan), tolerance, 3)
-        if judgement.ruling is Ruling.AGREES:
-            break
-    return judgement
+def _judge_runs(comparison: Comparison, outcomes: list[Outcome], scatters: float) -> Judgement:
+    def each(effort: int) -> Array:
+        return np.array([comparison.residuals(outcome._replace(logscale=None), effort) for outcome in outcomes])
+
+    scatter = each(0).std(0, ddof=1)
+    # Far in a tail an estimate rests on a few lucky samples, and its scatter says little of its error.
+    is_steady = scatter < 0.15
+    if is_steady.sum() < 2:
+        raise OutOfReach("its sampling error is too large to compare anything")
+    tolerance = np.where(is_steady, scatters * scatter + 5e-3, 0.0)
+    return judge(lambda effort: np.where(is_steady, each(effort).mean(0), np.nan), tolerance, efforts=4)

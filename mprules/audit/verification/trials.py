@@ -1,8 +1,10 @@
 """Trying a rule on one case."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from mprules.audit.verification.behaviour import NotANumber, require_repeatable, run_watched, validated
+from mprules.audit.verification.behaviour import NotANumber, require_usable, run_watched, validated
 from mprules.audit.verification.calling import Fault, Outcome, Raised, fault, run
 from mprules.audit.verification.comparisons import relative
 from mprules.audit.verification.definition import Definition
@@ -14,10 +16,11 @@ from mprules.audit.verification.judging import Ruling
 from mprules.audit.verification.methods import trial_points
 from mprules.audit.verification.numerics.readings import is_normalised
 from mprules.audit.verification.numerics.spaces import NoDensity
+from mprules.audit.verification.numerics.variables import Block, OutOfReach
 from mprules.audit.verification.standards import Assessment, Standard, assess, standard_of
 from mprules.audit.verification.watch import Meter
 from mprules.audit.verification.wording import literal, numbers
-from mprules.distributions import Domain, Flat, LogPdf, MixtureDistribution, PointMass, domains
+from mprules.distributions import Domain, Flat, ImproperError, LogPdf, MixtureDistribution, PointMass, domains
 from mprules.rules.rule import Kind
 
 _SPREAD_HINT = (
@@ -43,7 +46,7 @@ class Trial:
     def __init__(self, case: Case, definition: Definition, meter: Meter, draw: Draw) -> None:
         self.case, self._definition, self._meter, self._draw = case, definition, meter, draw
 
-    def behaviour(self, repeat: bool) -> Outcome:
+    def behaviour(self, other_targets: Sequence[Block]) -> Outcome:
         """What the rule returns, once it has behaved."""
         case = self.case
         try:
@@ -51,15 +54,14 @@ class Trial:
         except Raised as raised:
             raise self._blame(raised) from None
         try:
-            valid = validated(case, outcome)
+            valid = validated(case, outcome, other_targets)
         except NotANumber:
             self._require_answer()
             scale = "" if outcome.logscale is None else f" with log scale {outcome.logscale}"
             raise fault(
                 "invalid-result", case, f"Returns {literal(outcome.value, 6)}{scale}", ": that holds a NaN"
             ) from None
-        if repeat:
-            require_repeatable(case, outcome, self._meter)
+        require_usable(case, valid, self._meter)
         return valid
 
     def _blame(self, raised: Raised) -> Exception:
@@ -115,6 +117,8 @@ class Trial:
             assessment = assess(integrand, outcome, self._draw, self._rerun)
             if assessment.judgement.ruling is not Ruling.AGREES:
                 raise self._wrong(outcome, assessment)
+        except ImproperError as error:
+            raise OutOfReach(str(error)) from None
         except Raised as raised:
             raise self._blame(raised) from None
 

@@ -59,7 +59,7 @@ class Draw:
 
     def probabilities(self, count: int) -> Array:
         weights = np.array([self.between(1.1, 6) for _ in range(count)])
-        rounded = (weights / weights.sum()).round(3)
+        rounded: Array = (weights / weights.sum()).round(3)
         rounded[-1] = round(1 - rounded[:-1].sum(), 3)
         return rounded
 

@@ -45,6 +45,8 @@ class Family(NamedTuple):
             if domain.discrete:
                 return support.discrete and support.rank == len(block) and all(v.is_choice for v in block)
             return support.rank == 1 and support.test is None
+        if self.classes[0] is ours.Flat:
+            return domain.rank < 2
         if self.classes[0] in ON_ANY_SCALAR:
             return not domain.rank and not domain.discrete
         if support is None or self.is_point:
@@ -54,7 +56,7 @@ class Family(NamedTuple):
         if not self.named:
             return support.name == domain.name or (domain.name, support.name) in _ALSO_USUAL
         if support.rank:
-            return domain.test is None or support.name == domain.name or support.square and domain.square
+            return domain.test is None or support.name == domain.name or (support.square and domain.square)
         return not support.discrete or domain.bounds[0] <= support.bounds[0] <= support.bounds[1] <= domain.bounds[1]
 
 
@@ -85,7 +87,7 @@ def families_of(annotation: Iterable[type], package: str) -> list[Family]:
             )
         for cls in classes:
             members = found.setdefault(_family_of(cls), {})
-            members[cls] = members.get(cls, False) or named
+            members[cls] = members.get(cls, False) or (named and cls is not ours.Flat)
     return [Family(tuple(members), any(members.values())) for members in found.values()]
 
 

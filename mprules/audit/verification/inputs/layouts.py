@@ -10,9 +10,10 @@ import numpy as np
 
 from mprules.audit.verification.definition import Definition
 from mprules.audit.verification.inputs.draws import Draw
+from mprules.audit.verification.inputs.families import BROAD
 from mprules.audit.verification.numerics.densities import density_method, is_proper, samples_of
 from mprules.audit.verification.numerics.variables import Table, Variable
-from mprules.distributions import Distribution, Domain, Flat, LogPdf, PointMass, domains
+from mprules.distributions import Distribution, Domain, Flat, LogPdf, MixtureDistribution, PointMass, domains
 from mprules.rules.registry import registry
 from mprules.rules.rule import Kind, Rule
 from mprules.rules.selectors import Form
@@ -21,6 +22,8 @@ Layout = tuple[Variable, ...]
 """A node's variables in interface order."""
 
 _MOST_ENTRIES_IN_GROUP = 6
+_SILENT = (*BROAD, PointMass, LogPdf, Flat, MixtureDistribution)
+"""Classes whose `support` says nothing of their instances'."""
 
 
 def domains_for(rule: Rule) -> dict[str, Domain]:
@@ -44,6 +47,17 @@ def domains_for(rule: Rule) -> dict[str, Domain]:
     return found
 
 
+def suits_result(rule: Rule, layout: Layout) -> bool:
+    """Of a target's alternative ranks, a message is for those that its return annotation allows."""
+    if rule.kind is not Kind.MESSAGE or rule.target is None or any(cls in _SILENT for cls in rule.returns):
+        return True
+    name = rule.target.name
+    ranks = {cls.support.rank for cls in rule.returns if issubclass(cls, Distribution)}
+    ranks &= {domain.rank for domain in rule.spec.domain(name).alternatives}
+    target = next(variable for variable in layout if variable.name == name)
+    return not ranks or target.is_choice or len(target.shape) in ranks
+
+
 def _supports(rule: Rule, name: str, points: bool = False) -> list[Domain]:
     """The supports of the classes that a rule takes or gives on an interface."""
     classes = [
@@ -55,11 +69,10 @@ def _supports(rule: Rule, name: str, points: bool = False) -> list[Domain]:
     ]
     if rule.kind is Kind.MESSAGE and rule.target is not None and rule.target.name == name and not classes:
         classes = list(rule.returns)
-    silent = (Distribution, PointMass, LogPdf, Flat)
     supports = [
         getattr(cls, "support", None)
         for cls in classes
-        if cls not in silent and (points or not issubclass(cls, PointMass))
+        if cls not in _SILENT and (points or not issubclass(cls, PointMass))
     ]
     return [replace(support, sizes=()) for support in supports if isinstance(support, Domain)]
 
@@ -98,7 +111,7 @@ class _Search:
     def __init__(self, definition: Definition, chosen: dict[str, Domain], output: Domain) -> None:
         self._definition, self._spec, self._chosen, self._output = definition, definition.spec, chosen, output
         self._axes = {name: _axes(name, domain) for name, domain in chosen.items()}
-        self._classes = {self._axes[name][0] for name, d in chosen.items() if d.rank and d.bounds == (0, 1)}
+        self._classes = {self._axes[name][0] for name, domain in chosen.items() if _has_classes(domain)}
         self._classes -= {axis for axis in self._classes if isinstance(axis, int)}
         self._draw = Draw(np.random.default_rng(0))
 
@@ -172,6 +185,8 @@ class _Search:
             self._definition.refusal = TypeError(f"it returns {returned!r:.60}, not {expected} ({error})")
             return None
         for domain, shape in outputs:
+            if _has_classes(domain) and shape[0] < 2:
+                continue
             named = zip(domain.sizes, shape, strict=False)
             if all(length == (size if isinstance(size, int) else sizes.get(size, length)) for size, length in named):
                 return Variable(self._spec.output, None, domain, shape), *point
@@ -209,6 +224,11 @@ class _Search:
         if not fitting and self._spec.output not in self._spec.domains and len(shape) <= 2:
             fitting = [(domains.real, domains.real_vector, domains.real_matrix)[len(shape)]]
         return [(domain, shape) for domain in fitting]
+
+
+def _has_classes(domain: Domain) -> bool:
+    """Whether the first axis runs over classes, of which there are at least two."""
+    return domain.rank > 0 and domain.bounds == (0, 1)
 
 
 def _axes(name: str, domain: Domain) -> tuple[Hashable, ...]:

@@ -11,7 +11,8 @@ import numpy as np
 from mprules.audit.verification.inputs.cases import Port, by_key, ports_of
 from mprules.audit.verification.inputs.draws import Style
 from mprules.audit.verification.inputs.families import Family, families_of
-from mprules.audit.verification.inputs.layouts import Layout
+from mprules.audit.verification.inputs.layouts import Layout, suits_result
+from mprules.audit.verification.numerics.variables import Block
 from mprules.distributions import Flat
 from mprules.rules.requests import build_request
 from mprules.rules.resolution import best_matches
@@ -70,12 +71,12 @@ def target_label(rule: Rule, k: int | None) -> object:
 
 class Planner:
     def __init__(self, rule: Rule, layouts: Sequence[Layout], rng: np.random.Generator) -> None:
-        self._rule, self._rng = rule, rng
+        self._rule, self._layouts, self._rng = rule, layouts, rng
         self._algorithm = type(rule.default_algorithm())
         self._served: dict[Hashable, bool] = {}
         package = rule.origin.module.partition(".")[0]
         self._families = {parameter.name: families_of(parameter.types, package) for parameter in rule.parameters}
-        self.fitting = [plan for layout in layouts for plan in self._plans_in(layout)]
+        self.fitting = [plan for layout in layouts if suits_result(rule, layout) for plan in self._plans_in(layout)]
         """Every candidate whose families suit the domains."""
         self.pool = [
             plan for plan in self.fitting if next(self.parametrisations(plan, shuffled=False), None) is not None
@@ -105,7 +106,7 @@ class Planner:
         return dict.fromkeys([*in_step, *known, *random])
 
     def parametrisations(self, plan: Plan, shuffled: bool = True) -> Iterator[tuple[type, ...]]:
-        """The combinations of the families' classes that a call would give to this rule, and to no more specific one."""
+        """The combinations of the families' classes that a call would give to this rule."""
         options = [family.classes for family in plan.families]
         combinations: Iterable[tuple[type, ...]] = product(*options)
         if shuffled:
@@ -133,9 +134,26 @@ class Planner:
             self._served[key] = rule in winners or not winners
         return self._served[key]
 
+    def other_targets(self, plan: Plan) -> list[Block]:
+        """The target in each layout with inputs of these shapes: A in `A * x` may be a number or a matrix."""
+        target, read = self._rule.target, {variable for port in plan.ports for variable in port.block}
+        found: list[Block] = []
+        for layout in self._layouts if target is not None and target.form is not Form.JOINT else ():
+            if layout == plan.layout and all(
+                a.shape == b.shape for a, b in zip(layout, plan.layout, strict=True) if a in read
+            ):
+                found += [(v,) for v in layout if target and v.name == target.name and v.index == plan.k]
+        return found
+
     def essential(self) -> list[Plan]:
-        """Each family of each parameter, and each alternative of the domains."""
-        return _covering(self.pool, lambda plan: {*plan.coverage, plan.kinds}, set())
+        """Each family of each parameter, each alternative of the domains, unequal sizes, and each k of three."""
+
+        def features(plan: Plan) -> set[Hashable]:
+            sizes = {size for variable in plan.layout for size in variable.shape}
+            is_of_three = max(variable.index or 0 for variable in plan.layout) == 2
+            return {*plan.coverage, plan.kinds, ("unequal", len(sizes) > 1), ("k", plan.k) if is_of_three else None}
+
+        return _covering(self.pool, features, set())
 
     def further(self, essential: list[Plan]) -> Iterator[Plan]:
         """Every size, every k, every pattern of point masses, both signs and extreme scales, taking turns."""

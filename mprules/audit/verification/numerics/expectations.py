@@ -13,6 +13,7 @@ from mprules.audit.verification.numerics.variables import (
     Array,
     Block,
     Cloud,
+    OutOfReach,
     Table,
     by_choice,
     concatenate,
@@ -27,6 +28,7 @@ Function = Callable[[Table], Array]
 
 _FEW_POINTS = 150
 _NEGLIGIBLE = 1e-9
+_ANCHORS = (1, 3, 12)
 
 
 class _Use(Enum):
@@ -65,6 +67,8 @@ class Expectation:
             cloud = self.cloud(effort, given, code)
             values = self._function(cross(given, cloud.table)).reshape(len(rows), -1)
             expected[rows] = _weighted_sum(values, cloud.weights)
+            if effort > 1:
+                _require_light_tails(values, cloud.weights)
         return expected
 
     def cloud(self, effort: int, given: Table | None = None, code: int = 0) -> Cloud:
@@ -76,8 +80,8 @@ class Expectation:
                 parts = []
                 for row, share in enumerate(self._choices.weights):
                     choice = select(self._choices.table, [row])
-                    if (key := (code, row, effort > 0)) not in self._uses:
-                        self._uses[key] = self._probe(cross(given or {}, choice), effort > 0)
+                    if (key := (code, row, min(effort, 2))) not in self._uses:
+                        self._uses[key] = self._probe(cross(given or {}, choice), min(effort, 2))
                     clouds = self._clouds_for(self._uses[key], effort)
                     parts.append((share, independent([Cloud(choice, np.ones(1)), *clouds])))
                 cloud = mixed(parts)
@@ -107,24 +111,31 @@ class Expectation:
             clouds.append(Cloud(select(cloud.table, [cloud.weights.argmax()]), np.ones(1)) if unused else cloud)
         return clouds
 
-    def _probe(self, given: Table, thoroughly: bool) -> dict[Block, _Use]:
-        """Vary one block at a time, with everything else held at a few anchors."""
-        compact = self._compacts(1 if thoroughly else 0)
+    def _probe(self, given: Table, effort: int) -> dict[Block, _Use]:
+        """Vary one block at a time, with everything else held at some anchors.
+
+        Effort 0 asks only whether a block matters. A function in pieces, such as a maximum, may hide its dependence at
+        a few central anchors, so effort 2 takes many, and from the tails too.
+        """
+        compact = self._compacts(min(effort, 1))
         usual = {block: compact[block] or cubature.dense(each, block, 0) for block, each in self._marginals.items()}
-        count = 3 if thoroughly else 1
+        wide = {
+            block: cubature.wide(each, block, self._span, self._rng) if effort and compact[block] else usual[block]
+            for block, each in self._marginals.items()
+        }
+        count = _ANCHORS[effort]
         anchors = select(given, self._rng.integers(length(given), size=count))
-        for cloud in usual.values():
-            anchors |= select(cloud.table, self._rng.permutation(np.resize(np.argsort(-cloud.weights)[:3], count)))
-        tables, weights = [], []
+        for cloud in (wide if effort > 1 else usual).values():
+            likely = np.flatnonzero(abs(cloud.weights) > (1e-5 if effort > 1 else 1e-2) * cloud.weights.max())
+            anchors |= select(cloud.table, np.resize(self._rng.permutation(likely), count))
+        tables, differences = [], []
         for block, cloud in usual.items():
-            other = cloud
-            if thoroughly and compact[block]:
-                other = cubature.wide(self._marginals[block], block, self._span, self._rng)
+            difference = mixed([(1.0, cloud), (-1.0, wide[block])] if effort else [(0.0, cloud)])
             rest = {variable: column for variable, column in anchors.items() if variable not in block}
-            tables.append(cross(rest, concatenate([cloud.table, other.table] if thoroughly else [cloud.table])))
-            weights.append(np.concatenate([cloud.weights, -other.weights]) if thoroughly else 0 * cloud.weights)
+            tables.append(cross(rest, difference.table))
+            differences.append(difference.weights)
         values = np.split(self._function(concatenate(tables)), np.cumsum([length(table) for table in tables])[:-1])
-        return {block: _use(found, signed) for block, found, signed in zip(usual, values, weights, strict=True)}
+        return {block: _use(*found) for block, *found in zip(usual, values, differences, strict=True)}
 
 
 def _use(values: Array, difference: Array) -> _Use:
@@ -148,3 +159,9 @@ def _weighted_sum(logs: Array, weights: Array) -> Array:
     total[np.isneginf(logs) @ abs(weights) > _NEGLIGIBLE] = -np.inf
     total[~(logs < np.inf) @ abs(weights) > _NEGLIGIBLE] = np.nan
     return np.asarray(total)
+
+
+def _require_light_tails(values: Array, weights: Array) -> None:
+    terms = abs(np.where(np.isfinite(values), values, 0.0) * weights)
+    if (terms[:, abs(weights) < 1e-15].sum(1) > 1e-3 * (1 + terms.sum(1))).any():
+        raise OutOfReach("an expectation that defines its result is infinite, or comes from far out in a tail")

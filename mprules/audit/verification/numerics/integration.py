@@ -5,41 +5,27 @@ a wider range, so the change between two steps estimates the error, and an integ
 """
 
 import math
-from collections.abc import Callable
 from functools import cache
 from itertools import combinations, product
-from typing import NamedTuple
 
 import numpy as np
 
-from mprules.audit.verification.numerics.variables import Array, OutOfReach, log_sum_by, require_within_limit
+from mprules.audit.verification.numerics.bisection import by_bisection, nested
+from mprules.audit.verification.numerics.integrals import Integrals, LogIntegrand, collected, evaluate, stretched
+from mprules.audit.verification.numerics.variables import Array, OutOfReach, require_within_limit
 
 EFFORTS = range(5)
-MOST_DIMENSIONS = 5
+MOST_DIMENSIONS = 4
 """Of an integrand that is neither Gaussian nor, under a marginal, a sum of its usual statistics."""
-
-LogIntegrand = Callable[[Array, Array], Array]
-"""From the integral that each point belongs to, and the points, to the logarithm of the integrand."""
 
 _POINTS_PER_AXIS = (
     (33, 65, 257, 1025, 4097),
     (19, 29, 49, 97, 193),
     (11, 15, 21, 29, 39),
-    (7, 9, 11, 13, 15),
-    (5, 6, 7, 8, 9),
+    (7, 10, 13, 17, 22),
 )
 _TOLERANCES = (1e-4, 1e-6, 1e-8, 1e-9, 1e-10)
-_MOST_BISECTIONS = 40
 _NEWTON_STEPS = 8
-
-
-class Integrals(NamedTuple):
-    """The logarithm of each integral; and points, each with its share of the integral `rows` that it belongs to."""
-
-    logs: Array
-    rows: Array
-    points: Array
-    shares: Array
 
 
 def integrate(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integrals:
@@ -51,7 +37,9 @@ def integrate(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integ
     if (effort == 0 or dimension > 2) and (exact := _gaussian(h, count, dimension, effort)):
         return exact
     if dimension == 1:
-        return _by_bisection(h, count, effort)
+        return by_bisection(h, count, effort, 4 + 3 * effort**2, _TOLERANCES[effort])
+    if dimension == 2 and _has_edge(h, count):
+        return nested(h, count, effort)
     return on_grid(h, count, dimension, points_per_axis(dimension, effort), effort)
 
 
@@ -75,14 +63,6 @@ def rotation(dimension: int, rng: np.random.Generator) -> Array:
     return np.linalg.qr(rng.standard_normal((dimension, dimension)))[0]
 
 
-def _evaluate(h: LogIntegrand, points: Array, rows: Array | None = None) -> Array:
-    """`h` on points of shape (integrals, points of each, dimension)."""
-    count, each, dimension = points.shape
-    require_within_limit(count * each)
-    rows = np.arange(count) if rows is None else rows
-    return h(rows.repeat(each), points.reshape(-1, dimension)).reshape(count, each)
-
-
 @cache
 def _stencil(dimension: int) -> Array:
     axes = np.eye(dimension)
@@ -103,7 +83,7 @@ def _gaussian(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integ
     """The integrals in closed form, if `h` proves quadratic at points that did not go into the fit."""
     stencil = _stencil(dimension)
     trials = np.random.default_rng(effort).standard_normal((2 + 12 * effort, dimension)) * (1.5 + effort / 2)
-    logs = _evaluate(h, np.tile(np.vstack([stencil, trials]), (count, 1, 1)))
+    logs = evaluate(h, np.tile(np.vstack([stencil, trials]), (count, 1, 1)))
     vanishes = np.isneginf(logs).all(1) & (effort == 0)
     logs[vanishes] = -(np.vstack([stencil, trials]) ** 2).sum(1)
     if vanishes.all() or not np.isfinite(logs).all():
@@ -124,17 +104,12 @@ def _gaussian(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integ
     return Integrals(np.where(vanishes, -np.inf, total), rows, points.reshape(-1, dimension), np.tile(weights, count))
 
 
-def _stretched(t: Array, knee: float) -> tuple[Array, Array]:
-    """Even steps near zero that grow exponentially beyond `knee`, and the logarithm of their length."""
-    return knee * np.sinh(t / knee), np.log(np.cosh(t / knee))
-
-
 def _locate(h: LogIntegrand, count: int, dimension: int) -> tuple[Array, Array]:
     """Roughly each integrand's mode and a square root of its covariance there, by damped Newton steps."""
     centre, root = np.zeros((count, dimension)), np.tile(np.eye(dimension), (count, 1, 1))
     moving, step = np.arange(count), 0.5
     for _ in range(_NEWTON_STEPS):
-        logs = _evaluate(h, centre[moving, None] + step * _stencil(dimension) @ root[moving].mT, moving)
+        logs = evaluate(h, centre[moving, None] + step * _stencil(dimension) @ root[moving].mT, moving)
         smooth = np.isfinite(logs).all(1)
         moving = moving[smooth]
         gradient, curvature = _quadratic(logs[smooth], dimension)
@@ -154,7 +129,7 @@ def on_grid(h: LogIntegrand, count: int, dimension: int, per_axis: int, effort: 
     require_within_limit(count * per_axis**dimension / max(1, dimension - 1))
     reach = min(1.7 * per_axis**0.45, (9 if dimension == 1 else 6.5) + 0.7 * effort)
     t = np.stack(np.meshgrid(*[np.linspace(-reach, reach, per_axis)] * dimension), axis=-1).reshape(-1, dimension)
-    z, log_steps = _stretched(t[np.linalg.norm(t, axis=1) <= 1.1 * reach], 3.0)
+    z, log_steps = stretched(t[np.linalg.norm(t, axis=1) <= 1.1 * reach], 3.0)
     log_steps = log_steps.sum(1) + dimension * math.log(2 * reach / (per_axis - 1))
     points = np.tile(z, (count, 1, 1))
     if dimension > 1:
@@ -162,54 +137,10 @@ def on_grid(h: LogIntegrand, count: int, dimension: int, per_axis: int, effort: 
         centre, root = _locate(h, count, dimension)
         points = centre[:, None] + z @ (root @ rotation(dimension, np.random.default_rng(effort))).mT
         log_steps = log_steps + np.linalg.slogdet(root)[1][:, None]
-    logs = _evaluate(h, points) + log_steps
-    return _collected(np.arange(count).repeat(len(z)), points.reshape(-1, dimension), logs.ravel(), count)
+    logs = evaluate(h, points) + log_steps
+    return collected(np.arange(count).repeat(len(z)), points.reshape(-1, dimension), logs.ravel(), count)
 
 
-def _collected(rows: Array, points: Array, logs: Array, count: int) -> Integrals:
-    total = log_sum_by(rows, logs, count)
-    return Integrals(total, rows, points, np.nan_to_num(np.exp(logs - total[rows])))
-
-
-@cache
-def _clenshaw_curtis(intervals: int) -> tuple[Array, Array]:
-    """Points on [-1, 1], the ends included, and their weights. Every other point makes the rule of half the order."""
-    order = np.arange(intervals + 1)
-    angles = np.pi * order / intervals
-    chebyshev_integrals = np.array([0.0 if n % 2 else 2 / (1 - n * n) for n in order])
-    return -np.cos(angles), np.linalg.solve(np.cos(np.outer(order, angles)), chebyshev_integrals)
-
-
-def _by_bisection(h: LogIntegrand, count: int, effort: int) -> Integrals:
-    """Halve each panel until it is resolved, which finds jumps, kinks and several narrow peaks."""
-    (nodes, fine), (_, coarse) = _clenshaw_curtis(16), _clenshaw_curtis(8)
-    reach, panels, log_tolerance = 8.0 + effort, 4 + 3 * effort**2, math.log(_TOLERANCES[effort])
-    half = reach / panels
-    rows = np.arange(count).repeat(panels)
-    middles = np.tile(np.linspace(half - reach, reach - half, panels), count) + 0.0137 * (1 + effort)
-    settled: list[tuple[Array, Array, Array]] = []
-    found = np.full(count, -np.inf)
-    for depth in range(_MOST_BISECTIONS + 1):
-        z, log_steps = _stretched(middles[:, None] + half * nodes, 2.0)
-        logs = _evaluate(h, z[..., None], rows) + log_steps + math.log(half)
-        if depth == 0:
-            at_ends = logs.reshape(count, -1)[:, [0, -1]].max(1)
-        peak = logs.max(1)
-        scaled = np.nan_to_num(np.exp(logs - peak[:, None]))
-        log_mass = peak + np.log(scaled @ fine)
-        log_error = peak + np.log(abs(scaled @ fine - scaled[:, ::2] @ coarse))
-        # A peak far narrower than the spacing shows only as a steep rise in the logarithm.
-        rise = peak - np.where(np.isfinite(logs), logs, np.inf).min(1)
-        inner = ~np.isin(logs.argmax(1), (0, len(nodes) - 1))
-        hidden = np.where(inner & (rise > 50), peak + rise / 4, -np.inf)
-        allowed = np.logaddexp(found, log_sum_by(rows, log_mass, count))[rows] + log_tolerance
-        again = (np.maximum(log_error, hidden) > allowed) & (depth < _MOST_BISECTIONS)
-        settled.append((rows[~again].repeat(len(nodes)), z[~again].ravel(), (logs[~again] + np.log(fine)).ravel()))
-        found = np.logaddexp(found, log_sum_by(rows[~again], log_mass[~again], count))
-        if not again.any():
-            break
-        half /= 2
-        rows, middles = rows[again].repeat(2), (middles[again, None] + [-half, half]).ravel()
-    rows, points, logs = map(np.concatenate, zip(*settled, strict=True))
-    integrals = _collected(rows, points[:, None], logs, count)
-    return integrals._replace(logs=np.where(at_ends > found - 6, np.nan, integrals.logs))
+def _has_edge(h: LogIntegrand, count: int) -> bool:
+    """Whether the integrand is zero somewhere near the centre."""
+    return bool(np.isneginf(evaluate(h, np.tile(2 * normal_rule(2)[0], (count, 1, 1)))).any())

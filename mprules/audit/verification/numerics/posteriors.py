@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from mprules.audit.verification.numerics.cubature import discrete_values
-from mprules.audit.verification.numerics.integration import Integrals, integrate
+from mprules.audit.verification.numerics.integrals import Integrals
+from mprules.audit.verification.numerics.integration import integrate
 from mprules.audit.verification.numerics.spaces import Lifted, Space
 from mprules.audit.verification.numerics.variables import (
     Array,

@@ -60,7 +60,7 @@ def require_shape(distribution: Any, variables: Block) -> None:
         else:
             found = event_shape(part, block)
             needed = block[0].shape if len(block) == 1 else (sum(variable.size for variable in block),)
-        if found != needed and not {found, needed} == {(), (1,)}:
+        if found != needed and {found, needed} != {(), (1,)}:
             labels = ", ".join(variable.label for variable in block)
             raise Misshapen(f"its values have the shape {found}, but those of {labels} have {needed}")
 

@@ -18,7 +18,7 @@ from mprules.audit.verification.numerics.variables import (
     split,
 )
 
-_TRIALS = 24
+_TRIALS = (4, 24, 96)
 
 
 class NoDensity(OutOfReach):
@@ -92,9 +92,10 @@ class LevelSet(Space):
     def _choose_pivots(self, known: Table) -> tuple[list[int], bool]:
         """Entries that move the output everywhere; for choice, ones in which the function is affine and unbounded."""
         rng, axes = np.random.default_rng(0), range(self.dimension)
-        count = _TRIALS if self._effort else 4
+        count = _TRIALS[min(self._effort, 2)]
         known = select(known, rng.integers(length(known), size=count))
         z = rng.normal(0, 1.5, (count, self.dimension))
+        z[2::2] = 4.5 * np.sign(z[2::2]) + z[2::2] / 10  # The corners, where a minimum or a clip lets go of an input.
         x = np.column_stack([self._entry(axis, z[:, axis])[0] for axis in axes])
         base = self._outputs(known, x)
         valid = np.isfinite(base).all(1)
@@ -111,7 +112,7 @@ class LevelSet(Space):
             volume = abs(np.linalg.det(jacobian[..., pivots])).min() if valid.any() else 0.0
             is_affine = all(affine[axis] for axis in pivots)
             unbounded = all(np.isinf(self._axes[axis][0].low) for axis in pivots)
-            if volume > 1e-9:
+            if volume > (1e-9 if len(pivots) > 1 else 0):
                 candidates.append((is_affine, unbounded, volume, pivots))
         if not candidates:
             raise NoDensity("no input moves the observed output everywhere")

@@ -1,0 +1,70 @@
+"""Other ways to hand a rule the same inputs, which need no new integral: other parametrisations, and batches."""
+
+from collections import Counter
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+from mprules.audit.verification.batches import check_batches
+from mprules.audit.verification.behaviour import OtherShape
+from mprules.audit.verification.calling import Outcome, Raised, run, same_outcome
+from mprules.audit.verification.definition import Definition
+from mprules.audit.verification.inputs.cases import Case, draw_case
+from mprules.audit.verification.inputs.draws import Draw
+from mprules.audit.verification.inputs.plans import Plan, Planner
+from mprules.audit.verification.integrand import NoAnswer
+from mprules.audit.verification.numerics.variables import OutOfReach
+from mprules.audit.verification.trials import Refused, Trial
+from mprules.audit.verification.watch import Meter
+from mprules.distributions import LogPdf, convert
+
+_CALL_COST, _BATCHES_COST = 2e-4, 3e-3
+
+
+class Variants:
+    """Each is tried in full the first time that a pattern of point masses comes up, and lightly after that."""
+
+    def __init__(self, planner: Planner, definition: Definition, meter: Meter) -> None:
+        self._planner, self._definition, self._meter = planner, definition, meter
+        self._converted: Counter[Hashable] = Counter()
+        self._batched: Counter[Hashable] = Counter()
+
+    def try_parametrisations(self, plan: Plan, case: Case, outcome: Outcome, draw: Draw) -> None:
+        """`outcome` is right, so it is the answer to the same distributions in any other form."""
+        keys = (plan.kinds, plan.points), plan.families
+        most = 30 if not self._converted[keys[0]] else 0 if self._converted[keys[1]] else 3
+        self._converted.update(keys)
+        for classes in islice(self._planner.parametrisations(plan), most):
+            try:
+                inputs = [
+                    given if len(family.classes) == 1 else convert(given, cls)
+                    for given, cls, family in zip(case.inputs, classes, plan.families, strict=True)
+                ]
+            except (TypeError, AttributeError):
+                continue
+            if all(new is old for new, old in zip(inputs, case.inputs, strict=True)):
+                continue
+            self._meter.spent += _CALL_COST
+            other = replace(case, inputs=inputs)
+            with suppress(Raised):
+                returned = run(other, self._meter, announce=True)
+                if type(returned.value) is type(outcome.value) and same_outcome(case, outcome, returned):
+                    continue
+            self._meter.start_case()
+            with suppress(NoAnswer, OtherShape, Refused, OutOfReach):
+                trial = Trial(other, self._definition, self._meter, draw)
+                returned = trial.behaviour(self._planner.other_targets(plan))
+                if not same_outcome(case, outcome, returned):
+                    trial.mathematics(returned)
+
+    def try_batches(self, plan: Plan, case: Case, draw: Draw) -> None:
+        if not case.rule.batched or case.style.is_extreme or self._batched[plan.kinds, plan.points]:
+            return
+        self._batched.update([(plan.kinds, plan.points), plan.kinds])
+        self._meter.start_case()
+        self._meter.spent += _BATCHES_COST
+        classes = [LogPdf if isinstance(given, LogPdf) else type(given) for given in case.inputs]
+        siblings = [draw_case(case.rule, plan.layout, plan.k, classes, draw, self._definition) for _ in range(2)]
+        if len(cases := [case, *filter(None, siblings)]) > 1:
+            check_batches(cases, self._meter, thorough=self._batched[plan.kinds] <= 2)
