@@ -51,7 +51,7 @@ class Energies(Comparison):
     def residuals(self, outcome: Outcome, effort: int) -> Array:
         if effort not in self._energies:
             self._energies[effort] = self.integrand.energy(effort)
-        if not math.isfinite(self._energies[effort]):
+        if not math.isfinite(self._energies[effort]) or (outcome.value == math.inf and self.integrand.leaves_support()):
             raise NoAnswer
         return np.append(relative(outcome.value, self._energies[effort]), math.nan)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from mprules.audit.verification.definition import Definition
 from mprules.audit.verification.inputs.cases import Case, ignored_inputs
+from mprules.audit.verification.numerics.charts import frame_of
 from mprules.audit.verification.numerics.cubature import Span
 from mprules.audit.verification.numerics.densities import log_equality
 from mprules.audit.verification.numerics.expectations import Expectation
@@ -94,6 +95,16 @@ class Integrand:
     def energy(self, effort: int) -> float:
         self._definition.careful = effort >= _CAREFUL_FROM
         return -float(self._expectation.given(self.known, effort)[0])
+
+    def leaves_support(self) -> bool:
+        """Whether a marginal reaches where the density is zero, be it too far out in a tail for any quadrature."""
+        for (variable, *others), marginal in self._marginals.items():
+            if not (others or variable.shape or variable.domain.discrete):
+                far = frame_of(variable, marginal).values(np.array([[-1e4], [-30], [30], [1e4]]))[0]
+                table = select(self.case.scene, [0] * len(far)) | {variable: far}
+                if np.isneginf(self._definition.log_density(table)[variable.domain.holds(far)]).any():
+                    return True
+        return False
 
     def log_values(self, points: Table, effort: int) -> Array:
         """The logarithm of the message, or of the unnormalised joint, at each row of values of the free variables."""

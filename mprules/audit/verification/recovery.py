@@ -10,7 +10,7 @@ from mprules.audit.verification.integrand import Integrand
 from mprules.audit.verification.numerics.readings import blocks_of
 from mprules.audit.verification.numerics.variables import OutOfReach, Table, flatten
 from mprules.audit.verification.wording import literal
-from mprules.distributions import Contingency, ExponentialFamily, PointMass, convert
+from mprules.distributions import Categorical, Contingency, ExponentialFamily, PointMass, convert
 
 
 def best_member(integrand: Integrand, outcome: Outcome, points: Callable[[int], Table], effort: int) -> str | None:
@@ -19,11 +19,11 @@ def best_member(integrand: Integrand, outcome: Outcome, points: Callable[[int], 
     if not isinstance(result, ExponentialFamily):
         return None
     where = "" if result is outcome.value else f" for {', '.join(variable.label for variable in integrand.free)}"
-    with suppress(OutOfReach, ValueError, TypeError, NotImplementedError):
+    with suppress(OutOfReach, ValueError, TypeError, IndexError, NotImplementedError):
         shapes = [np.shape(natural) for natural in result.natural]
         table = points(sum(int(np.prod(shape)) for shape in shapes) + 4)
         truth = integrand.log_values(table, min(effort, 1))
-        if isinstance(result, Contingency):
+        if isinstance(result, Categorical | Contingency):
             return literal(result.from_natural(truth.reshape(result.event_shape)), digits=6) + where
         values = flatten(table, integrand.free).reshape(-1, *result.event_shape)
         known = np.isfinite(truth) & result.support.holds(values)

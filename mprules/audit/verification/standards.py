@@ -149,6 +149,8 @@ def _judge_runs(comparison: Comparison, outcomes: list[Outcome], scatters: float
     scatter = each(0).std(0, ddof=1)
     # Far in a tail an estimate rests on a few lucky samples, and its scatter says little of its error.
     is_steady = scatter < 0.15
+    if isinstance(comparison, LogDensities):
+        is_steady[:-1] &= comparison.truth(0) > np.nanmax(comparison.truth(0)) - 3
     if is_steady.sum() < 2:
         raise OutOfReach("its sampling error is too large to compare anything")
     tolerance = np.where(is_steady, scatters * scatter + 5e-3, 0.0)

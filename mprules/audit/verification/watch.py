@@ -1,13 +1,12 @@
 """Keeping account of a verification's cost, and of whose code is running."""
 
 import mmap
-import struct
 import time
 from enum import IntEnum
 
 from mprules.audit.verification.numerics.variables import OutOfReach
 
-_HEADER = struct.Struct("di")
+_HEADER = 16
 _SIZE = 1 << 16
 
 CASE_LIMIT = 1.5
@@ -29,6 +28,8 @@ class Watch:
 
     def __init__(self) -> None:
         self._memory = mmap.mmap(-1, _SIZE)
+        # Each number is stored whole: the reader must never see one half written, or cleared as `struct` leaves it.
+        self._header = memoryview(self._memory)[:_HEADER].cast("d")
         self.reset()
 
     def reset(self) -> None:
@@ -36,25 +37,25 @@ class Watch:
         self.announce("", "")
 
     def enter(self, stage: Stage) -> None:
-        _HEADER.pack_into(self._memory, 0, time.monotonic(), stage)
+        self._header[0], self._header[1] = time.monotonic(), stage
 
     def announce(self, inputs: str, reproduction: str) -> None:
         """Note the call that is about to be made."""
-        text = f"{inputs}\0{reproduction}\0".encode(errors="replace")[: _SIZE - _HEADER.size]
-        self._memory[_HEADER.size : _HEADER.size + len(text)] = text
+        text = f"{inputs}\0{reproduction}\0".encode(errors="replace")[: _SIZE - _HEADER]
+        self._memory[_HEADER : _HEADER + len(text)] = text
 
     @property
     def stage(self) -> Stage:
-        return Stage(_HEADER.unpack_from(self._memory)[1])
+        return Stage(int(self._header[1]))
 
     @property
     def silence(self) -> float:
         """Seconds since the last sign of life."""
-        return time.monotonic() - float(_HEADER.unpack_from(self._memory)[0])
+        return time.monotonic() - self._header[0]
 
     @property
     def announced(self) -> list[str]:
-        return (self._memory[_HEADER.size :].decode(errors="replace") + "\0").split("\0", 2)[:2]
+        return (self._memory[_HEADER :].decode(errors="replace") + "\0").split("\0", 2)[:2]
 
 
 class Meter:

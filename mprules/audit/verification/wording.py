@@ -89,8 +89,8 @@ def reproduction(case: Case, attribute: str = "value") -> str:
     for each in named:
         if home := _home(each, rule.spec.origin.module):
             imports.setdefault(home, {})[name_of(each)] = None
-    lines = [f"import {module}" for module in modules if module not in (*imports, "__main__") and _is_name(module)]
-    lines += [f"from {module} import {', '.join(names)}" for module, names in imports.items()]
+    imports = {module: {} for module in modules if module != "__main__"} | imports
+    lines = [_import(module, list(names)) for module, names in imports.items()]
     return "; ".join([*lines, f"print({call}({', '.join(arguments)}).{attribute})"])
 
 
@@ -101,14 +101,17 @@ def _classes(inputs: Any) -> Iterator[type]:
             yield from _classes(given.parts)
 
 
-def _is_name(module: str) -> bool:
-    return all(part.isidentifier() for part in module.split("."))
+def _import(module: str, names: list[str]) -> str:
+    if all(part.isidentifier() for part in module.split(".")):
+        return f"from {module} import {', '.join(names)}" if names else f"import {module}"
+    loaded = f"importlib.import_module({module!r})"  # A file such as my-rules.py.
+    return "; ".join(["import importlib", *([f"{name} = {loaded}.{name}" for name in names] or [loaded])])
 
 
 def _home(thing: Any, declared_in: str) -> str | None:
     """A module from which it can be imported by its name."""
     defined_in = str(getattr(thing, "__module__", ""))
     for module in (distributions.__name__, defined_in.lstrip("_"), defined_in, declared_in):
-        if _is_name(module) and getattr(sys.modules.get(module), name_of(thing), None) is thing:
+        if getattr(sys.modules.get(module), name_of(thing), None) is thing:
             return module
     return None
