@@ -23,6 +23,7 @@ from mprules.distributions import (
     MatrixPointMass,
     Value,
     linalg,
+    weighted_pair,
 )
 from mprules.distributions.elementwise import log, sum_last, weighted
 
@@ -102,9 +103,7 @@ def towards_table_from_joint(joint: Contingency) -> DirichletCollection:
 
 @define_marginal_update_rule(DiscreteTransition, ("out", "in"), m=["out", "in"], q=["a"], batched=True)
 def joint_of_out_and_in(out: Categorical | Bernoulli, x: Categorical | Bernoulli, a: Table) -> Contingency:
-    return Contingency.from_weights(
-        linalg.multiply(linalg.outer(out.probabilities, x.probabilities), a.geometric_weights)
-    )
+    return weighted_pair(out.probabilities, x.probabilities, a.geometric_weights)
 
 
 @define_average_energy(DiscreteTransition, q=["out", "in", "a"], batched=True)

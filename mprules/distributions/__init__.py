@@ -23,7 +23,7 @@ from .gamma import Gamma, GammaShapeRate, GammaShapeScale, InverseGamma
 from .half_normal import HalfNormal
 from .limits import Flat
 from .log_pdf import LogPdf
-from .low_rank import rank_one_normal, scatter_inverse_wishart, scatter_wishart, weighted_normal
+from .low_rank import rank_one_normal, scatter_inverse_wishart, scatter_wishart, weighted_normal, weighted_pair
 from .mixture import MixtureDistribution, overlap
 from .multivariate_normal import (
     MultivariateNormal,
@@ -116,4 +116,5 @@ __all__ = [
     "take",
     "unchecked",
     "weighted_normal",
+    "weighted_pair",
 ]

@@ -78,7 +78,7 @@ class _Table(Distribution):
 
     @property
     def probabilities(self) -> Value:
-        return self._params[0]
+        return self.p
 
     @cached
     def log_probabilities(self) -> Value:
@@ -86,7 +86,7 @@ class _Table(Distribution):
 
     @property
     def mean(self) -> Value:
-        return self._params[0]
+        return self.p
 
     @property
     def variance(self) -> Value:

@@ -12,12 +12,13 @@ import numpy as np
 
 from . import linalg
 from .base import Distribution, cached
+from .categorical import Contingency
 from .composite import Composite
 from .elementwise import Value
 from .exponential_family import total_over_batch
 from .multivariate_normal import MultivariateNormal, MvNormalMeanPrecision, PrecisionForm
 from .normal import UnivariateNormal
-from .point_mass import ScalarPointMass, VectorPointMass
+from .point_mass import MatrixPointMass, ScalarPointMass, VectorPointMass
 from .wishart import InverseWishart, Wishart, WishartInverseScale
 
 
@@ -161,3 +162,30 @@ def scatter_inverse_wishart(df: Value, residual: MultivariateNormal, weight: Val
     """The inverse Wishart whose scale is weight * E[r rᵀ], for r distributed as `residual`."""
     lazy = _ScatterInverseWishart(df, residual, weight)
     return InverseWishart.unvalidated(df, lazy.scatter) if lazy.batch_size is None else lazy
+
+
+class _WeightedPair(Composite, Contingency):
+    __slots__ = ()
+    parameters = {}
+
+    @classmethod
+    def unvalidated(cls, *params: Value) -> Any:
+        return Contingency.unvalidated(*params)
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        return self.parts[2].event_shape
+
+    @cached
+    def p(self) -> Value:
+        first, second, weights = (part.value for part in self._parts)
+        return Contingency.from_weights(linalg.multiply(linalg.outer(first, second), weights)).p
+
+    def prod_over_batch(self, n: int) -> Distribution:
+        return Contingency.unvalidated(self.p).prod_over_batch(n)
+
+
+def weighted_pair(first: Value, second: Value, weights: Value) -> Contingency:
+    """The joint of two class variables that is proportional to first[i] * second[j] * weights[i, j]."""
+    lazy = _WeightedPair(*map(VectorPointMass.unvalidated, (first, second)), MatrixPointMass.unvalidated(weights))
+    return Contingency.unvalidated(lazy.p) if lazy.batch_size is None else lazy

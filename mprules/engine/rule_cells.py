@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from mprules.distributions import Flat, ScalarPointMass
 from mprules.engine.calls import Bound, Call, SplitJoint
 from mprules.engine.cells import Cell, Elementwise
 from mprules.engine.events import RuleCall
-from mprules.engine.pieces import FLAT, is_batched, looped
+from mprules.engine.pieces import FLAT, elementwise, is_batched, looped
+from mprules.engine.products import multiply
 from mprules.engine.structure import Node
 from mprules.rules.groups import Group
+from mprules.rules.resolution import RuleNotFoundError
 from mprules.rules.rule import Kind, Scaled, Undefined
 
 if TYPE_CHECKING:
@@ -63,7 +66,7 @@ class RuleCell(Elementwise):
         bound = self.bind(values)
         if size is not None and not bound.is_batched and any(map(is_batched, values)):
             self.is_looped = True
-            return looped(self.apply, values, size)
+            return looped(self._apply_to_one, values, size)
         if isinstance(bound, SplitJoint):
             return bound.run(values, self.node.factor.algorithm, self.graph.services)
         arguments, keywords = bound.arguments(values, self.k), self.keywords(bound, values)
@@ -78,6 +81,9 @@ class RuleCell(Elementwise):
             callbacks["after_rule"](event)
         self.annotations = event.annotations
         return result
+
+    def _apply_to_one(self, values: list[Any], size: int | None) -> Any:
+        return as_value(RuleCell.apply(self, values, size))
 
     def is_silent(self, values: list[Any]) -> bool:
         """Whether the node is inactive here, or hears nothing from its output and so says nothing to its inputs."""
@@ -129,6 +135,22 @@ class Prediction(RuleCell):
 
     def arguments(self, graph: Graph) -> list[Cell]:
         return graph.by_interface(self.node, graph.posterior)
+
+
+class Constraint(RuleCell):
+    """Fails if a node's known inputs rule out its observed output, as far as a rule can tell."""
+
+    __slots__ = ()
+
+    def expand(self, graph: Graph) -> Sequence[Cell]:
+        return [*graph.by_interface(self.node, graph.known), graph.known(self.node.vertices[0])]
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        *inputs, observed = values
+        if type(observed) is not Flat:
+            with suppress(RuleNotFoundError):
+                elementwise(multiply, [super().apply(inputs, size), observed], size)
+        return FLAT
 
 
 class PushedForward(RuleCell):

@@ -15,7 +15,7 @@ from mprules.engine.free_energy import FreeEnergy
 from mprules.engine.graph import Graph
 from mprules.engine.partition import wire
 from mprules.engine.planning import plan
-from mprules.engine.products import Product
+from mprules.engine.rule_cells import Constraint
 from mprules.engine.schedule import Schedule
 from mprules.engine.settings import MOST_ITERATIONS, TOLERANCE, Settings, initial_values
 from mprules.engine.structure import Structure, Vertex
@@ -51,13 +51,11 @@ class Run:
         }
 
     def constraints(self) -> list[Cell]:
-        """Cells that fail if an observed output contradicts the known inputs of its deterministic node."""
-        graph = self.graph
+        """Cells that fail if an observation contradicts the known inputs of its node, which sends no message."""
         return [
-            Product([graph.sent(node, 0), graph.known(output)], output, node.size)
+            Constraint(self.graph, node, node.wiring.prediction(), 0, is_gated=False)
             for node in self.structure.nodes
-            if not node.edges and (output := node.vertices[0]).known and output.value is not None
-            if node.factor.spec.is_deterministic
+            if not node.edges and node.active is not False and node.vertices[0].value is not None
         ]
 
     def prepare(self, roots: Iterable[Cell]) -> bool:

@@ -78,13 +78,17 @@ class Schedule:
                 held.is_initial = True
 
     def iterate(self, tolerance: float | None) -> bool:
-        """One turn for each unit. Says whether all stayed within `tolerance`; with None, that is not looked at."""
+        """One turn for each unit. Says whether all that is read stayed within `tolerance`.
+
+        With None, more iterations follow whatever happens, so marginals that nothing reads are left for those.
+        """
         settled = tolerance is not None
-        for turn in self._turns:
+        for everything in self._turns:
+            turn = everything if tolerance is not None else [held for held in everything if held.dependents]
             for held, new in zip(turn, [pull(held.source) for held in turn], strict=True):
                 if new is held.value:
                     continue
-                if settled and tolerance is not None:
+                if settled and tolerance is not None and held.dependents:
                     settled = close(new, held.value, held.size, tolerance, floor=1.0)
                 if held in self._damped and not held.is_initial:
                     new = elementwise(self._damp, [new, held.value], held.size)

@@ -113,6 +113,10 @@ def test_an_impossible_observation_is_refused():
     g.add("y", DiscreteTransition, g.add("x", Categorical, [0.0, 1.0]), np.eye(2), observed=0)
     with pytest.raises(ContradictionError, match="'x'"):
         infer(g)
+    g = Model()
+    g.add("y", DiscreteTransition, g.add("x", Categorical, [0.5, 0.5], observed=1), np.eye(2), observed=0)
+    with pytest.raises(ContradictionError, match="'y'"):
+        infer(g)
 
 
 def run_as_advised(g, error):
