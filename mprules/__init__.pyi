@@ -32,4 +32,5 @@ from .rules.resolution import RuleNotFoundError as RuleNotFoundError
 from .rules.rule import Scaled as Scaled
 from .rules.services import MatrixCorrection as MatrixCorrection
 from .rules.services import define_service as define_service
+from .rules.services import no_correction as no_correction
 from .rules.services import replace_zero_diagonal as replace_zero_diagonal

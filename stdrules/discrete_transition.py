@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.special import logsumexp
 
 from mprules import (
     Scaled,
@@ -20,6 +19,7 @@ from mprules.distributions import (
     Contingency,
     ContradictionError,
     DirichletCollection,
+    FaintCategorical,
     MatrixPointMass,
     Value,
     linalg,
@@ -48,16 +48,22 @@ def DiscreteTransition(x: Value, a: Value) -> Categorical:
 
 def _through(a: Table, other: Switch, backwards: bool) -> Scaled[Categorical]:
     """exp E[log a], or its transpose, times the other message."""
-    weights = a.geometric_weights.mT if backwards else a.geometric_weights
-    try:
-        message, total = Categorical.normalise(linalg.matvec(weights, other.probabilities))
-    except ContradictionError:
-        # Tiny concentrations underflow; in logarithms only a true contradiction is left.
-        logs = (a.mean_log.mT if backwards else a.mean_log) + log(other.probabilities)[..., None, :]
-        if not logs.max((-2, -1)).min() > -np.inf:
-            raise ContradictionError(f"the evidence is contradictory: {a!r} rules out {other!r}") from None
-        return Scaled(*Categorical.normalise_logs(logsumexp(logs, axis=-1)))
-    return Scaled(message, log(total))
+    if type(other) is not FaintCategorical:
+        weights = a.geometric_weights.mT if backwards else a.geometric_weights
+        try:
+            message, total = Categorical.normalise(linalg.matvec(weights, other.probabilities))
+            return Scaled(message, log(total))
+        except ContradictionError:
+            pass  # Tiny concentrations underflow; in logarithms only a true contradiction is left.
+    terms = (a.mean_log.mT if backwards else a.mean_log) + _logs(other)[..., None, :]
+    logs = np.logaddexp.reduce(terms, axis=-1)
+    if not logs.max(-1).min() > -np.inf:
+        raise ContradictionError(f"the evidence is contradictory: {a!r} rules out {other!r}")
+    return Scaled(FaintCategorical.of(logs), np.logaddexp.reduce(logs, axis=-1))
+
+
+def _logs(message: Switch) -> Value:
+    return message.log_probabilities if isinstance(message, Categorical) else log(message.probabilities)
 
 
 @define_message_update_rule(DiscreteTransition, "out", m=["in"], q=["a"], batched=True)
@@ -103,6 +109,8 @@ def towards_table_from_joint(joint: Contingency) -> DirichletCollection:
 
 @define_marginal_update_rule(DiscreteTransition, ("out", "in"), m=["out", "in"], q=["a"], batched=True)
 def joint_of_out_and_in(out: Categorical | Bernoulli, x: Categorical | Bernoulli, a: Table) -> Contingency:
+    if FaintCategorical in (type(out), type(x)):
+        return Contingency.from_natural(_logs(out)[..., :, None] + _logs(x)[..., None, :] + a.mean_log)
     return weighted_pair(out.probabilities, x.probabilities, a.geometric_weights)
 
 

@@ -9,6 +9,7 @@ from mprules import (
     define_marginal_update_rule,
     define_message_update_rule,
     domains,
+    no_correction,
     replace_zero_diagonal,
 )
 from mprules.distributions import (
@@ -70,6 +71,8 @@ def towards_vector(
     out: UnivariateNormal, known: VectorPointMass, *, matrix_correction: MatrixCorrection
 ) -> MultivariateNormal:
     """The precision is w a aᵀ, of rank one."""
+    if matrix_correction is no_correction:
+        return rank_one_normal(out, known.value)
     if matrix_correction is not replace_zero_diagonal or known.batch_size is None:
         return mul.corrected(rank_one_normal(out, known.value), matrix_correction)
     # The default correction reads only the diagonal, so a batch's matrices need not be built.

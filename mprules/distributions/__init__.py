@@ -10,7 +10,7 @@ from .base import Distribution, cached, require_same_shape
 from .batching import broadcast, prod_over_batch, stack, take
 from .bernoulli import Bernoulli
 from .beta import Beta
-from .categorical import Categorical, Contingency
+from .categorical import Categorical, Contingency, FaintCategorical
 from .comparison import convert, isclose
 from .composite import Composite, FactorizedCluster
 from .constraint import ConstrainedNormal, LinearConstraint
@@ -58,6 +58,7 @@ __all__ = [
     "Domain",
     "ExponentialFamily",
     "FactorizedCluster",
+    "FaintCategorical",
     "Flat",
     "Gamma",
     "GammaShapeRate",

@@ -9,10 +9,12 @@ import numpy as np
 
 from . import domains, linalg
 from .base import Distribution, cached, read_only, require_same_shape
+from .composite import Composite
 from .elementwise import Value, describe, everywhere, log, sum_last, weighted
 from .errors import ContradictionError
-from .exponential_family import ExponentialFamily
+from .exponential_family import ExponentialFamily, total_over_batch
 from .operations import prod, prod_logscale
+from .point_mass import VectorPointMass
 
 # Two probabilities above this multiply without underflow.
 _SMALL = 1e-150
@@ -160,11 +162,45 @@ class Contingency(_Table, ExponentialFamily):
     support = domains.one_hot_table("k", "j")
 
 
+class FaintCategorical(Composite, Categorical):
+    """A product in which some probability is too small for a float. It keeps the logarithms through any batching."""
+
+    __slots__ = ()
+    parameters = {}
+
+    @classmethod
+    def of(cls, log_weights: Value) -> Categorical:
+        """The distribution proportional to exp(log_weights), which is a plain one if no probability is that small."""
+        plain = Categorical.from_natural(log_weights)
+        if not ((plain.p <= _SMALL) & (log_weights > -np.inf)).any():
+            return plain
+        return cls(VectorPointMass.unvalidated(plain.p), VectorPointMass.unvalidated(plain.log_probabilities))
+
+    @classmethod
+    def unvalidated(cls, *params: Value) -> Any:
+        return Categorical.unvalidated(*params)
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        return self.parts[0].event_shape
+
+    @property
+    def p(self) -> Value:
+        return self._parts[0].value
+
+    @property
+    def log_probabilities(self) -> Value:
+        return self._parts[1].value
+
+    def prod_over_batch(self, n: int) -> Distribution:
+        return self.of(total_over_batch(self.log_probabilities, 1, n))
+
+
 def _has_underflow(a: _Table, b: _Table, weights: Value) -> bool:
     is_short = weights.ndim == 1 and len(weights) <= _SHORT
     if min(weights.tolist()) > _SMALL if is_short else everywhere(weights > _SMALL):
         return False
-    if any(d._cache and "log_probabilities" in d._cache for d in (a, b)):
+    if any(type(d) is FaintCategorical or "log_probabilities" in (d._cache or ()) for d in (a, b)):
         return True
     return bool(((weights <= _SMALL) & (a.p > 0) & (b.p > 0)).any())
 
@@ -178,7 +214,8 @@ def _table_product(a: _Table, b: _Table) -> _Table:
     weights = first * second
     try:
         if _has_underflow(a, b, weights):
-            return a.from_natural(a.log_probabilities + b.log_probabilities)
+            logs = a.log_probabilities + b.log_probabilities
+            return FaintCategorical.of(logs) if isinstance(a, Categorical) else a.from_natural(logs)
         return a.normalise(weights)[0]
     except ContradictionError:
         raise ContradictionError(f"the evidence is contradictory: {a!r} and {b!r} have no class in common") from None

@@ -86,6 +86,10 @@ class Model(Pictured):
                     self._shape(factor)
         except (ValueError, Malformed, UndeclaredNodeError) as error:
             raise ModelError(f"Cannot add {name!r}: {error}") from None
+        if isinstance(node, Variable) and node.plate is variable.plate:
+            # The expression itself takes the name, so that its other uses are uses of this variable.
+            node.name, node.value, node.shape = name, variable.value, variable.shape
+            variable = factor.variables[0] = node
         variable.factor = factor
         self.variables[name] = variable
         self.factors.append(factor)
@@ -183,7 +187,7 @@ class Model(Pictured):
         clusters = spec.factorisation if factorisation is None else parse_factorisation(spec, factorisation)
         if spec.factorisation not in (None, clusters):
             raise ValueError(f"{spec.name} runs under its own factorisation alone. Leave factorisation= out.")
-        factor = Factor(spec, slots, variables, plate, site, algorithm or spec.algorithm, clusters)
+        factor = Factor(spec, slots, variables, plate, site, algorithm or spec.algorithm, clusters, output is not None)
         shape = self._shape(factor)
         if output is not None:
             output.shape = shape

@@ -36,8 +36,8 @@ class Elements(Sequence[Any]):
 
 def presented(value: Any, size: int | None, name: str) -> Any:
     """A value for the user: free of NaN, and in a plate with a batch axis on every parameter."""
-    if type(value) is Pieces and size is not None:
-        value = _in_one_parametrisation(value, size)
+    if type(value) is Pieces or (isinstance(value, Composite) and isinstance(value, ExponentialFamily)):
+        value = _in_one_parametrisation(value, size or 1)
     if type(value) is Pieces:
         return Elements(value)
     if not isinstance(value, Distribution):
@@ -48,10 +48,11 @@ def presented(value: Any, size: int | None, name: str) -> Any:
     return value if size is None else broadcast(value, size)
 
 
-def _in_one_parametrisation(value: Pieces, size: int) -> Any:
+def _in_one_parametrisation(value: Any, size: int) -> Any:
+    """The value as one ordinary distribution, if it is all of one family."""
     parts = [(index, select(value, index)) for index, _ in alike([value], size)]
     if all(isinstance(part, ExponentialFamily) for _, part in parts):
-        classes: list[Any] = [*map(type, value.parts), *parts[0][1].family.parametrisations()]
+        classes: list[Any] = [*(type(part) for _, part in parts), *parts[0][1].family.parametrisations()]
         for cls in dict.fromkeys(classes):
             try:
                 if cls.parameters and not issubclass(cls, Composite):

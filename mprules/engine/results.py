@@ -96,12 +96,16 @@ class InferenceResult(Displayable):
     @property
     def is_exact(self) -> bool:
         """Whether this was plain belief propagation on a tree."""
-        return not (self._run.graph.variational or self._run.schedule.held or self.has_loops)
+        return not (self._iterates or self.has_loops)
+
+    @property
+    def _iterates(self) -> bool:
+        return self._run.graph.variational or bool(self._run.schedule.held)
 
     @cached_property
     def log_evidence(self) -> float:
         """log p(observations), from the messages' log scales or, where one is undefined, from the free energy."""
-        if not self.is_exact:
+        if self._iterates or has_loops(self._run.structure, among_live_nodes=True):
             raise ModelError(
                 "The log evidence is exact only under belief propagation on a tree. "
                 "Minus the free energy approximates it: call infer(..., free_energy=True)."

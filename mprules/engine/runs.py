@@ -19,7 +19,7 @@ from mprules.engine.rule_cells import Constraint
 from mprules.engine.schedule import Schedule
 from mprules.engine.settings import MOST_ITERATIONS, TOLERANCE, Settings, initial_values
 from mprules.engine.structure import Structure, Vertex
-from mprules.rules.services import Services
+from mprules.rules.services import Services, no_correction
 
 
 class Run:
@@ -27,7 +27,9 @@ class Run:
         self.structure = structure
         self.settings = settings
         variational = wire(structure, settings.factorisation)
-        self.graph = Graph(structure, variational, Services(settings.ctx), checked_callbacks(settings.callbacks))
+        services = Services(settings.ctx)
+        services.setdefault("matrix_correction", no_correction)
+        self.graph = Graph(structure, variational, services, checked_callbacks(settings.callbacks))
         marginals = initial_values(structure, settings.init, "init")
         self.graph.initialise(marginals, initial_values(structure, settings.init_messages, "init_messages"))
         self.schedule = Schedule(self.graph, settings.damping)

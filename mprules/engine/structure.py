@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -115,9 +116,8 @@ class Structure:
         for factor in with_unnamed(factors):
             node = Node(factor, [self.vertices.get(each) or self._vertex(each) for each in factor.variables])
             self.nodes.append(node)
-            output = node.vertices[0]
-            if output.node is None and output.variable.factor is not None:
-                output.node = node
+            if factor.defines:
+                node.vertices[0].node = node
         for variable in [each for each in self.vertices if each.plate and each.start]:
             assert variable.plate is not None and variable.start is not None
             ends = variable, variable.plate.followed_by(variable), variable.start
@@ -231,28 +231,29 @@ def _depends_on(vertex: Vertex, ancestor: Vertex) -> bool:
 
 def with_unnamed(factors: list[Factor]) -> list[Factor]:
     """The factors with those of the unnamed variables they use, each after its inputs', and sums flattened."""
-    uses: dict[Variable, int] = {}
+    defined: set[Variable] = set()
     ordered: list[Factor] = []
     waiting = [(factor, False) for factor in reversed(factors)]
     while waiting:
         factor, inputs_done = waiting.pop()
         if inputs_done:
             ordered.append(factor)
-            continue
-        if factor.variables[0].name is None and factor.variables[0].factor is factor:
-            uses[factor.variables[0]] = uses.get(factor.variables[0], 0) + 1
-            if uses[factor.variables[0]] > 1:
-                continue
-        waiting.append((factor, True))
-        for variable in factor.variables:
-            source = (variable.start or variable).factor
-            if source is not None and source is not factor and source.variables[0].name is None:
-                waiting.append((source, False))
-    return _flattened(ordered, uses)
+        elif not (factor.defines and factor.variables[0] in defined):
+            if factor.defines:
+                defined.add(factor.variables[0])
+            waiting.append((factor, True))
+            for variable in factor.variables:
+                if (source := variable.start or variable).factor and source not in defined:
+                    waiting.append((source.factor, False))
+    return _flattened(ordered)
 
 
-def _flattened(factors: list[Factor], uses: Mapping[Variable, int]) -> list[Factor]:
-    sums = [factor for factor in factors if factor.spec.node is operator.add]
+def _flattened(factors: list[Factor]) -> list[Factor]:
+    sums = [factor for factor in factors if factor.defines and factor.spec.node is operator.add]
+    if len(sums) < 2:
+        return factors
+    used = (each.start or each for factor in factors for each in factor.variables[factor.defines :])
+    uses = Counter(each for each in used if each.name is None)
     inner = {
         term: term.factor
         for factor in sums

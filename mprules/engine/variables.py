@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -42,9 +43,9 @@ def caller() -> Site:
 
 
 class Factor:
-    """One use of a node. `variables` fill `slots`, the output first."""
+    """One use of a node. `variables` fill `slots`, the output first. It `defines` that, unless `g.factor` added it."""
 
-    __slots__ = ("algorithm", "factorisation", "plate", "site", "slots", "spec", "variables")
+    __slots__ = ("algorithm", "defines", "factorisation", "plate", "site", "slots", "spec", "variables")
 
     def __init__(
         self,
@@ -54,7 +55,8 @@ class Factor:
         plate: Plate | None,
         site: Site,
         algorithm: object,
-        factorisation: Factorisation | None = None,
+        factorisation: Factorisation | None,
+        defines: bool,
     ) -> None:
         self.spec = spec
         self.slots = slots
@@ -63,10 +65,12 @@ class Factor:
         self.site = site
         self.algorithm = algorithm
         self.factorisation = factorisation
+        self.defines = defines
 
     def with_variables(self, variables: list[Variable], slots: tuple[Slot, ...] | None = None) -> Factor:
-        slots = slots or self.slots
-        return Factor(self.spec, slots, variables, self.plate, self.site, self.algorithm, self.factorisation)
+        other = copy.copy(self)
+        other.variables, other.slots = variables, slots or self.slots
+        return other
 
     def interface(self, position: int) -> str:
         return member_label(*self.slots[position])

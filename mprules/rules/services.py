@@ -20,7 +20,7 @@ class MatrixCorrection(Protocol):
 
 
 def replace_zero_diagonal(precision: Any, rank: int = 2) -> Any:
-    """The default `matrix_correction`: exact zeros on the diagonal become 1e-12."""
+    """The `matrix_correction` of direct calls: exact zeros on the diagonal become 1e-12."""
     if isinstance(precision, float):
         return precision or TINY
     if rank and precision.ndim == 2:
@@ -36,6 +36,11 @@ def replace_zero_diagonal(precision: Any, rank: int = 2) -> Any:
         return precision
     correction = np.where(diagonal == 0, TINY, 0.0)
     return precision + (correction[..., None] * np.eye(precision.shape[-1]) if rank else correction)
+
+
+def no_correction(precision: Any, rank: int = 2) -> Any:
+    """The `matrix_correction` of models: beside a vague prior, even 1e-12 would count as an observation."""
+    return precision
 
 
 _DEFAULTS: dict[str, Callable[[], object]] = {

@@ -268,3 +268,48 @@ def test_a_long_chain_and_a_long_sum_need_no_recursion():
     assert result.posteriors["x0"].mean == pytest.approx(3 / steps)
     assert result.free_energy[-1] == pytest.approx(-stats.norm(0, (2 * steps) ** 0.5).logpdf(6))
     assert len(result.free_energy_shares) == 2 * steps + 1
+
+
+@pytest.mark.parametrize("plated", [False, True])
+def test_a_vague_prior_is_not_shrunk_in_a_direction_that_nothing_observes(plated):
+    g = Model()
+    x = g.add("x", MvNormalMeanCovariance, [0, 5e6], 1e12 * np.eye(2))
+    for t in repeat(g, 2, plated):
+        t.add("y", NormalMeanVariance, t.each([[1.0, 0.0]] * 2) @ x, 1.0, observed=t.data([1.0, 2.0]))
+        t.add("v", MvNormalMeanCovariance, np.array([[1.0, 0.0]]) @ x, [[1.0]], observed=t.data([[1.0], [2.0]]))
+    posterior = infer(g).posteriors["x"]
+    assert (posterior.mean[1], posterior.covariance[1, 1]) == pytest.approx((5e6, 1e12), rel=1e-12)
+
+
+@pytest.mark.parametrize("named_first", [False, True])
+def test_naming_an_expression_names_it_in_all_its_uses(named_first):
+    g = Model()
+    total = g.add("a", NormalMeanVariance, 0.0, 1.0) + g.add("b", NormalMeanVariance, 0.0, 1.0)
+    steps = [lambda: g.add("s", total), lambda: g.add("y", NormalMeanVariance, total + 1, 0.01, observed=1.0)]
+    for step in steps if named_first else reversed(steps):
+        step()
+    result = infer(g)
+    assert result.posteriors["s"].precision == pytest.approx(100.5)
+    assert result.is_exact
+
+
+def test_a_prediction_from_dependent_inputs_is_not_called_exact():
+    g = Model()
+    a = g.add("a", NormalMeanVariance, 0.0, 100.0)
+    g.add("difference", g.add("b", NormalMeanVariance, a, 1.0) - a)
+    result = infer(g)
+    assert result.has_loops and not result.is_exact
+    assert result.log_evidence == 0
+
+
+@pytest.mark.parametrize("plated", [False, True])
+def test_a_class_comes_back_from_below_the_smallest_float(plated):
+    g, y = Model(), [0] * 200 + [1] * 300
+    start = g.add("start", Categorical, [0.5, 0.5])
+    for t in repeat(g, len(y), plated):
+        z = t.add("z", DiscreteTransition, t.previous("z", start), np.eye(2))
+        t.add("y", DiscreteTransition, z, [[0.99, 0.01], [0.01, 0.99]], observed=t.data(y))
+    result = infer(g, free_energy=True)
+    (p,) = result.posteriors["start"].params
+    assert math.log(p[0]) == pytest.approx(-100 * math.log(99))
+    assert result.free_energy[-1] == pytest.approx(-math.log(0.5) - 200 * math.log(0.01) - 300 * math.log(0.99))
