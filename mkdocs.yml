@@ -1,0 +1,67 @@
+site_name: mprules
+site_description: Write message-passing rules for factor graphs, have their mathematics checked, and run them.
+strict: true
+use_directory_urls: false
+hooks: [docs/hooks.py]
+watch: [tutorials]
+exclude_docs: |
+  hooks.py
+  __pycache__/
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+extra:
+  # MPRULES_DOCS_VERIFY=false builds faster, with no verdicts in the coverage tables.
+  verify: !ENV [MPRULES_DOCS_VERIFY, true]
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+
+markdown_extensions:
+  - pymdownx.details
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+nav:
+  - Start: index.md
+  - concepts.md
+  - reactivemp.md
+  - Tutorials:
+      - tutorials/first_node.md
+      - tutorials/parity.md
+      - tutorials/pendulum.md
+      - tutorials/catch_a_bug.md
+      - tutorials/factorisations.md
+      - tutorials/nile.md
+  - Writing rules:
+      - rules.md
+      - selectors.md
+      - distributions.md
+  - Checking rules:
+      - cli.md
+      - checks.md
+      - verification.md
+      - testing.md
+      - coverage.md
+  - Running models:
+      - models.md
+      - plates.md
+      - streams.md
+      - stdrules.md
+      - stdrules-coverage.md
+  - The project:
+      - performance.md
+      - architecture.md

@@ -1,0 +1,38 @@
+"""The README and the manual: their code runs, their output is real, and they name everything public."""
+
+import re
+from importlib import import_module
+
+import pytest
+from support.pages import ROOT, commands, python_examples, run_command, run_python
+
+PAGES = {
+    path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+README = PAGES["README.md"]
+
+
+@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if python_examples(text)])
+def test_code_runs_and_prints_what_the_page_shows(project, page):
+    run_python(project, PAGES[page])
+
+
+def test_the_readme_catches_its_wrong_rule_and_passes_the_right_one(project):
+    wrong = python_examples(README)[0].code
+    (command,) = commands(README)
+    project.write("nodes.py", wrong)
+    run_command(project, command)
+    assert project.issues(wrong.replace("1.8 * celsius.variance", "1.8**2 * celsius.variance"), static=False) == []
+
+
+def test_the_readme_links_to_every_page_and_to_nothing_else():
+    links = set(re.findall(r"\]\(([^)#]+)", README))
+    assert PAGES.keys() - links == {"README.md"}
+    assert [link for link in links if not (ROOT / link).exists()] == []
+
+
+@pytest.mark.parametrize("module", ["mprules", "mprules.distributions", "mprules.testing", "stdrules"])
+def test_every_public_name_is_in_the_manual(module):
+    code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", "\n".join(PAGES.values())))
+    assert set(import_module(module).__all__) - set(re.findall(r"\w+", code)) == set()
