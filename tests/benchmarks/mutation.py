@@ -25,8 +25,10 @@ from mprules.audit.verification.definition import Definition
 from mprules.audit.verification.examination import examine
 from mprules.audit.verification.inputs.cases import draw_case
 from mprules.audit.verification.inputs.draws import Draw, Style
-from mprules.audit.verification.inputs.layouts import domains_for, layouts_of
+from mprules.audit.verification.inputs.layouts import layouts_of
 from mprules.audit.verification.inputs.plans import Planner
+from mprules.audit.verification.inputs.supports import domains_for
+from mprules.audit.verification.isolation import Job
 from mprules.audit.verification.numerics.variables import OutOfReach
 from mprules.audit.verification.watch import Meter, Stage, Watch
 from mprules.rules.registry import registry
@@ -174,7 +176,7 @@ def fate(mutant):
     name, position, _, source, users = mutant
     with mutated(name, position, source):
         for index in users:
-            if findings := examine(RULES[index], 0, Meter(Watch(), 60)).findings:
+            if findings := Job(RULES, seed=0, time_limit=60).conclude(index, Watch()).findings:
                 return "raises" if findings[0].check == "rule-raises" else "caught"
     for index in users:
         fresh_cases(index)

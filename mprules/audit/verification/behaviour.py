@@ -16,7 +16,7 @@ from mprules.audit.verification.numerics.variables import Block, OutOfReach
 from mprules.audit.verification.verdicts import Finding
 from mprules.audit.verification.watch import Meter, Stage
 from mprules.audit.verification.wording import literal
-from mprules.distributions import Distribution, FactorizedCluster, LogPdf, PointMass
+from mprules.distributions import FactorizedCluster, LogPdf, PointMass
 from mprules.rules.families import union
 from mprules.rules.rule import Kind
 
@@ -94,14 +94,15 @@ def validated(case: Case, outcome: Outcome, other_targets: Sequence[Block] = ())
         raise invalid(f"its annotation promises {union(rule.returns)}", "Correct the annotation or the result.")
     if outcome.logscale is not None and not _is_real(outcome.logscale):
         raise invalid(f"its log scale, {outcome.logscale!r}, is not one real number")
-    if isinstance(value, Distribution):
-        if any(np.isnan(param).any() for param in value.params) or np.isnan(outcome.logscale or 0.0):
-            raise NotANumber
-        if value.batch_size is not None:
-            raise invalid(f"that is a batch of {value.batch_size}, but no input is one")
     variables = case.targets
     try:
+        if any(np.isnan(number).any() for number in (*getattr(value, "params", ()), outcome.logscale or 0.0)):
+            raise NotANumber
+        if size := getattr(value, "batch_size", None):
+            raise invalid(f"that is a batch of {size}, but no input is one")
         require_shape(value, variables)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise invalid(f"it is malformed ({error})") from None
     except Misshapen as misshapen:
         if any(_has_shape(value, other) for other in other_targets):
             raise OtherShape from None

@@ -39,7 +39,8 @@ class Comparison(ABC):
 
 
 def relative(claimed: Any, expected: Any) -> Array:
-    difference = (claimed - expected) / np.maximum(1, np.abs(expected))
+    """In units of the claim, which is fixed: in those of the computed answer, its wildest errors would look alike."""
+    difference = (claimed - expected) / np.where(np.isfinite(claimed), np.maximum(1, np.abs(claimed)), 1)
     return np.where(claimed == expected, 0.0, difference)
 
 

@@ -1,7 +1,9 @@
 """Evaluating a node's definition on many values."""
 
 import math
+import sys
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,8 +17,8 @@ REFUSALS = (ValueError, ArithmeticError, LookupError, AssertionError, TypeError)
 """What a definition raises, on purpose or not, for values that are no valid input."""
 
 _WORTH_BROADCASTING = 8
-# Rough seconds for one call, by what it constructs, and for one more entry in a call on arrays.
-_PLAIN_CALL, _OUR_CALL, _OUR_MATRIX_CALL, _SCIPY_CALL, _ARRAY_CALL, _ENTRY = 1e-6, 2e-5, 8e-5, 6e-4, 2e-4, 1e-7
+# Rough seconds for each function that a definition calls, for a call on columns, and for each entry of those.
+_FUNCTION_CALL, _ARRAY_CALL, _ENTRY = 3e-7, 2e-4, 5e-8
 
 
 class BrokenDefinition(Exception):
@@ -38,7 +40,7 @@ class Definition:
         self._callable: Any = spec.logpdf or spec.function
         self._returns_distribution = not spec.is_deterministic and spec.logpdf is None
         self._names = spec.inputs if spec.logpdf is None else spec.interfaces
-        self._call_cost = _PLAIN_CALL
+        self._call_cost = 0.0
         self._broadcasts: dict[Hashable, bool] = {}
 
     def call(self, point: Table) -> Any:
@@ -61,6 +63,7 @@ class Definition:
     def _evaluate(self, table: Table, shape: tuple[int, ...]) -> Array:
         self._meter.watch.enter(Stage.DEFINITION)
         try:
+            self._call_cost = self._call_cost or self._measure(select(table, [0]))
             if length(table) < _WORTH_BROADCASTING:
                 return self._loop(table, shape)
             results = np.empty((length(table), *shape))
@@ -76,9 +79,21 @@ class Definition:
         finally:
             self._meter.watch.enter(Stage.VERIFIER)
 
+    def _measure(self, point: Table) -> float:
+        (arguments,) = self._rows(point)
+
+        def once() -> None:
+            returned = self._callable(*arguments)
+            if self._returns_distribution:
+                output = self._output(point)
+                log_density(returned, point[output], output.domain.discrete)
+
+        _count_calls(once)  # The first call may import and fill caches.
+        return _FUNCTION_CALL * (2 + _count_calls(once))
+
     def _on_columns(self, table: Table, shape: tuple[int, ...], signature: Hashable) -> Array:
         count = length(table)
-        self._meter.charge(_ARRAY_CALL + self._call_cost + _ENTRY * count * sum(v.size for v in table))
+        self._charge(_ARRAY_CALL + self._call_cost + _ENTRY * count * sum(v.size for v in table))
         try:
             results = self._broadcast(table)
         except Exception:
@@ -131,7 +146,7 @@ class Definition:
     def _loop(self, table: Table, shape: tuple[int, ...]) -> Array:
         if self._returns_distribution:
             return self._loop_over_inputs(table)
-        self._meter.charge(self._call_cost * length(table))
+        self._charge(self._call_cost * length(table))
         results = np.full((length(table), *shape), np.nan)
         for row, arguments in enumerate(self._rows(table)):
             if row % 64 == 63:
@@ -156,16 +171,18 @@ class Definition:
             alike.setdefault(values.tobytes(), []).append(row)
         distinct = self._rows(select(table, [rows[0] for rows in alike.values()]))
         results = np.full(length(table), np.nan)
-        self._meter.charge(self._call_cost * len(alike))
+        self._charge(self._call_cost * len(alike))
         for rows, arguments in zip(alike.values(), distinct, strict=True):
             self._still_alive()
             try:
                 distribution = self._callable(*arguments)
-                self._call_cost = _cost_of_constructing(distribution, output)
                 results[rows] = log_density(distribution, table[output][rows], output.domain.discrete)
             except Exception as error:
                 self._refused(error)
         return results
+
+    def _charge(self, seconds: float) -> None:
+        self._meter.charge(seconds, confirming=self.careful)
 
     def _still_alive(self) -> None:
         self._meter.require_time()
@@ -177,10 +194,22 @@ class Definition:
             raise BrokenDefinition(f"it raises {type(error).__name__}: {error}") from None
 
 
-def _cost_of_constructing(distribution: object, output: Variable) -> float:
-    if type(distribution).__module__.startswith("scipy."):
-        return _SCIPY_CALL
-    return _OUR_MATRIX_CALL if output.shape else _OUR_CALL
+def _count_calls(function: Callable[[], object]) -> int:
+    """How many functions run, which measures work as a clock does but is the same on every machine."""
+    calls = 0
+
+    def count(_frame: object, event: str, _argument: object) -> None:
+        nonlocal calls
+        calls += event in ("call", "c_call")
+
+    profiler = sys.getprofile()
+    sys.setprofile(count)
+    try:
+        with suppress(Exception):
+            function()
+    finally:
+        sys.setprofile(profiler if callable(profiler) else None)
+    return calls
 
 
 def _typed(variable: Variable, column: Array) -> Array:

@@ -13,8 +13,9 @@ from mprules.audit.verification.calling import Fault
 from mprules.audit.verification.definition import BrokenDefinition, Definition
 from mprules.audit.verification.inputs.cases import Case, draw_case
 from mprules.audit.verification.inputs.draws import Draw, Style
-from mprules.audit.verification.inputs.layouts import domains_for, layouts_of
+from mprules.audit.verification.inputs.layouts import layouts_of
 from mprules.audit.verification.inputs.plans import Plan, Planner
+from mprules.audit.verification.inputs.supports import domains_for
 from mprules.audit.verification.integrand import NoAnswer
 from mprules.audit.verification.judging import Doubt
 from mprules.audit.verification.numerics.variables import OutOfReach

@@ -13,7 +13,7 @@ from mprules.audit.verification.numerics.cubature import Span
 from mprules.audit.verification.numerics.densities import log_equality
 from mprules.audit.verification.numerics.expectations import Expectation
 from mprules.audit.verification.numerics.posteriors import Marginalised
-from mprules.audit.verification.numerics.readings import log_density_of
+from mprules.audit.verification.numerics.readings import draws_of, log_density_of
 from mprules.audit.verification.numerics.spaces import LevelSet, Space
 from mprules.audit.verification.numerics.variables import (
     Array,
@@ -91,6 +91,13 @@ class Integrand:
 
     def outputs(self, table: Table) -> Array:
         return self._definition.outputs(table, self.case.output.shape)
+
+    def typical_outputs(self, count: int) -> Array:
+        """The output at draws from the incoming messages."""
+        table = select(self.case.scene, [0] * count)
+        for variable, message in self.messages.items():
+            table |= draws_of(message, (variable,), self._rng, count)
+        return self.outputs(table)
 
     def energy(self, effort: int) -> float:
         self._definition.careful = effort >= _CAREFUL_FROM

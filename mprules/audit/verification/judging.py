@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mprules.audit.verification.numerics.integration import EFFORTS
-from mprules.audit.verification.numerics.variables import Array, OutOfReach
+from mprules.audit.verification.numerics.variables import Array, OutOfReach, OverLimit
 
 _SETTLED = 3e-4
 """An integration error within which agreement counts, although it is above the tolerance."""
@@ -32,7 +32,7 @@ class Judgement(NamedTuple):
 
 
 class Doubt(OutOfReach):
-    """The result seems to differ, but the integral is too rough to be sure."""
+    """The result seems to differ, but the integral is too rough, or too costly, to be sure."""
 
 
 def judge(residuals: Callable[[int], Array], tolerance: Array | float, efforts: int = len(EFFORTS)) -> Judgement:
@@ -44,10 +44,12 @@ def judge(residuals: Callable[[int], Array], tolerance: Array | float, efforts: 
     for effort in EFFORTS[:efforts]:
         try:
             history.append(residuals(effort))
-        except OutOfReach:
-            if effort < _FEWEST_TO_BLAME:
-                raise
-            break
+        except OutOfReach as obstacle:
+            if effort >= _FEWEST_TO_BLAME:
+                break
+            if isinstance(obstacle, OverLimit) and effort > 1 and _beyond(history, tolerance, _MARGIN).any():
+                raise Doubt(f"its result seems to differ from the definition's, but to be sure {obstacle}") from None
+            raise
         slack = np.minimum(_change(*history[-2:]), _SETTLED) if effort else 0.0
         if _within(history[-1], tolerance + slack):
             return Judgement(Ruling.AGREES, effort)
@@ -69,8 +71,8 @@ def _within(residuals: Array, tolerance: Array | float) -> bool:
 
 
 def _beyond(history: list[Array], tolerance: Array | float, margin: float) -> Array:
-    error = _error(history)
-    return np.asarray((error < _ROUGH) & (abs(history[-1]) > tolerance + margin * error))
+    error, size = _error(history), abs(history[-1])
+    return np.asarray((error < _ROUGH * size.clip(1, 1e12)) & (size > tolerance + margin * error))
 
 
 def _error(history: list[Array]) -> Array:
@@ -80,7 +82,7 @@ def _error(history: list[Array]) -> Array:
     error: Array = np.maximum(last, np.median(last[known]) if known.any() else np.inf)
     decay = np.where(error < _CONVERGED, 1e-3, 0.25)
     for steps, change in enumerate(earlier[:2], start=1):
-        error = np.maximum(error, change.clip(max=1) * decay**steps)
+        error = np.maximum(error, change.clip(max=abs(history[-1]).clip(1, 1e12)) * decay**steps)
     return error
 
 

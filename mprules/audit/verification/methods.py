@@ -16,9 +16,11 @@ from mprules.audit.verification.numerics.densities import is_proper
 from mprules.audit.verification.numerics.posteriors import Marginalised
 from mprules.audit.verification.numerics.readings import blocks_of, cloud_of, draws_of, has_density, log_density_of
 from mprules.audit.verification.numerics.variables import (
+    Array,
     Cloud,
     OutOfReach,
     Table,
+    Variable,
     choices,
     concatenate,
     cross,
@@ -84,9 +86,16 @@ def trial_points(integrand: Integrand, outcome: Outcome | None, draw: Draw, coun
             low, high = samples[others[0]].min(), samples[others[0]].max()
             step = 1 if others[0].domain.discrete else (high - low) / 100
             tables.append({others[0]: np.array([low - step, low, high, high + step])})
+    elif integrand.is_forward:
+        tables.append({others[0]: integrand.typical_outputs(4)})
     points = concatenate(tables)
-    inside = np.all([variable.domain.holds(points[variable]) for variable in others], axis=0)
-    return cross(classes, select(points, inside))
+    return cross(classes, select(points, np.all([_is_inside(v, points[v]) for v in others], axis=0)))
+
+
+def _is_inside(variable: Variable, column: Array) -> Array:
+    """Within the domain and, for a density, off its very edge, where a sample can land by rounding."""
+    on_edge = np.isin(column.reshape(len(column), -1), variable.domain.bounds).any(1) & (not variable.domain.discrete)
+    return np.asarray(variable.domain.holds(column) & ~on_edge)
 
 
 def by_log_densities(integrand: Integrand, outcome: Outcome, draw: Draw) -> LogDensities:

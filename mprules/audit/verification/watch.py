@@ -4,13 +4,13 @@ import mmap
 import time
 from enum import IntEnum
 
-from mprules.audit.verification.numerics.variables import OutOfReach
+from mprules.audit.verification.numerics.variables import OverLimit
 
 _HEADER = 16
 _SIZE = 1 << 16
 
 CASE_LIMIT = 1.5
-"""The estimated seconds that one input may take."""
+"""The estimated seconds that one input may take; three times that to confirm a difference."""
 
 
 class Stage(IntEnum):
@@ -55,7 +55,7 @@ class Watch:
 
     @property
     def announced(self) -> list[str]:
-        return (self._memory[_HEADER :].decode(errors="replace") + "\0").split("\0", 2)[:2]
+        return (self._memory[_HEADER:].decode(errors="replace") + "\0").split("\0", 2)[:2]
 
 
 class Meter:
@@ -71,13 +71,12 @@ class Meter:
     def start_case(self) -> None:
         self._at_case = self.spent
 
-    def charge(self, seconds: float) -> None:
+    def charge(self, seconds: float, confirming: bool = False) -> None:
         """Account for work about to be done, and refuse it if one input would take too long."""
         self.require_time()
-        if self.spent + seconds - self._at_case > CASE_LIMIT:
-            raise OutOfReach(
-                f"one input needs more evaluations of the definition than the limit, {CASE_LIMIT} s' worth"
-            )
+        limit = CASE_LIMIT * (3 if confirming else 1)
+        if self.spent + seconds - self._at_case > limit:
+            raise OverLimit(f"one input needs more evaluations of the definition than the limit, {limit:g} s' worth")
         self.spent += seconds
 
     def require_time(self) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import islice, product
 from typing import Any
 
@@ -10,82 +11,15 @@ import numpy as np
 
 from mprules.audit.verification.definition import Definition
 from mprules.audit.verification.inputs.draws import Draw
-from mprules.audit.verification.inputs.families import BROAD
 from mprules.audit.verification.numerics.densities import density_method, is_proper, samples_of
 from mprules.audit.verification.numerics.variables import Table, Variable
-from mprules.distributions import Distribution, Domain, Flat, LogPdf, MixtureDistribution, PointMass, domains
+from mprules.distributions import Domain, Flat, domains
 from mprules.rules.registry import registry
-from mprules.rules.rule import Kind, Rule
-from mprules.rules.selectors import Form
 
 Layout = tuple[Variable, ...]
 """A node's variables in interface order."""
 
 _MOST_ENTRIES_IN_GROUP = 6
-_SILENT = (*BROAD, PointMass, LogPdf, Flat, MixtureDistribution)
-"""Classes whose `support` says nothing of their instances'."""
-
-
-def domains_for(rule: Rule) -> dict[str, Domain]:
-    """Each interface's domain. Where none is declared it is `real`, unless the annotations clearly say otherwise."""
-    spec = rule.spec
-    found = {}
-    takes_arrays = any(support.rank for name in spec.interfaces for support in _supports(rule, name, points=True))
-    for name in spec.interfaces:
-        own = _supports(rule, name) or [each for each in _supports(rule, name, points=True) if each.rank]
-        if name in spec.domains:
-            found[name] = spec.domains[name]
-        elif own:
-            found[name] = _joined(own)
-        else:
-            others = [support for other in registry.rules(rule.node) for support in _supports(other, name)]
-            arrays = [support for support in others if support.rank]
-            if arrays and (takes_arrays or len(arrays) == len(others)):
-                found[name] = _joined(arrays)
-            else:
-                found[name] = _joined(others) if others and all(each.discrete for each in others) else domains.real
-    return found
-
-
-def suits_result(rule: Rule, layout: Layout) -> bool:
-    """Of a target's alternative ranks, a message is for those that its return annotation allows."""
-    if rule.kind is not Kind.MESSAGE or rule.target is None or any(cls in _SILENT for cls in rule.returns):
-        return True
-    name = rule.target.name
-    ranks = {cls.support.rank for cls in rule.returns if issubclass(cls, Distribution)}
-    ranks &= {domain.rank for domain in rule.spec.domain(name).alternatives}
-    target = next(variable for variable in layout if variable.name == name)
-    return not ranks or target.is_choice or len(target.shape) in ranks
-
-
-def _supports(rule: Rule, name: str, points: bool = False) -> list[Domain]:
-    """The supports of the classes that a rule takes or gives on an interface."""
-    classes = [
-        cls
-        for p in rule.parameters
-        if p.selector.names == (name,)
-        for cls in p.types
-        if p.selector.form is not Form.JOINT
-    ]
-    if rule.kind is Kind.MESSAGE and rule.target is not None and rule.target.name == name and not classes:
-        classes = list(rule.returns)
-    supports = [
-        getattr(cls, "support", None)
-        for cls in classes
-        if cls not in _SILENT and (points or not issubclass(cls, PointMass))
-    ]
-    return [replace(support, sizes=()) for support in supports if isinstance(support, Domain)]
-
-
-def _joined(supports: list[Domain]) -> Domain:
-    """The widest support of each rank."""
-    widest: dict[int, Domain] = {}
-    for support in sorted(supports, key=lambda each: (not each.discrete, each.test is None, each.bounds[1])):
-        widest[support.rank] = support
-    joined, *rest = widest.values()
-    for support in rest:
-        joined |= support
-    return joined
 
 
 def layouts_of(definition: Definition, allowed: Mapping[str, Domain]) -> list[Layout]:
@@ -118,12 +52,33 @@ class _Search:
     def layouts(self) -> Iterator[Layout]:
         spec = self._spec
         least = max(2, spec.min_group_length)
-        for length in (least, least + 1, least + 3) if spec.groups else (0,):
+        by_length = {}
+        for length in (least, least + 1, least + 3) if spec.groups else (least,):
             # The classes of a switch are most likely the members of a group.
             tied = dict.fromkeys([*self._classes, *spec.groups], length) if spec.groups else {}
-            found = self._with_length(length, tied) or (self._with_length(length, {}) if self._classes else [])
+            by_length[length] = self._with_length(length, tied) or (self._with_length(length, {}) if tied else [])
+        whole = {length: list(filter(self._reads_all, found)) for length, found in by_length.items()}
+        for length, found in (whole if any(whole.values()) else by_length).items():
             small = [layout for layout in found if _group_entries(layout) <= _MOST_ENTRIES_IN_GROUP]
-            yield from small or found[: length == least]
+            yield from small or (sorted(found, key=_group_entries)[:1] if length <= least + 1 else [])
+
+    def _reads_all(self, layout: Layout) -> bool:
+        """False where the definition ignores a last entry or member, as `zip` and `x[0] + x[1]` do without a word."""
+        if not (self._spec.has_definition and any(v.shape for v in layout)) or any(v.is_choice for v in layout):
+            return True
+        inputs = layout[1:] if self._spec.is_deterministic else layout
+        varied = [variable for variable in inputs if variable.domain.test is None]
+        table = {v: self._draw.value(v.domain, v.shape)[None].repeat(1 + 2 * len(varied), 0) for v in layout}
+        for row, variable in enumerate(varied):
+            table[variable].reshape(-1, variable.size)[[2 * row, 2 * row + 1], -1] = -7.3, 7.3
+        evaluate = (
+            partial(self._definition.outputs, shape=layout[0].shape)
+            if self._spec.is_deterministic
+            else self._definition.log_density
+        )
+        results = evaluate(table)
+        is_same = (results[:-1] == results[-1]) & np.isfinite(results[-1])
+        return not varied or not is_same.reshape(len(varied), -1).all(1).any()
 
     def _with_length(self, length: int, tied: dict[Hashable, int]) -> list[Layout]:
         free = list(
@@ -135,6 +90,8 @@ class _Search:
             return {each: layout for each, layout in tried.items() if layout}
 
         square = attempt(dict.fromkeys((size,) * len(free) for size in (1, 2, 3)))
+        if len(square) == 2:
+            square.pop((1,) * len(free), None)  # Beside one fixed size, a 1 passes only by broadcasting.
         candidates = [each for each in islice(product((2, 3), repeat=len(free)), 64) if len(set(each)) > 1]
         rectangular = attempt(candidates)
         if not (square or rectangular):
@@ -146,12 +103,13 @@ class _Search:
         if all(isinstance(axis, str) for axis in free):
             rectangular |= attempt([(1, 2), (2, 1)] if len(free) == 2 else [])
         elif square:
-            # Unnamed sizes may differ only if the definition is seen to mind them, not just to broadcast or truncate.
+            # Unnamed sizes may differ only if the definition is seen to mind them. One that indexes by a class takes
+            # a table that is too large, but not one that is too small.
             minds = len(rectangular) < len(candidates) or sum(map(bool, self._axes.values())) == 1
             rectangular = {
-                each: found
-                for each, found in rectangular.items()
-                if minds and tuple(5 - n for n in each) in rectangular
+                sizes: layout
+                for sizes, layout in rectangular.items()
+                if minds and (not self._classes or tuple(5 - size for size in sizes) in rectangular)
             }
         return [*square.values(), *rectangular.values()]
 

@@ -11,7 +11,8 @@ import numpy as np
 from mprules.audit.verification.inputs.cases import Port, by_key, ports_of
 from mprules.audit.verification.inputs.draws import Style
 from mprules.audit.verification.inputs.families import Family, families_of
-from mprules.audit.verification.inputs.layouts import Layout, suits_result
+from mprules.audit.verification.inputs.layouts import Layout
+from mprules.audit.verification.inputs.supports import suits_result
 from mprules.audit.verification.numerics.variables import Block
 from mprules.distributions import Flat
 from mprules.rules.requests import build_request

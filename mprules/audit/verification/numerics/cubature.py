@@ -78,7 +78,8 @@ def as_one(distribution: Any, block: Block) -> Variable:
 
 def dimension_of(distribution: Any, block: Block) -> int:
     variable = as_one(distribution, block)
-    return 1 if variable.domain.discrete else frame_of(variable, distribution).chart.size
+    is_listed = variable.domain.discrete or hasattr(distribution, "quadrature")
+    return 1 if is_listed else frame_of(variable, distribution).chart.size
 
 
 def discrete_values(variable: Variable, guide: Any, effort: int) -> Array:

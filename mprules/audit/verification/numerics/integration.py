@@ -24,8 +24,9 @@ _POINTS_PER_AXIS = (
     (11, 15, 21, 29, 39),
     (7, 10, 13, 17, 22),
 )
+_PANELS = (4, 5, 9, 17, 40)
 _TOLERANCES = (1e-4, 1e-6, 1e-8, 1e-9, 1e-10)
-_NEWTON_STEPS = 8
+_NEWTON_STEPS = 12
 
 
 def integrate(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integrals:
@@ -34,10 +35,10 @@ def integrate(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integ
         rows, points = np.arange(count), np.zeros((count, 0))
         return Integrals(h(rows, points), rows, points, np.ones(count))
     # A function can be quadratic in pieces, so the shortcut is not trusted further where a grid is affordable.
-    if (effort == 0 or dimension > 2) and (exact := _gaussian(h, count, dimension, effort)):
+    if (effort < 2 or dimension > 2) and (exact := _gaussian(h, count, dimension, effort)):
         return exact
     if dimension == 1:
-        return by_bisection(h, count, effort, 4 + 3 * effort**2, _TOLERANCES[effort])
+        return by_bisection(h, count, effort, _PANELS[effort], _TOLERANCES[effort])
     if dimension == 2 and _has_edge(h, count):
         return nested(h, count, effort)
     return on_grid(h, count, dimension, points_per_axis(dimension, effort), effort)
@@ -114,10 +115,11 @@ def _locate(h: LogIntegrand, count: int, dimension: int) -> tuple[Array, Array]:
         moving = moving[smooth]
         gradient, curvature = _quadratic(logs[smooth], dimension)
         precisions, directions = np.linalg.eigh(curvature / step**2)
-        change = directions / np.sqrt(precisions.clip(0.25, 1e4))[:, None, :]
-        move = np.einsum("rij,ri->rj", change, gradient / step).clip(-4, 4)
+        change = directions / np.sqrt(abs(precisions).clip(0.25, 1e4))[:, None, :]
+        move = np.einsum("rij,ri->rj", change, gradient / step)
         root[moving] = root[moving] @ change
-        centre[moving] += np.einsum("rij,rj->ri", root[moving], move)
+        shift = np.einsum("rij,rj->ri", root[moving], move)
+        centre[moving] += shift / (abs(shift).max(1, keepdims=True) / 3).clip(1)
         moving = moving[(abs(move).max(1) > 0.3) | (abs(np.log(abs(precisions))).max(1) > 0.7)]
         if not len(moving):
             break

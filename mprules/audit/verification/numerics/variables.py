@@ -20,6 +20,10 @@ class OutOfReach(Exception):
     """No method computes the right answer for this input; the message says why."""
 
 
+class OverLimit(OutOfReach):
+    """A method would, but at too high a cost."""
+
+
 @dataclass(frozen=True, slots=True)
 class Variable:
     """An interface, or one member of a group. Name and index alone identify it."""
@@ -72,7 +76,7 @@ def class_index(column: Array) -> Array:
 
 def require_within_limit(points: float) -> None:
     if points > MOST_POINTS:
-        raise OutOfReach(f"its integral needs {points:.2g} points, and the limit is {MOST_POINTS:,}")
+        raise OverLimit(f"its integral needs {points:.2g} points, and the limit is {MOST_POINTS:,}")
 
 
 def length(table: Table) -> int:
