@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import re
 import sys
 import sysconfig
 import traceback
@@ -13,9 +14,12 @@ from types import ModuleType
 
 from mprules.audit.discovery import Excluded, import_root, is_package, submodules
 from mprules.audit.errors import AuditError
+from mprules.distributions import domains
 from mprules.rules.registry import registry
+from mprules.rules.wording import listing, suggestion
 
 _TOOLKIT = Path(__file__).parents[1]
+_PUBLIC_MODULES = ("mprules", "mprules.distributions", "stdrules")
 _loaded_text: dict[str, bytes] = {}
 """The source of each loose file when it was imported here, so that an edited one is imported afresh."""
 
@@ -116,7 +120,29 @@ def _failure(name: str, error: BaseException) -> str:
         advice = 'Put what it runs as a script under `if __name__ == "__main__":`.'
         return f"Importing {name} calls sys.exit({error.code!r}). {advice}{place}"
     reason = error.msg if isinstance(error, SyntaxError) else str(error)
-    return f"Importing {name} fails with {type(error).__name__}: {reason}".removesuffix(": ") + place
+    headline = f"Importing {name} fails with {type(error).__name__}: {reason}".removesuffix(": ")
+    return headline + place + _name_hint(error)
+
+
+def _name_hint(error: BaseException) -> str:
+    """For a name that one of our modules lacks: the module that has it, or the name probably meant."""
+    if isinstance(error, AttributeError) and isinstance(error.obj, ModuleType) and error.name:
+        name, module = error.name, error.obj.__name__
+    elif isinstance(error, ImportError) and (match := re.match(r"cannot import name '(\w+)' from '(.+?)'", str(error))):
+        name, module = match.groups()
+    else:
+        return ""
+    if module not in (*_PUBLIC_MODULES, domains.__name__):
+        return ""
+    for other in _PUBLIC_MODULES:
+        if other in sys.modules and other != module and name in sys.modules[other].__all__:
+            return f"\n  hint: Import it from {other}."
+    known = getattr(sys.modules[module], "__all__", None) or [
+        each for each, value in vars(domains).items() if isinstance(value, domains.Domain)
+    ]
+    if longer := [each for each in known if name in each]:
+        return f"\n  hint: Choose from {listing(longer, limit=20)}."
+    return f"\n  hint: {suggestion(name, known)}"
 
 
 def _users_line(error: BaseException, package: str) -> str:

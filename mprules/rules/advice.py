@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import MISSING, fields, is_dataclass, replace
-from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
 from mprules.distributions import PointMass
 from mprules.rules.comparison import CHANNEL_NAMES, InputCheck, NearMiss
 from mprules.rules.delivery import factorisation_delivering, factorisation_name, formula
-from mprules.rules.families import descendants, family, union
+from mprules.rules.families import family, union
 from mprules.rules.installed import unimported_packages
 from mprules.rules.nodes import NodeSpec
-from mprules.rules.registry import registry
+from mprules.rules.registry import node_meant, registry
 from mprules.rules.resolution import Request, best_matches
 from mprules.rules.selectors import Form
 from mprules.rules.wording import listing, name_of
@@ -30,18 +29,8 @@ def about_packages(node: object) -> Iterator[Suggestion]:
 
 def about_the_node(node: object) -> Iterator[Suggestion]:
     """For an object that is not a declared node."""
-    name = node if isinstance(node, str) else name_of(node)
-    declared = [spec.name for spec in registry.nodes()]
-    if registry.find_node(type(node)):
-        yield Suggestion("name", f"Pass the class {type(node).__name__} itself, not an instance of it.")
-    elif isinstance(node, str):
-        meant = get_close_matches(name, declared, n=1)
-        yield Suggestion("name", f"Pass the node itself{f', {meant[0]},' if meant else ','} not a string.")
-    elif name in declared:
-        text = f"Another object named {name} is declared. If its module or cell ran again, use the new {name}."
-        yield Suggestion("name", text)
-    elif isinstance(node, type) and (children := [c.__name__ for c in descendants(node) if registry.find_node(c)]):
-        yield Suggestion("name", f"{name} is a base class. Its nodes are {listing(children)}.")
+    if meant := node_meant(node):
+        yield Suggestion("name", meant)
     yield from about_packages(node)
     yield Suggestion("declare", "Import the module that declares the node, or declare it with @define_factor_node.")
 

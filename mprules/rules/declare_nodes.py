@@ -16,7 +16,7 @@ from mprules.rules.problems import Faults, Malformed
 from mprules.rules.registry import registry
 from mprules.rules.rule import Dependencies
 from mprules.rules.selectors import Form, SelectorLike, parse_selector
-from mprules.rules.wording import name_of
+from mprules.rules.wording import name_of, plural
 
 Node = TypeVar("Node")
 
@@ -185,13 +185,26 @@ def _definition(
     for keyword, given, names in (("function", function, spec.inputs), ("logpdf", logpdf, spec.interfaces)):
         if given is not None and not _takes(given, len(names)):
             hint = f"It is called as {keyword}({', '.join(names)}), with a group as one sequence."
-            raise Malformed("invalid-node", f"{keyword}= cannot be called with {len(names)} values.", hint)
+            raise Malformed("invalid-node", f"{keyword}= cannot be called with {plural(len(names), 'value')}.", hint)
+        _check_order(given, names)
     if function is not None or logpdf is not None:
         return function, logpdf
     is_empty_class = isinstance(spec.node, type) and not issubclass(spec.node, Distribution) and not spec.inputs
     if not is_empty_class and _takes(spec.node, len(spec.inputs)):
+        _check_order(spec.node, spec.inputs)
         return spec.node, None
     return None, None
+
+
+def _check_order(definition: Any, names: tuple[str, ...]) -> None:
+    """A definition is called by position, so parameters named after the interfaces must be in their order."""
+    try:
+        parameters = tuple(inspect.signature(definition).parameters)[: len(names)]
+    except (TypeError, ValueError):
+        return
+    if parameters != names and set(parameters) == set(names):
+        message = f"The definition takes ({', '.join(parameters)}), but is called with ({', '.join(names)})."
+        raise Malformed("invalid-node", message, "Put its parameters in the order of the interfaces.")
 
 
 def _takes(function: object, count: int) -> bool:

@@ -61,7 +61,13 @@ def define_average_energy(
     node: object, *, q: Selectors = (), **options: Unpack[RuleOptions]
 ) -> Callable[[Function], Function]:
     """Declare -E[log f] under the marginals `q`."""
-    return _decorator(Kind.ENERGY, node, None, (), q, None, options, *call_site())
+    origin, scope = call_site()
+    if not q and not options and inspect.isfunction(node) and not registry.find_node(node):
+        # Used bare, this decorator gets the rule for its node, and would drop it in silence.
+        faults, hint = Faults(), "Write @define_average_energy(node, q=[...])."
+        faults.append(Malformed("undeclared-node", "The decorator names no declared node.", hint))
+        registry.reject(faults, name_of(node), origin)
+    return _decorator(Kind.ENERGY, node, None, (), q, None, options, origin, scope)
 
 
 def define_dependencies(

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any
 
 from mprules.rules.algorithms import lineage
+from mprules.rules.families import descendants
 from mprules.rules.nodes import NodeSpec
 from mprules.rules.origins import NAMELESS, Origin
 from mprules.rules.problems import DeclarationError, Faults, Problem
 from mprules.rules.rule import Dependencies, Kind, Rule
 from mprules.rules.selectors import Selector
-from mprules.rules.wording import name_of
+from mprules.rules.wording import listing, name_of
 
 
 class UndeclaredNodeError(LookupError):
@@ -193,11 +195,28 @@ registry = Registry()
 def nodespec(node: object) -> NodeSpec:
     """A node's declaration."""
     if (spec := registry.find_node(node)) is None:
-        raise UndeclaredNodeError(
-            f"{name_of(node)} is not a declared node. Import the package that declares it "
-            "(`import stdrules` for the standard nodes), or declare it with @define_factor_node."
+        advice = node_meant(node) or (
+            "Import the package that declares it (`import stdrules` for the standard nodes), "
+            "or declare it with @define_factor_node."
         )
+        raise UndeclaredNodeError(f"{name_of(node)} is not a declared node. {advice}")
     return spec
+
+
+def node_meant(thing: object) -> str | None:
+    """What to pass instead, where something that is not a declared node is close to one."""
+    name = thing if isinstance(thing, str) else name_of(thing)
+    declared = [spec.name for spec in registry.nodes()]
+    if registry.find_node(type(thing)):
+        return f"Pass the class {type(thing).__name__} itself, not an instance of it."
+    if isinstance(thing, str):
+        meant = get_close_matches(name, declared, n=1)
+        return f"Pass the node itself{f', {meant[0]},' if meant else ','} not a string."
+    if name in declared:
+        return f"Another object named {name} is declared. If its module or cell ran again, use the new {name}."
+    if isinstance(thing, type) and (children := [c.__name__ for c in descendants(thing) if registry.find_node(c)]):
+        return f"{name} is a base class. Its nodes are {listing(children)}."
+    return None
 
 
 def list_rules(node: object) -> list[Rule]:

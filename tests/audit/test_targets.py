@@ -148,6 +148,19 @@ def test_a_target_that_is_no_use(project, target, expected):
         check_rules(target)
 
 
+@pytest.mark.parametrize(
+    ("source", "hint"),
+    [
+        ("from mprules import PointMass", "Import it from mprules.distributions"),
+        ("from mprules.distributions import Normal", "Choose from .*'NormalMeanVariance'"),
+        ("from mprules import domains; domains.postive", "Did you mean 'positive'"),
+    ],
+)
+def test_a_name_that_we_lack_gets_a_hint(project, source, hint):
+    with pytest.raises(AuditError, match=f"hint: {hint}"):
+        project.issues(source)
+
+
 def test_one_empty_target_among_good_ones_is_refused(project):
     with pytest.raises(AuditError, match=r"blank\.py declares no"):
         check_rules(project.write("good.py", NODE), project.write("blank.py", ""))

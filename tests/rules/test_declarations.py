@@ -16,6 +16,7 @@ from mprules import (
     Group,
     Stochastic,
     call_message_update_rule,
+    define_average_energy,
     define_dependencies,
     define_factor_node,
     define_message_update_rule,
@@ -230,3 +231,36 @@ def test_decorated_functions_keep_their_types_under_mypy(tmp_path, pytestconfig)
     command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", tmp_path / "typed.py"]
     done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_an_energy_decorator_with_no_arguments_is_refused():
+    def energy(out: Gamma) -> float:
+        return 0.0
+
+    assert faults_of(lambda: define_average_energy(energy)) == ["undeclared-node"]
+
+
+@pytest.mark.parametrize(
+    ("node", "options"),
+    [
+        (lambda b, a: None, {}),
+        (lambda: None, {"function": lambda b, a: None}),
+        (lambda: None, {"logpdf": lambda a, b, out: 0.0}),
+    ],
+)
+def test_a_definition_with_its_parameters_in_another_order_is_refused(node, options):
+    with pytest.raises(DeclarationError, match="order of the interfaces"):
+        define_factor_node(type=Stochastic, interfaces=["out", "a", "b"], **options)(node)
+
+
+def test_what_is_almost_a_node_is_told_apart():
+    class Family:
+        pass
+
+    @define_factor_node(type=Stochastic, interfaces=["out"])
+    class Member(Family):
+        pass
+
+    for thing, advice in [(Member(), "not an instance"), ("Member", "not a string"), (Family, "nodes are 'Member'")]:
+        with pytest.raises(LookupError, match=advice):
+            nodespec(thing)
