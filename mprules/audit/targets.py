@@ -126,7 +126,7 @@ def _declared_by(roots: list[ModuleType], excluded: Excluded) -> Scope:
             scope.nodes += declared.nodes
             scope.rules += declared.rules
             scope.dependencies += declared.dependencies
-            scope.problems += declared.problems
+            scope.problems += [*declared.problems, *declared.unapplied.values()]
     return scope
 
 

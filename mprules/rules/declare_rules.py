@@ -67,6 +67,7 @@ def define_average_energy(
         faults, hint = Faults(), "Write @define_average_energy(node, q=[...])."
         faults.append(Malformed("undeclared-node", "The decorator names no declared node.", hint))
         registry.reject(faults, name_of(node), origin)
+        return lambda function: function
     return _decorator(Kind.ENERGY, node, None, (), q, None, options, origin, scope)
 
 
@@ -120,8 +121,10 @@ def _decorator(
     origin: Origin,
     scope: Mapping[str, Any],
 ) -> Callable[[Function], Function]:
+    registry.expect_function(origin, node)
+
     def declare(function: Function) -> Function:
-        registry.open(origin)
+        registry.open(origin).unapplied.pop(origin, None)
         faults = Faults()
         with faults:
             if (spec := _declared(node)) is None:

@@ -131,7 +131,7 @@ class NodeSpec(Displayable):
             raise Malformed("selector-form", f"{name!r} is a group of {self.name}.", hint)
         if name not in self.groups and parsed.form is not Form.ONE:
             message = f"{written!r} selects members, but {name!r} is not a group of {self.name}."
-            raise Malformed("selector-form", message, f"Write {name!r}.")
+            raise Malformed("selector-form", message, f"Write {name!r}, or declare the interface as '{name}...'.")
         return Selector((name,), parsed.form)
 
     def _joint(self, written: tuple[str, ...]) -> Selector:

@@ -30,6 +30,8 @@ class Declarations:
     dependencies: list[Dependencies] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     malformed_nodes: list[object] = field(default_factory=list)
+    unapplied: dict[Origin, Problem] = field(default_factory=dict)
+    """The rule decorators that were made during an audit and have not been given a function."""
 
     def is_superseded_by(self, origin: Origin) -> bool:
         """Whether `origin` lies in a new run of the module, and not in this run or a copy of its globals."""
@@ -135,6 +137,13 @@ class Registry:
         module.problems.extend(problems)
         if node is not None:
             module.malformed_nodes.append(node)
+
+    def expect_function(self, origin: Origin, node: object) -> None:
+        """While collecting, note a rule's decorator, so that one written without its `@` is reported."""
+        if self._collecting:
+            message, hint = "This decorator is applied to no function.", "Put `@` in front of it, above the rule."
+            problem = Problem("invalid-option", message, hint, name_of(node), origin.file, origin.line)
+            self.open(origin).unapplied[origin] = problem
 
     @contextmanager
     def collecting(self) -> Iterator[None]:

@@ -175,3 +175,7 @@ def test_a_module_that_failed_can_be_mended_and_checked_again(project):
 def test_an_edited_file_is_checked_as_it_is_now(project):
     assert project.issues(NODE, RIGHT) == []
     assert found(project.issues(NODE, RIGHT.replace('"out"', '"oot"'))) == [("unknown-interface", "forwards")]
+
+
+def test_a_decorator_without_its_at_sign_is_reported(project):
+    assert found(project.issues(NODE, RIGHT.replace("@", ""))) == [("invalid-option", "increment")]
