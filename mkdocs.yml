@@ -28,6 +28,8 @@ theme:
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
 
+extra_css: [wide.css]
+
 markdown_extensions:
   - pymdownx.details
   - pymdownx.highlight

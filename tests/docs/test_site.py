@@ -2,7 +2,6 @@
 
 from support.pages import ROOT
 
-import stdrules
 from mprules.audit.catalogue import checks
 
 
@@ -19,7 +18,7 @@ def test_the_site_builds_strictly(project):
 
     entries = page("checks")
     assert [check.code for check in checks().values() if f"{check.code} {check.name}" not in entries] == []
-    assert f'id="{stdrules.SoftDot.__name__.lower()}"' in page("stdrules-coverage")
+    assert 'id="softdot"' in page("stdrules-coverage")
     assert r"\|" not in page("stdrules-coverage")
     assert "cholesky" in page("tutorials/pendulum")  # From the package's source.
     assert (site / "tutorials/nile.png").read_bytes().startswith(b"\x89PNG")

@@ -24,7 +24,6 @@ class Example(NamedTuple):
 def python_examples(markdown):
     """A `text` block straight after a `python` block is its output."""
     tokens = MarkdownIt().parse(markdown)
-    tokens = [token for token in tokens if token.type != "html_block"]
     return [
         Example(token.content, following.content if following and following.info == "text" else "")
         for token, following in zip(tokens, [*tokens[1:], None], strict=True)
