@@ -80,9 +80,9 @@ print(f"right: mean {right.mean:.2f}, variance {right.variance:.2f}")
 #
 # ```console
 # $ mprules check tutorials/catch_a_bug.py
-# tutorials/catch_a_bug.py:33: MP301 towards_value: Returns NormalMeanVariance(-0.709, 2.85088)
-# for q={'out': PointMass(-0.709), 'variance': InverseGamma(5.56, 13.0)},
-# but the definition gives NormalMeanVariance(-0.709, 2.33813).
+# tutorials/catch_a_bug.py:33: MP301 towards_value: Returns NormalMeanVariance(-0.709, 4.38596)
+# for q={'out': PointMass(-0.709), 'variance': InverseGamma(5.56, 20.0)},
+# but the definition gives NormalMeanVariance(-0.709, 3.59712).
 #   33 | @define_message_update_rule(sensor, target="value", q=["out", "variance"])
 #   34 | def towards_value(out: PointMass, variance: InverseGamma | PointMass) -> NormalMeanVariance:
 #   hint: Check each expectation: E[g(x)] is not g(E[x]). ...

@@ -129,6 +129,24 @@ def test_a_fault_gets_its_check(function, check):
     assert checks(forward(function)) == [check]
 
 
+def calls_a_moment(x: UnivariateNormal, c: PointMass):
+    return NormalMeanVariance(x.mean() + c.mean, x.variance)
+
+
+def adds_a_distribution(x: UnivariateNormal, c: PointMass):
+    return NormalMeanVariance(x.mean + c, x.variance)
+
+
+@pytest.mark.parametrize(
+    ("function", "advice"),
+    [(calls_a_moment, "not x.mean()"), (adds_a_distribution, "x.value"), (misspelt, "'variance'")],
+)
+def test_a_slip_gets_its_line_and_a_hint_of_its_own(function, advice):
+    (finding,) = forward(function).findings
+    assert f"test_behaviour.py:{function.__code__.co_firstlineno + 1}, `return " in finding.hint
+    assert advice in finding.hint
+
+
 @pytest.mark.parametrize(("logscale", "found"), [(0, []), (1e-3, ["wrong-logscale"]), (math.inf, ["wrong-logscale"])])
 def test_the_log_scale_is_checked(logscale, found):
     assert checks(forward(shifted, logscale=logscale)) == found

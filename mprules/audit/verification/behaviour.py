@@ -82,14 +82,19 @@ def validated(case: Case, outcome: Outcome, other_targets: Sequence[Block] = ())
     def invalid(why: str, hint: str = "") -> Fault:
         return fault("invalid-result", case, f"Returns {literal(value, 6)}", f": {why}", hint)
 
+    if value is None:
+        raise invalid("a rule must give a result", "Add a return statement.")
+    if type(value).__module__.startswith("scipy."):
+        hint = "Return a class of mprules.distributions, or convert it with from_scipy."
+        raise fault("invalid-result", case, "Returns a scipy.stats object", hint=hint)
     if rule.kind is Kind.ENERGY:
         if not _is_real(value):
             raise invalid("an energy is one real number")
         if np.isnan(value):
             raise NotANumber
         return outcome._replace(value=float(value))
-    if not callable(getattr(value, "logpdf", None)) or type(value).__module__.startswith("scipy."):
-        raise invalid("that is not a distribution", "Wrap a known value in PointMass; convert scipy's with from_scipy.")
+    if not callable(getattr(value, "logpdf", None)):
+        raise invalid("that is not a distribution", "Return one; a known value is a PointMass.")
     if rule.returns and not isinstance(value, rule.returns):
         raise invalid(f"its annotation promises {union(rule.returns)}", "Correct the annotation or the result.")
     if outcome.logscale is not None and not _is_real(outcome.logscale):

@@ -96,6 +96,8 @@ def same_outcome(case: Case, first: Outcome, second: Outcome, tolerance: float =
         logs = [log_density_of(each, case.targets, points) for each in (a, b)]
     except (Misshapen, ValueError, TypeError, AttributeError, NotImplementedError):
         return repr(a) == repr(b)
+    if first.logscale is None and (finite := np.flatnonzero(np.isfinite(logs).all(0))).size > 1:
+        logs = [each - each[finite[0]] for each in logs]  # With no log scale, a constant factor means nothing.
     return agree(logs[0], logs[1], tolerance) and bool((logs[0] > -math.inf).any() or repr(a) == repr(b))
 
 

@@ -13,11 +13,14 @@ import numpy as np
 
 from mprules.audit.verification.calling import Outcome
 from mprules.audit.verification.integrand import Integrand, NoAnswer
-from mprules.audit.verification.numerics.readings import log_density_of
+from mprules.audit.verification.numerics.cubature import NORMALS
+from mprules.audit.verification.numerics.readings import has_density, log_density_of
 from mprules.audit.verification.numerics.variables import Array, Cloud, Table, cross, flatten, length, select
 from mprules.audit.verification.recovery import best_member
 from mprules.audit.verification.wording import numbers, values_of
+from mprules.distributions import MvNormalMeanCovariance, NormalMeanVariance
 
+_ITSELF = "a distribution"
 _FAR = 20.0
 """Nats below the highest point, beyond which a definition's own rounding and underflow are not held against a rule."""
 
@@ -47,17 +50,17 @@ def relative(claimed: Any, expected: Any) -> Array:
 class Energies(Comparison):
     def __init__(self, integrand: Integrand) -> None:
         super().__init__(integrand)
-        self._energies: dict[int, float] = {}
+        self.energies: dict[int, float] = {}
 
     def residuals(self, outcome: Outcome, effort: int) -> Array:
-        if effort not in self._energies:
-            self._energies[effort] = self.integrand.energy(effort)
-        if not math.isfinite(self._energies[effort]) or (outcome.value == math.inf and self.integrand.leaves_support()):
+        if effort not in self.energies:
+            self.energies[effort] = self.integrand.energy(effort)
+        if not math.isfinite(self.energies[effort]) or (outcome.value == math.inf and self.integrand.leaves_support()):
             raise NoAnswer
-        return np.append(relative(outcome.value, self._energies[effort]), math.nan)
+        return np.append(relative(outcome.value, self.energies[effort]), math.nan)
 
     def expected(self, outcome: Outcome, effort: int) -> str:
-        return numbers(self._energies[effort])
+        return numbers(self.energies[effort])
 
 
 class LogDensities(Comparison):
@@ -78,6 +81,8 @@ class LogDensities(Comparison):
         return self._truths[effort]
 
     def claimed(self, outcome: Outcome, points: Table) -> Array:
+        if isinstance(outcome.value, NORMALS) and not has_density(outcome.value, outcome.variables):
+            return np.full(length(points), -np.inf)
         return log_density_of(outcome.value, outcome.variables, cross(self.integrand.known, points))
 
     def residuals(self, outcome: Outcome, effort: int) -> Array:
@@ -136,11 +141,11 @@ class Moments(Comparison):
         truth: Callable[[int], Weighed],
         claim: Callable[[Outcome, int], Weighed],
         order: int,
-        subject: str = "a distribution",
+        subject: str | None = None,
         statistics: Callable[[Array], Array] | None = None,
     ) -> None:
         super().__init__(integrand)
-        self._truth, self._claim, self._order, self._subject = truth, claim, order, subject
+        self._truth, self._claim, self._order, self._subject = truth, claim, order, subject or _ITSELF
         self._statistics = statistics or self._projections
         self._truths: dict[int, Weighed] = {}
         self._standard: tuple[Array, Array] | None = None
@@ -184,7 +189,8 @@ class Moments(Comparison):
             return right
         if right == claimed:
             return f"{self._subject} with {right}, as the result has, but of another shape"
-        return f"{self._subject} with {right}, not {claimed}"
+        is_shown = self._subject == _ITSELF and isinstance(outcome.value, NormalMeanVariance | MvNormalMeanCovariance)
+        return f"{self._subject} with {right}" + ("" if is_shown else f", not {claimed}")
 
     def _summary(self, cloud: Cloud) -> str:
         values, weights = self._values(cloud), cloud.weights

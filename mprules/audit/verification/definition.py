@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mprules.audit.verification.numerics.densities import agree, density_method, log_density
+from mprules.audit.verification.numerics.densities import agree, density_method, is_proper, log_density
 from mprules.audit.verification.numerics.variables import Array, Table, Variable, by_choice, flatten, length, select
 from mprules.audit.verification.watch import Meter, Stage
+from mprules.distributions import Flat, LogPdf
 from mprules.rules.nodes import NodeSpec
 
 REFUSALS = (ValueError, ArithmeticError, LookupError, AssertionError, TypeError)
@@ -47,7 +48,9 @@ class Definition:
         """What the definition returns for a table of one row; None if it raises, whatever the reason."""
         self._meter.watch.enter(Stage.DEFINITION)
         try:
-            return self._callable(*self._rows(point)[0])
+            if (returned := self._callable(*self._rows(point)[0])) is None:
+                raise TypeError("it returns None; add a return statement")
+            return returned
         except (Exception, SystemExit) as error:
             self.refusal = error if isinstance(error, Exception) else RuntimeError("it calls sys.exit")
             return None
@@ -123,7 +126,7 @@ class Definition:
         returned = self._callable(*self._arranged(table, column, list))
         if self._returns_distribution:
             output = self._output(table)
-            returned = density_method(returned, output.domain.discrete)(table[output])
+            returned = density_method(_normalised(returned), output.domain.discrete)(table[output])
         return _as_real(returned)
 
     def _output(self, table: Table) -> Variable:
@@ -175,7 +178,7 @@ class Definition:
         for rows, arguments in zip(alike.values(), distinct, strict=True):
             self._still_alive()
             try:
-                distribution = self._callable(*arguments)
+                distribution = _normalised(self._callable(*arguments))
                 results[rows] = log_density(distribution, table[output][rows], output.domain.discrete)
             except Exception as error:
                 self._refused(error)
@@ -192,6 +195,13 @@ class Definition:
         self.refusal = error
         if not isinstance(error, REFUSALS):
             raise BrokenDefinition(f"it raises {type(error).__name__}: {error}") from None
+
+
+def _normalised(distribution: Any) -> Any:
+    """Our classes also hold improper messages, such as a negative precision, but no node's density is one."""
+    if not isinstance(distribution, Flat | LogPdf) and not is_proper(distribution):
+        raise ValueError(f"it returns an improper {type(distribution).__name__}")
+    return distribution
 
 
 def _count_calls(function: Callable[[], object]) -> int:

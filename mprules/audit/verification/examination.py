@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mprules.audit.verification import hints
 from mprules.audit.verification.behaviour import OtherShape, require_repeatable
 from mprules.audit.verification.calling import Fault
 from mprules.audit.verification.definition import BrokenDefinition, Definition
@@ -50,9 +51,7 @@ def examine(rule: Rule, seed: int, meter: Meter) -> Conclusion:
         return Conclusion("wrong", findings=(fault.finding,))
     except BrokenDefinition as broken:
         message = f"The definition of {rule.spec.name} cannot be evaluated: {broken}."
-        hint = (
-            "It is called with one value for each interface, and a list for a group. Raise ValueError for bad values."
-        )
+        hint = hints.for_definition(rule.spec)
         return Conclusion("wrong", findings=(Finding("broken-definition", message, hint),))
     except OutOfReach as obstacle:
         return Conclusion("unverified", str(obstacle))
@@ -84,7 +83,8 @@ class _Examination:
             if refusal is not None and not isinstance(refusal, ValueError):
                 raise BrokenDefinition(f"on every input, {type(refusal).__name__}: {refusal}")
             why = f" ({refusal})" if refusal else ", or gives an output outside its domain"
-            raise OutOfReach(f"the definition accepts no values of the declared domains{why}")
+            advice = "check domains= and the order of its parameters"
+            raise OutOfReach(f"the definition accepts no values of the declared domains{why}; {advice}")
         planner = Planner(rule, layouts, np.random.default_rng(self._seed))
         if not planner.fitting:
             raise OutOfReach("no input fits both its annotations and the node's domains")

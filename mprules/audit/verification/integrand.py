@@ -89,6 +89,13 @@ class Integrand:
             return False
         return any(not v.domain.discrete for v in (*self.hidden, *self.free) if v != output)
 
+    @property
+    def compares_reals(self) -> bool:
+        """Whether the observed output can only equal or not equal a function of known real numbers: no density."""
+        if not self.is_deterministic or self.is_constrained or self.case.output.domain.discrete:
+            return False
+        return self.case.output in self.known and sum(not variable.domain.discrete for variable in self.known) > 1
+
     def outputs(self, table: Table) -> Array:
         return self._definition.outputs(table, self.case.output.shape)
 

@@ -120,7 +120,7 @@ def by_moments(
         return Marginalised(potential, {}, {outcome.variables[0]: reference}, max(1, effort)).cloud(), math.nan
 
     truth = partial(integrand.posterior, reference=reference, guide=outcome.value)
-    subject = "a distribution" if reference is None else f"a product with {reference!r}"
+    subject = None if reference is None else f"a product with {reference!r}"
     return Moments(integrand, truth, claim, order, subject, statistics)
 
 

@@ -4,32 +4,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mprules.audit.verification import hints
 from mprules.audit.verification.behaviour import NotANumber, require_usable, run_watched, validated
 from mprules.audit.verification.calling import Fault, Outcome, Raised, fault, run
-from mprules.audit.verification.comparisons import relative
+from mprules.audit.verification.comparisons import Energies, relative
 from mprules.audit.verification.definition import Definition
 from mprules.audit.verification.inputs.cases import Case
 from mprules.audit.verification.inputs.draws import Draw
 from mprules.audit.verification.inputs.families import BROAD
 from mprules.audit.verification.integrand import Integrand, NoAnswer
-from mprules.audit.verification.judging import Ruling
+from mprules.audit.verification.judging import Doubt, Ruling
 from mprules.audit.verification.methods import trial_points
 from mprules.audit.verification.numerics.readings import is_normalised
 from mprules.audit.verification.numerics.spaces import NoDensity
-from mprules.audit.verification.numerics.variables import Block, OutOfReach
+from mprules.audit.verification.numerics.variables import Block
 from mprules.audit.verification.standards import Assessment, Standard, assess, standard_of
 from mprules.audit.verification.watch import Meter
 from mprules.audit.verification.wording import literal, numbers
 from mprules.distributions import Domain, Flat, ImproperError, LogPdf, MixtureDistribution, PointMass, domains
 from mprules.rules.rule import Kind
 
-_SPREAD_HINT = (
-    "Check each expectation: E[g(x)] is not g(E[x]). If the rule is inexact on purpose, say so in approximates=."
-)
-_REFUSAL_HINT = (
-    "If the input is invalid, narrow the node's domains= or the annotations, or have the definition raise ValueError. "
-    "To refuse values that have no closed form, raise NotImplementedError."
-)
+_INTERVALS = (domains.positive, domains.unit_interval)
 
 
 class Refused(Exception):
@@ -66,7 +61,13 @@ class Trial:
 
     def _blame(self, raised: Raised) -> Exception:
         who, attribute = ("Its log scale raises", "logscale") if raised.in_logscale else ("Raises", "value")
-        found = fault("rule-raises", self.case, f"{who} {raised}", hint=_REFUSAL_HINT, attribute=attribute)
+        found = fault(
+            "rule-raises",
+            self.case,
+            f"{who} {raised}",
+            hint=hints.for_exception(raised.error, self.case),
+            attribute=attribute,
+        )
         error, parameters = raised.error, self.case.rule.parameters
         takes_anything = any(cls in BROAD for parameter in parameters for cls in parameter.types)
         lacks_moment = isinstance(error, AttributeError) and any(error.obj is given for given in self.case.inputs)
@@ -79,17 +80,15 @@ class Trial:
     def _require_answer(self) -> None:
         """A rule may fail where the definition gives nothing, and may overflow at extreme scales."""
         case = self.case
-        if (
-            case.style.is_extreme
-            or not case.rule.spec.has_definition
-            or any(type(each) is Flat for each in case.inputs)
-        ):
+        if case.style.is_extreme or not case.rule.spec.has_definition or case.has_flat_input:
             raise NoAnswer
         integrand = Integrand(case, self._definition, self._draw.rng)
         if case.rule.kind is Kind.ENERGY:
             answers = [np.array([integrand.energy(effort)]) for effort in (1, 2)]
         elif integrand.is_forward:
             answers = [np.array([integrand.posterior(effort, None, None)[1]]) for effort in (0, 1)]
+        elif integrand.compares_reals:
+            raise NoAnswer
         else:
             points = trial_points(integrand, None, self._draw, 3)
             try:
@@ -112,13 +111,13 @@ class Trial:
         outcome = outcome._replace(variables=tuple(v for v in case.layout if v in outcome.variables))
         integrand = Integrand(case, self._definition, self._draw.rng)
         try:
-            if integrand.unread or any(type(each) is Flat for each in case.inputs) or not is_normalised(outcome.value):
+            if integrand.unread or case.has_flat_input or not is_normalised(outcome.value):
                 outcome = outcome._replace(logscale=None)
             assessment = assess(integrand, outcome, self._draw, self._rerun)
             if assessment.judgement.ruling is not Ruling.AGREES:
                 raise self._wrong(outcome, assessment)
         except ImproperError as error:
-            raise OutOfReach(str(error)) from None
+            raise (NoAnswer() if case.has_flat_input else Doubt(f"its result cannot be read: {error}")) from None
         except Raised as raised:
             raise self._blame(raised) from None
 
@@ -153,13 +152,5 @@ class Trial:
         after = f", but the definition gives {comparison.expected(outcome, effort)}"
         if (standard := standard_of(case.rule)) is not Standard.EXACT:
             return fault("poor-approximation", case, returns, after, f"As it approximates, it must {standard.value}.")
-        is_spread = any(p.parameter.channel == "q" and not isinstance(given, PointMass) for p, given in case.given())
-        hint = (
-            _SPREAD_HINT
-            if is_spread
-            else "Correct the rule or the definition. If the rule is inexact on purpose, say so in approximates=."
-        )
-        return fault("wrong-result", case, returns, after, hint)
-
-
-_INTERVALS = (domains.positive, domains.unit_interval)
+        energies = (outcome.value, comparison.energies[effort]) if isinstance(comparison, Energies) else ()
+        return fault("wrong-result", case, returns, after, hints.for_wrong_result(case, *energies))

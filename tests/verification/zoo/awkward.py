@@ -379,3 +379,25 @@ def barely_finite(out: Scalar, scale: Gamma):
 @message(by_deviation, "mean", q=["out", "scale"])
 def wrong_barely_finite(out: Scalar, scale: Gamma):
     return NormalMeanPrecision(out.mean, scale.mean_inverse**2)
+
+
+@define_factor_node(type=Stochastic, interfaces=["out", "mean", "precision"])
+def careless(mean, precision):
+    """A negative precision constructs, as an improper message."""
+    return NormalMeanPrecision(mean, precision)
+
+
+@message(careless, "out", m=["mean", "precision"], logscale=0)
+def careless_to_out(mean: Scalar, precision: PointMass):
+    return NormalMeanVariance(mean.mean, mean.variance + 1 / precision.mean)
+
+
+@message(careless, "out", m=["mean", "precision"], logscale=0)
+def wrong_without_noise(mean: PointMass | UnivariateNormal, _precision: PointMass):
+    return NormalMeanVariance(mean.mean, 0.0)
+
+
+@energy(careless, q=["out", "mean", "precision"])
+def careless_energy(out: Scalar, mean: Scalar, precision: PointMass):
+    square = (out.mean - mean.mean) ** 2 + out.variance + mean.variance
+    return (LOG_2PI - math.log(precision.mean) + precision.mean * square) / 2

@@ -13,7 +13,7 @@ from mprules.audit.verification.inputs.examples import example
 from mprules.audit.verification.inputs.layouts import Layout
 from mprules.audit.verification.numerics.densities import is_proper, samples_of
 from mprules.audit.verification.numerics.variables import Block, Table, Variable, choices, select, split
-from mprules.distributions import Distribution, PointMass
+from mprules.distributions import Distribution, Flat, PointMass
 from mprules.rules.rule import Kind, Parameter, Rule
 from mprules.rules.selectors import Form
 
@@ -86,6 +86,11 @@ class Case:
         if self.rule.kind is not Kind.MESSAGE:
             return None
         return next((given for port, given in self.given() if port.block == self.targets), None)
+
+    @property
+    def has_flat_input(self) -> bool:
+        """Such an input is not normalised, and may leave an integral infinite."""
+        return any(isinstance(given, Flat) for given in self.inputs)
 
     def given(self) -> Iterator[tuple[Port, Any]]:
         return zip(self.ports, self.inputs, strict=True)

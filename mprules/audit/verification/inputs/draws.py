@@ -50,8 +50,8 @@ class Draw:
         return number
 
     def positive(self) -> float:
-        scale = self.scale(60, 0.02)
-        return self.between(0.3 * scale, 4.5 * scale)
+        scale = self.scale(40, 0.02)
+        return self.between(0.3 * scale, 7.5 * scale)
 
     def real(self) -> float:
         scale = self.scale(8, 0.1)

@@ -138,9 +138,9 @@ class _Search:
             if self._spec.logpdf is not None:
                 return None if math.isnan(np.asarray(returned).item()) else tuple(point)
             outputs = self._values(returned) if self._spec.is_deterministic else self._draws(returned)
-        except (TypeError, ValueError, AttributeError) as error:
+        except (TypeError, ValueError, AttributeError):
             expected = "a value" if self._spec.is_deterministic or self._spec.logpdf else "a distribution"
-            self._definition.refusal = TypeError(f"it returns {returned!r:.60}, not {expected} ({error})")
+            self._definition.refusal = TypeError(f"it returns {returned!r:.60}, not {expected}")
             return None
         for domain, shape in outputs:
             if _has_classes(domain) and shape[0] < 2:

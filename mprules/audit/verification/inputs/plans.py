@@ -147,12 +147,23 @@ class Planner:
         return found
 
     def essential(self) -> list[Plan]:
-        """Each family of each parameter, each alternative of the domains, unequal sizes, and each k of three."""
+        """Each family of each parameter, each alternative of the domains, unequal sizes, each k of three, groups that
+        mix point masses with densities, and point masses alone, which is where a log scale holds."""
 
         def features(plan: Plan) -> set[Hashable]:
             sizes = {size for variable in plan.layout for size in variable.shape}
             is_of_three = max(variable.index or 0 for variable in plan.layout) == 2
-            return {*plan.coverage, plan.kinds, ("unequal", len(sizes) > 1), ("k", plan.k) if is_of_three else None}
+            members = [
+                is_point for port, is_point in zip(plan.ports, plan.points, strict=True) if port.parameter.as_group
+            ]
+            return {
+                *plan.coverage,
+                plan.kinds,
+                ("unequal", len(sizes) > 1),
+                ("k", plan.k) if is_of_three else None,
+                ("mixed", plan.points[0]) if any(members) and members.count(False) > 1 else None,
+                ("known", 3 in sizes) if all(plan.points) else None,
+            }
 
         return _covering(self.pool, features, set())
 

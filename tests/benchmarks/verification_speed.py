@@ -1,0 +1,79 @@
+"""How long verification takes through `mprules check`, against the same check with `--static`.
+
+`python tests/benchmarks/verification_speed.py [SEEDS]` also counts the alarms on `stdrules` over that many seeds.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import stdrules  # noqa: F401
+from mprules.audit.verification import verify_rules
+from mprules.rules.registry import registry
+
+FIVE_RULES = """
+import math
+{imports}
+from mprules import Stochastic, define_average_energy, define_factor_node, define_message_update_rule, domains
+from mprules.distributions import Gamma, GammaShapeRate, NormalMeanPrecision, PointMass, UnivariateNormal
+
+Scalar, Positive = UnivariateNormal | PointMass, Gamma | PointMass
+
+@define_factor_node(type=Stochastic, interfaces=["out", "mean", "precision"], domains={{"precision": domains.positive}})
+def noisy(mean, precision):
+    return {distribution}
+
+@define_message_update_rule(noisy, "out", m=["mean"], q=["precision"])
+@define_message_update_rule(noisy, "mean", m=["out"], q=["precision"])
+def through(other: UnivariateNormal, precision: Positive):
+    return NormalMeanPrecision(other.mean, 1 / (other.variance + 1 / precision.mean))
+
+@define_message_update_rule(noisy, "out", q=["mean", "precision"])
+def around(mean: Scalar, precision: Positive):
+    return NormalMeanPrecision(mean.mean, precision.mean)
+
+@define_message_update_rule(noisy, "precision", q=["out", "mean"])
+def towards_precision(out: Scalar, mean: Scalar):
+    return GammaShapeRate(1.5, ((out.mean - mean.mean) ** 2 + out.variance + mean.variance) / 2)
+
+@define_average_energy(noisy, q=["out", "mean", "precision"])
+def energy(out: Scalar, mean: Scalar, precision: Positive):
+    return (math.log(2 * math.pi) - precision.mean_log) / 2 + precision.mean * towards_precision(out, mean).rate
+"""
+DEFINITIONS = {
+    "5 rules": ("", "NormalMeanPrecision(mean, precision)"),
+    "5 rules, scalar scipy.stats": ("from scipy import stats", "stats.norm(mean, 1 / math.sqrt(precision))"),
+}
+
+
+def seconds(*arguments):
+    start = time.perf_counter()
+    subprocess.run([Path(sys.executable).with_name("mprules"), "check", *arguments], check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def main(seeds="0"):
+    with tempfile.TemporaryDirectory() as folder:
+        targets = {"stdrules": "stdrules"}
+        for number, (name, (imports, distribution)) in enumerate(DEFINITIONS.items()):
+            targets[name] = Path(folder, f"five_{number}.py")
+            targets[name].write_text(FIVE_RULES.format(imports=imports, distribution=distribution), encoding="utf-8")
+        for name, target in targets.items():
+            full, static = seconds("--strict", target), seconds("--static", target)
+            print(f"{name:30} {full:6.2f} s, {full / static:5.1f} times the static check")
+    rules = [rule for module in registry.modules().values() for rule in module.rules if not rule.unsupported]
+    statuses = Counter()
+    for seed in range(int(seeds)):
+        for verdict in verify_rules(rules, seed=seed):
+            statuses[verdict.status] += 1
+            if verdict.status != "verified":
+                print(f"seed {seed}, {verdict.rule.location}: {verdict.reason or verdict.findings[0].message}")
+    if statuses:
+        print(f"{len(rules)} rules over {seeds} seeds: {dict(statuses)}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
