@@ -63,9 +63,10 @@ def posterior_under(node):
     return infer(g).posteriors["value"]
 
 
-ours, right = posterior_under(sensor), posterior_under(NormalMeanVariance)
-print(f"ours:  mean {ours.mean:.2f}, variance {ours.variance:.2f}")
-print(f"right: mean {right.mean:.2f}, variance {right.variance:.2f}")
+if __name__ == "__main__":
+    ours, right = posterior_under(sensor), posterior_under(NormalMeanVariance)
+    print(f"ours:  mean {ours.mean:.2f}, variance {ours.variance:.2f}")
+    print(f"right: mean {right.mean:.2f}, variance {right.variance:.2f}")
 
 # %% [markdown]
 # ```text

@@ -79,23 +79,23 @@ def energy(out: PointMass, rate: Gamma | PointMass, exposure: PointMass) -> floa
 # Checked 2 rules: 2 verified. Found no issues.
 # ```
 #
-# A check imports the file, so what the rest of this script prints appears too, on standard error.
-#
 # ## Run them
 #
-# A plate repeats a node, here once for each pump. Its exposure is in thousands of hours.
+# A plate repeats a node, here once for each pump. Its exposure is in thousands of hours. A check imports this file,
+# so the run stands under the usual guard.
 
 # %%
-failures, hours = np.array([5, 1, 14]), np.array([9.4, 1.6, 12.6])
+if __name__ == "__main__":
+    failures, hours = np.array([5, 1, 14]), np.array([9.4, 1.6, 12.6])
 
-g = Model()
-rate = g.add("rate", GammaShapeRate, shape=1.0, rate=0.5)
-with g.plate(len(failures)) as pump:
-    g.add("failures", events, rate=rate, exposure=pump.each(hours), observed=failures)
+    g = Model()
+    rate = g.add("rate", GammaShapeRate, shape=1.0, rate=0.5)
+    with g.plate(len(failures)) as pump:
+        g.add("failures", events, rate=rate, exposure=pump.each(hours), observed=failures)
 
-result = infer(g, free_energy=True)
-posterior = result.posteriors["rate"]
-print(f"shape {posterior.shape:.1f}, rate {posterior.rate:.1f}, free energy {result.free_energy[-1]:.4f}")
+    result = infer(g, free_energy=True)
+    posterior = result.posteriors["rate"]
+    print(f"shape {posterior.shape:.1f}, rate {posterior.rate:.1f}, free energy {result.free_energy[-1]:.4f}")
 
 # %% [markdown]
 # ```text
@@ -106,11 +106,12 @@ print(f"shape {posterior.shape:.1f}, rate {posterior.rate:.1f}, free energy {res
 # Bayes' rule gives at any value of the rate.
 
 # %%
-prior, exact = stats.gamma(1.0, scale=1 / 0.5), stats.gamma(1.0 + failures.sum(), scale=1 / (0.5 + hours.sum()))
-log_evidence = stats.poisson(1.0 * hours).logpmf(failures).sum() + prior.logpdf(1.0) - exact.logpdf(1.0)
+if __name__ == "__main__":
+    prior, exact = stats.gamma(1.0, scale=1 / 0.5), stats.gamma(1.0 + failures.sum(), scale=1 / (0.5 + hours.sum()))
+    log_evidence = stats.poisson(1.0 * hours).logpmf(failures).sum() + prior.logpdf(1.0) - exact.logpdf(1.0)
 
-assert np.allclose([posterior.mean, posterior.variance], exact.stats("mv"))
-assert np.isclose(result.free_energy[-1], -log_evidence)
+    assert np.allclose([posterior.mean, posterior.variance], exact.stats("mv"))
+    assert np.isclose(result.free_energy[-1], -log_evidence)
 
 # %% [markdown]
 # ## See what is missing

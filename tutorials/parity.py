@@ -74,8 +74,9 @@ def towards_bit(out: Bit, others: Group[Bit]) -> Bernoulli:
 # A call names the member by its index, and gives the group as a list.
 
 # %%
-messages = {"out": PointMass(0), "bits": [Bernoulli(0.75), None, PointMass(1)]}
-print(call_message_update_rule(parity, "bits[1]", m=messages))
+if __name__ == "__main__":
+    messages = {"out": PointMass(0), "bits": [Bernoulli(0.75), None, PointMass(1)]}
+    print(call_message_update_rule(parity, "bits[1]", m=messages))
 
 # %% [markdown]
 # ```text
@@ -104,15 +105,16 @@ print(call_message_update_rule(parity, "bits[1]", m=messages))
 # the bit that was least certain.
 
 # %%
-received = np.array([0.95, 0.10, 0.60, 0.90, 0.05])
+if __name__ == "__main__":
+    received = np.array([0.95, 0.10, 0.60, 0.90, 0.05])
 
-g = Model()
-bits = [g.add(f"bit{i}", Bernoulli, p=p) for i, p in enumerate(received)]
-g.add("parity", parity, bits=bits, observed=0)
+    g = Model()
+    bits = [g.add(f"bit{i}", Bernoulli, p=p) for i, p in enumerate(received)]
+    g.add("parity", parity, bits=bits, observed=0)
 
-result = infer(g)
-decoded = np.array([result.posteriors[f"bit{i}"].p for i in range(len(bits))])
-print(decoded.round(2))
+    result = infer(g)
+    decoded = np.array([result.posteriors[f"bit{i}"].p for i in range(len(bits))])
+    print(decoded.round(2))
 
 # %% [markdown]
 # ```text
@@ -123,8 +125,9 @@ print(decoded.round(2))
 # log scales.
 
 # %%
-words = np.array([word for word in itertools.product([0, 1], repeat=len(bits)) if parity(word) == 0])
-weights = np.where(words, received, 1 - received).prod(axis=1)
+if __name__ == "__main__":
+    words = np.array([word for word in itertools.product([0, 1], repeat=len(bits)) if parity(word) == 0])
+    weights = np.where(words, received, 1 - received).prod(axis=1)
 
-assert np.allclose(decoded, weights @ words / weights.sum())
-assert np.isclose(result.log_evidence, np.log(weights.sum()))
+    assert np.allclose(decoded, weights @ words / weights.sum())
+    assert np.isclose(result.log_evidence, np.log(weights.sum()))

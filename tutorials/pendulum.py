@@ -78,18 +78,22 @@ for _ in range(300):
 # the next prior of `before`. `algorithm=` changes the settings of one node. The result is the unscented Kalman filter.
 
 # %%
-g = Model()
-before = g.add("before", MvNormalMeanCovariance, mean=[0.8, 0.0], covariance=0.25 * np.eye(2))
-state = g.add("state", MvNormalMeanCovariance, mean=g.add("swung", swing, before), covariance=jolts)
-seen = g.add("seen", camera, state, algorithm=Unscented(kappa=2.0))
-g.add("picture", MvNormalMeanCovariance, mean=seen, covariance=blur, observed=...)
+if __name__ == "__main__":
+    g = Model()
+    before = g.add("before", MvNormalMeanCovariance, mean=[0.8, 0.0], covariance=0.25 * np.eye(2))
+    state = g.add("state", MvNormalMeanCovariance, mean=g.add("swung", swing, before), covariance=jolts)
+    seen = g.add("seen", camera, state, algorithm=Unscented(kappa=2.0))
+    g.add("picture", MvNormalMeanCovariance, mean=seen, covariance=blur, observed=...)
 
-beliefs = [posteriors["state"] for posteriors in Stream(g, feedback={"before": "state"}).run(pictures)]
+    beliefs = [posteriors["state"] for posteriors in Stream(g, feedback={"before": "state"}).run(pictures)]
 
-angles = np.array(states)[:, 0]
-estimates = {"camera alone": np.arcsin(np.clip(pictures, -1, 1))[:, 0], "filter": [each.mean[0] for each in beliefs]}
-for method, estimate in estimates.items():
-    print(f"{method}: off by {np.sqrt(np.mean((estimate - angles) ** 2)):.2f} rad")
+    angles = np.array(states)[:, 0]
+    estimates = {
+        "camera alone": np.arcsin(np.clip(pictures, -1, 1))[:, 0],
+        "filter": [each.mean[0] for each in beliefs],
+    }
+    for method, estimate in estimates.items():
+        print(f"{method}: off by {np.sqrt(np.mean((estimate - angles) ** 2)):.2f} rad")
 
 # %% [markdown]
 # ```text

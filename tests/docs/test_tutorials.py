@@ -6,6 +6,7 @@ import shutil
 import jupytext
 import pytest
 from support.pages import ROOT, commands, run_command, run_python
+from support.projects import found
 
 TUTORIALS = {path.stem: jupytext.writes(jupytext.read(path), "md") for path in sorted(ROOT.glob("tutorials/*.py"))}
 
@@ -48,6 +49,15 @@ def test_code_runs_and_prints_what_the_tutorial_shows(clone, name):
 )
 def test_commands_print_what_the_tutorial_shows(clone, command):
     run_command(clone, command)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "rule"),
+    [("out.value + 1", "out.value + 2", "towards_rate"), (" + out.mean_log_factorial", "", "energy")],
+)
+def test_the_slips_that_the_first_tutorial_proposes_are_caught(project, right, wrong, rule):
+    source = (ROOT / "tutorials/first_node.py").read_text(encoding="utf-8")
+    assert found(project.issues(source.replace(right, wrong), static=False)) == [("wrong-result", rule)]
 
 
 def test_the_fix_mends_the_bug(project):
