@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import product
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,10 +14,13 @@ from mprules import (
     define_message_update_rule,
     domains,
 )
-from mprules.distributions import Bernoulli, Contingency, Value
+from mprules.distributions import Bernoulli, Categorical, Contingency, Value
 from mprules.distributions.elementwise import log
 
 from ._families import Binary
+
+Bit: TypeAlias = Binary | Categorical
+"""A node that takes a binary variable as a switch answers with a categorical over two classes."""
 
 _gate = define_factor_node(
     type=Deterministic, interfaces=["out", "in1", "in2"], domains=dict.fromkeys(["out", "in1", "in2"], domains.binary)
@@ -49,15 +53,17 @@ def NOT(x: Value) -> Value:
 
 @define_message_update_rule(NOT, "out", m=["in"], logscale=0, batched=True)
 @define_message_update_rule(NOT, "in", m=["out"], logscale=0, batched=True)
-def negated(other: Binary) -> Bernoulli:
-    return Bernoulli.from_weights(zero=other.mean, one=other.complement)
+def negated(other: Bit) -> Bernoulli:
+    return Bernoulli.from_weights(zero=_mass(other, 1), one=_mass(other, 0))
 
 
-def _mass(message: Binary, value: int) -> Value:
+def _mass(message: Bit, value: int) -> Value:
+    if isinstance(message, Categorical):
+        return message.p.T[value]
     return message.mean if value else message.complement
 
 
-def _summed(rows: list[tuple[int, int, int]], first: Binary, second: Binary) -> Scaled[Bernoulli]:
+def _summed(rows: list[tuple[int, int, int]], first: Bit, second: Bit) -> Scaled[Bernoulli]:
     """The message on the first column of a truth table, from those on the other two."""
     weights = [0.0, 0.0]
     for target, a, b in rows:
@@ -69,19 +75,19 @@ def _define_rules(gate: Callable[[int, int], int]) -> None:
     table = [(gate(a, b), a, b) for a, b in product((0, 1), repeat=2)]
 
     @define_message_update_rule(gate, "out", m=["in1", "in2"], batched=True)
-    def towards_out(in1: Binary, in2: Binary) -> Scaled[Bernoulli]:
+    def towards_out(in1: Bit, in2: Bit) -> Scaled[Bernoulli]:
         return _summed(table, in1, in2)
 
     @define_message_update_rule(gate, "in1", m=["out", "in2"], batched=True)
-    def towards_in1(out: Binary, in2: Binary) -> Scaled[Bernoulli]:
+    def towards_in1(out: Bit, in2: Bit) -> Scaled[Bernoulli]:
         return _summed([(a, y, b) for y, a, b in table], out, in2)
 
     @define_message_update_rule(gate, "in2", m=["out", "in1"], batched=True)
-    def towards_in2(out: Binary, in1: Binary) -> Scaled[Bernoulli]:
+    def towards_in2(out: Bit, in1: Bit) -> Scaled[Bernoulli]:
         return _summed([(b, y, a) for y, a, b in table], out, in1)
 
     @define_marginal_update_rule(gate, ("in1", "in2"), m=["out", "in1", "in2"], batched=True)
-    def joint_of_inputs(out: Binary, in1: Bernoulli, in2: Bernoulli) -> Contingency:
+    def joint_of_inputs(out: Bit, in1: Bernoulli | Categorical, in2: Bernoulli | Categorical) -> Contingency:
         weights = np.array([_mass(out, y) * _mass(in1, a) * _mass(in2, b) for y, a, b in table]).T
         return Contingency.from_weights(weights.reshape(*weights.shape[:-1], 2, 2))
 

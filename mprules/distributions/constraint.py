@@ -102,11 +102,27 @@ class ConstrainedNormal(Composite, MultivariateNormal):
         normal, constraint = self._parts
         return normal.mean + linalg.matvec(self._gain, constraint.value - self.predicted.mean)
 
+    @property
+    def _projection(self) -> Value:
+        matrix = self._parts[1].matrix
+        projection = linalg.identity(*self.event_shape) - linalg.matmul(self._gain, matrix)
+        # What is left of a complete cancellation is rounding error, which would pass for a tiny variance.
+        return np.where(abs(projection) < 1e-13 * linalg.matmul(abs(self._gain), abs(matrix)), 0.0, projection)
+
     @cached
     def covariance(self) -> Value:
+        return linalg.sandwich(self._projection, self._parts[0].covariance)
+
+    def widened(self, covariance: Value) -> MultivariateNormal:
+        if self.is_proper:
+            return super().widened(covariance)
+        # Condition the noise on the constraint: what is left of it then widens the improper normal.
         normal, constraint = self._parts
-        projection = linalg.identity(*self.event_shape) - linalg.matmul(self._gain, constraint.matrix)
-        return linalg.sandwich(projection, normal.covariance)
+        noise = MvNormalMeanCovariance.unvalidated(np.zeros(self.event_shape), covariance)
+        left = ConstrainedNormal(noise, constraint)
+        along_plane = normal.widened(left.covariance).shifted(-left.mean).pulled_back(left._projection)
+        widened: MultivariateNormal = prod(constraint.widened(covariance), along_plane)
+        return widened
 
     def entropy(self) -> Value:
         return self._parts[0].entropy() - self.predicted.entropy()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 import numpy as np
 
 from .base import Distribution, require_same_shape
@@ -12,9 +14,19 @@ from .point_mass import PointMass
 
 
 class Flat(Distribution):
-    """The message that is 1 everywhere, on any domain: the identity of `prod`."""
+    """The message that is 1 everywhere, on any domain: the identity of `prod`. There is one instance."""
 
     __slots__ = ()
+    _only: ClassVar[Flat]
+
+    def __new__(cls) -> Flat:
+        if "_only" not in vars(cls):
+            cls._only = super().__new__(cls)
+        return cls._only
+
+    @classmethod
+    def unvalidated(cls, *params: Value) -> Flat:
+        return cls()
 
     @property
     def is_proper(self) -> bool:

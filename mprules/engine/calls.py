@@ -47,7 +47,9 @@ class SplitJoint:
     def __init__(self, call: "Call", values: list[Any], algorithm: object) -> None:
         assert call.target is not None
         self._node, self._members, self._inputs = call.spec.node, call.target.names, call.inputs
-        rule = which_marginal_update_rule(self._node, self._members, *self._given(values), algorithm=algorithm)
+        self.rule = rule = which_marginal_update_rule(
+            self._node, self._members, *self._given(values), algorithm=algorithm
+        )
         self.is_batched = rule is None or rule.batched
 
     def run(self, values: list[Any], algorithm: object, ctx: Any) -> Any:

@@ -1,5 +1,6 @@
-"""Whether two messages agree, in a measure that does not depend on the units of the variable."""
+"""How far apart two messages are, in a measure that does not depend on the units of the variable."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,53 +10,47 @@ from mprules.distributions import Composite, Distribution
 from mprules.engine.pieces import alike, select
 
 
-def agreement(a: Any, b: Any, size: int, tolerance: float, floor: float = 0.0) -> NDArray[np.bool_]:
-    """Whether two plate values agree, element by element. A probability is measured against itself + `floor`."""
-    agree = np.empty(size, bool)
+def distances(a: Any, b: Any, size: int, floor: float = 0.0) -> NDArray[np.float64]:
+    """For each element of two plate values, the largest relative difference. `floor` is added to a probability."""
+    found = np.empty(size)
     for index, _ in alike((a, b), size):
-        agree[index] = _agree(select(a, index), select(b, index), tolerance, floor)
-    return agree
-
-
-def close(a: Any, b: Any, size: int | None, tolerance: float, floor: float = 0.0) -> bool:
-    return bool(np.all(_agree(a, b, tolerance, floor) if size is None else agreement(a, b, size, tolerance, floor)))
-
-
-def agreeing_params(a: Distribution, b: Distribution, tolerance: float, floor: float = 0.0) -> list[Any]:
-    """For each parameter of two distributions of one structure, whether it agrees: one truth value or a batch."""
-    names = list(a.parameters) or [""] * len(a.params)
-    found = []
-    for name, x, y, rank in zip(names, a.params, b.params, a.param_ranks, strict=True):
-        with np.errstate(invalid="ignore"):
-            same = (x == y) | (abs(x - y) < tolerance * (abs(x) + _unit(a, name, x, floor)))
-        found.append(same.all(tuple(range(-rank, 0))) if rank else same)
+        found[index] = _distance(select(a, index), select(b, index), floor)
     return found
 
 
-def _agree(a: Any, b: Any, tolerance: float, floor: float) -> Any:
+def distance(a: Any, b: Any, size: int | None, floor: float = 0.0) -> float:
+    return float(np.max(_distance(a, b, floor) if size is None else distances(a, b, size, floor)))
+
+
+def parameter_distances(a: Distribution, b: Distribution, floor: float = 0.0) -> list[Any]:
+    """For each parameter of two distributions of one structure, a distance or a batch of them."""
+    names = list(a.parameters) or [""] * len(a.params)
+    found = []
+    for name, x, y, rank in zip(names, a.params, b.params, a.param_ranks, strict=True):
+        with np.errstate(invalid="ignore", divide="ignore"):
+            relative = np.where(x == y, 0.0, np.abs(x - y) / (np.abs(x) + _unit(a, name, x, floor)))
+        found.append(relative.max(tuple(range(-rank, 0))))
+    return found
+
+
+def _distance(a: Any, b: Any, floor: float) -> Any:
+    """NaN, like infinity, is within no tolerance."""
     if a is b:
-        return True
+        return 0.0
     if not isinstance(a, Distribution) or not isinstance(b, Distribution) or a.structure != b.structure:
-        return type(a) is type(b) and _agree_in_moments(a, b, tolerance)
+        return _distance_in_moments(a, b) if type(a) is type(b) else np.inf
     if isinstance(a, Composite) and isinstance(b, Composite):
-        verdicts = [_agree(x, y, tolerance, floor) for x, y in zip(a.parts, b.parts, strict=True)]
-    elif a.params:
-        verdicts = agreeing_params(a, b, tolerance, floor)
-    else:
-        return _agree_in_moments(a, b, tolerance)
-    agree = True
-    for verdict in verdicts:
-        agree = agree & verdict
-    return agree
+        return reduce(np.maximum, [_distance(x, y, floor) for x, y in zip(a.parts, b.parts, strict=True)], 0.0)
+    return reduce(np.maximum, parameter_distances(a, b, floor)) if a.params else _distance_in_moments(a, b)
 
 
-def _agree_in_moments(a: Any, b: Any, tolerance: float) -> Any:
+def _distance_in_moments(a: Any, b: Any) -> Any:
     """A message without parameters, such as a log-density, is known by its mean and variance."""
     try:
-        moved = abs(a.mean - b.mean) <= tolerance * (abs(a.mean) + np.sqrt(a.variance))
-        return np.all(moved & (abs(a.variance - b.variance) <= tolerance * a.variance))
+        moved = np.abs(a.mean - b.mean) / (np.abs(a.mean) + np.sqrt(a.variance))
+        return np.max(np.maximum(moved, np.abs(a.variance - b.variance) / a.variance))
     except (AttributeError, ValueError):
-        return a == b
+        return 0.0 if a == b else np.inf
 
 
 def _unit(d: Any, name: str, param: Any, floor: float) -> Any:

@@ -17,7 +17,7 @@ from mprules.engine.logscales import summed
 from mprules.engine.pieces import FLAT, where_present
 from mprules.engine.products import Reduction, numbers_per_element
 from mprules.engine.rule_cells import as_value
-from mprules.engine.structure import Link, Node, Structure, Vertex
+from mprules.engine.structure import Link, Node, Vertex
 from mprules.rules.selectors import Form, Selector
 
 
@@ -87,7 +87,6 @@ def _likely_cause(node: Node, term: float) -> str:
 def _terms(graph: Graph) -> Iterator[tuple[Node, Cell]]:
     structure = graph.structure
     minus_one = Source(as_value(-1.0))
-    pinned = _maybe_pinned(structure)
     multiples: dict[Vertex, Any] = {}
     for node in structure.nodes:
         if node.active is False:
@@ -98,7 +97,7 @@ def _terms(graph: Graph) -> Iterator[tuple[Node, Cell]]:
             joints = [cluster for cluster in node.wiring.marginals if cluster.form is Form.JOINT]
         else:
             unknown_inputs = len(node.edges) - (0 in node.edges)
-            is_joint = unknown_inputs > (0 if node.vertices[0] in pinned else 1)
+            is_joint = unknown_inputs > (0 if node.vertices[0].may_be_pinned else 1)
             joints = [Selector(spec.inputs, Form.JOINT)] * is_joint
         for cluster in joints:
             yield node, _summed(Entropy(graph.joint(node, cluster), minus_one, node), node)
@@ -143,18 +142,3 @@ def _source(multiple: Any) -> Cell:
 
 def _summed(cell: Cell, node: Node) -> Cell:
     return cell if cell.size is None else PlateSum(cell, cell.size, numbers_per_element(*node.vertices))
-
-
-def _maybe_pinned(structure: Structure) -> set[Vertex]:
-    """The variables that an observation may fix to a point: it is theirs, or reaches them through functions."""
-    pinned = {vertex for vertex in structure.vertices.values() if vertex.value not in (None, FLAT) or vertex.known}
-    waiting = [node for node in structure.nodes if node.vertices[0] in pinned]
-    while waiting:
-        node = waiting.pop()
-        if not node.factor.spec.is_deterministic or node.vertices[0] not in pinned:
-            continue
-        free = [edge.vertex for edge in node.edges.values() if edge.vertex not in pinned]
-        if len(free) == 1:
-            pinned.add(free[0])
-            waiting += [edge.node for edge in free[0].edges if isinstance(edge.node, Node)]
-    return pinned

@@ -10,6 +10,7 @@ from mprules.engine.cells import Cell, Held, Source
 from mprules.engine.chains import FirstElement, Shift
 from mprules.engine.events import Callbacks
 from mprules.engine.images import Projected, busy_input, projects
+from mprules.engine.knowns import Evaluated
 from mprules.engine.logscales import logscale_of
 from mprules.engine.pieces import FLAT, where_present
 from mprules.engine.products import (
@@ -40,6 +41,10 @@ class Graph:
         self.variational = variational
         self.services = services
         self.callbacks = callbacks
+        self.holds_marginals = variational
+        """False once the iterations have run: a marginal that is asked for later must not make them run again."""
+        self.predicts_apart = variational or structure.reads_gaps()
+        """Whether a plate's dropped elements need predictions of their own. Else their marginals are those."""
         self.flat = Source(FLAT)
         self.initial_marginals: dict[Vertex, Cell] = {}
         self.initial_messages: dict[Vertex, Cell] = {}
@@ -66,8 +71,11 @@ class Graph:
         if cell is None:
             if vertex.value is not None:
                 cell = Source(None if vertex.value is PENDING else vertex.value, vertex.size, vertex.variable.name)
+            elif isinstance(link := vertex.node, Link):
+                cell = Shift(link, True, lambda: [*map(self.known, link.vertices[1:])])
             else:
-                cell = self._from_posteriors(vertex)
+                assert isinstance(vertex.node, Node)
+                cell = Evaluated(self, vertex.node)
             vertex.cells["value"] = cell
         return cell
 
@@ -94,16 +102,19 @@ class Graph:
         """The message that each element of a node sends."""
         cell: Cell | None = node.cells.get(position)
         if cell is None:
-            is_gated = node.active is not True and (position > 0 or self.variational)
-            cell = node.cells[position] = RuleCell(self, node, node.wiring.message(position), position, is_gated)
+            is_gated = node.active is not True and (position > 0 or self.predicts_apart)
+            cell = node.cells[position] = self.rule(node, position, is_gated)
         return cell
+
+    def rule(self, node: Node, position: int, is_gated: bool) -> Cell:
+        return RuleCell(self, node, node.wiring.message(position), position, is_gated)
 
     def received(self, node: Node | Link, position: int) -> Cell:
         """The message from a variable to a node."""
         edge = node.edges.get(position)
         if edge is None:
             vertex = node.vertices[position]
-            return self.known(vertex) if vertex.known else self.flat
+            return self.known(vertex) if vertex.known else self.posterior(vertex) if position else self.flat
         if edge.leaving is None:
             edge.leaving = self.from_other_nodes(edge)
             initial = self.initial_messages.get(edge.vertex)
@@ -168,8 +179,9 @@ class Graph:
         return cell
 
     def _pushed_forward(self, node: Node, cell_of: Callable[[Vertex], Cell]) -> Cell:
-        cell = PushedForward(self, node, node.wiring.prediction(), 0, is_gated=False)
-        cell.inputs = self.by_interface(node, cell_of)
+        is_gated = self.predicts_apart and not isinstance(node.active, bool)
+        cell = PushedForward(self, node, node.wiring.prediction(), 0, is_gated)
+        cell.given = self.by_interface(node, cell_of)
         return cell
 
     def joint(self, node: Node, cluster: Selector) -> Cell:
@@ -182,35 +194,35 @@ class Graph:
         return cell
 
     def _committed(self, cell: Cell, vertex: Vertex, subject: object, initial: Cell | None) -> Cell:
-        return Held(cell, initial, vertex.unit, subject) if self.variational else cell
+        return Held(cell, initial, vertex.unit, subject) if self.holds_marginals else cell
 
     def energy(self, node: Node) -> Cell:
         return Energy(self, node, node.wiring.energy(), None, node.active is not True)
 
     def posterior(self, vertex: Vertex) -> Cell:
         """The marginal where the observations bear on a variable, and its prediction where they do not."""
-        if vertex.known or vertex.needed is True or (vertex.needed is not False and not self.variational):
+        is_whole = not vertex.has_gaps if vertex.known else vertex.needed is True
+        if is_whole or (vertex.needed is not False and not self.predicts_apart):
             return self.marginal(vertex)
+        if vertex.needed is False:
+            return self.prediction(vertex)
         if "posterior" not in vertex.cells:
-            cell = self.prediction(vertex)
-            if vertex.needed is not False:
-                cell = Choice([self.marginal(vertex), cell, _gate(vertex.needed)], vertex.size)
-            vertex.cells["posterior"] = cell
-        found: Cell = vertex.cells["posterior"]
-        return found
-
-    def prediction(self, vertex: Vertex) -> Cell:
-        if "prediction" not in vertex.cells:
-            vertex.cells["prediction"] = self._from_posteriors(vertex)
-        cell: Cell = vertex.cells["prediction"]
+            inputs = [self.marginal(vertex), self.prediction(vertex), _gate(vertex.needed, vertex.size)]
+            vertex.cells["posterior"] = Choice(inputs, vertex.size)
+        cell: Cell = vertex.cells["posterior"]
         return cell
 
-    def _from_posteriors(self, vertex: Vertex) -> Cell:
-        node = vertex.node
-        if isinstance(node, Link):
-            return Shift(node, True, lambda: [self.posterior(each) for each in node.vertices[1:]])
-        assert node is not None
-        return Prediction(self, node, node.wiring.prediction(), 0, is_gated=False)
+    def prediction(self, vertex: Vertex) -> Cell:
+        cell: Cell | None = vertex.cells.get("prediction")
+        if cell is None:
+            if isinstance(node := vertex.node, Link):
+                cell = Shift(node, True, lambda: [*map(self.posterior, node.vertices[1:])])
+            else:
+                assert node is not None
+                call = node.wiring.prediction(any_channel=self.variational or len(node.wiring.clusters) > 1)
+                cell = Prediction(self, node, call, 0, is_gated=False)
+            vertex.cells["prediction"] = cell
+        return cell
 
     def read(self, node: Node, channel: Channel, key: Key, form: Form, k: int | None) -> Cell:
         """One input of a rule."""
@@ -241,15 +253,15 @@ class Graph:
 
     def gate(self, node: Node) -> Cell:
         if "gate" not in node.cells:
-            node.cells["gate"] = _gate(node.active)
+            node.cells["gate"] = _gate(node.active, node.size)
         cell: Cell = node.cells["gate"]
         return cell
 
     def logscale(self, message: Cell) -> Cell:
         if message not in self._logscales:
-            self._logscales[message] = logscale_of(message)
+            self._logscales[message] = logscale_of(self, message)
         return self._logscales[message]
 
 
-def _gate(mask: Any) -> Cell:
-    return Source(where_present(np.asarray(mask), PointMass(1.0)), len(mask))
+def _gate(mask: Any, size: int | None) -> Cell:
+    return Source(where_present(np.asarray(mask), PointMass(1.0)), size)

@@ -31,7 +31,9 @@ def busy_input(node: Node | Link | None) -> Edge | None:
         return None
     edge, output = node.edges[max(node.edges)], node.vertices[0]
     is_busy = edge.fans_out or len(edge.vertex.edges) > 2
-    return edge if is_busy and output.value is None and output.node is node and node.wiring.is_exact_forward else None
+    return (
+        edge if is_busy and not output.may_be_pinned and output.node is node and node.wiring.is_exact_forward else None
+    )
 
 
 def projects(edge: Edge) -> bool:
@@ -76,7 +78,7 @@ class Projected(Cell):
 
 def _divided(values: list[Any], size: int | None) -> Any:
     marginal, message = values
-    if type(message) is Flat:
+    if Flat in (type(marginal), type(message)):
         return marginal
     if isinstance(marginal, UnivariateNormal) and isinstance(message, UnivariateNormal):
         with np.errstate(all="ignore"):

@@ -39,7 +39,7 @@ def infer(
         init_messages: Initial messages by name, for loops.
         iterations: How many to run; left out, as many as convergence takes.
         tolerance: The relative change at which to stop.
-        damping: The old message's weight in each update of a message on a loop.
+        damping: The old message's weight in each update of a message on a loop; left out, it rises if they swing.
         ctx: Services for the rules, such as `rng`.
         callbacks: Functions for `"before_rule"` and `"after_rule"`.
     """
@@ -60,6 +60,8 @@ def _infer(run: Run, wants_free_energy: bool, tick: Tick) -> InferenceResult:
     cells = [run.graph.posterior(vertex) for vertex in latent.values()]
     constraints = run.constraints()
     run.prepare([*cells, *constraints, *([run.free_energy] if wants_free_energy else [])])
+    for constraint in constraints:
+        run.read(constraint)
     energies = []
     for iteration in run.iterate():
         if wants_free_energy:
@@ -67,8 +69,6 @@ def _infer(run: Run, wants_free_energy: bool, tick: Tick) -> InferenceResult:
         tick("iterations", iteration, run.settings.iterations)
     posteriors: dict[str, Any] = {}
     with unchecked():
-        for constraint in constraints:
-            pull(constraint)
         for (name, vertex), cell in zip(latent.items(), cells, strict=True):
             posteriors[name] = presented(pull(cell), vertex.size, name)
             if not len(posteriors) % 1000:

@@ -9,6 +9,7 @@ from mprules.engine.variables import PENDING, Variable
 
 FREE_ENERGY = None
 """Stands where a variable's name would, to ask for the free energy."""
+Snapshot = tuple[bool, list[tuple[State, Any]]]
 
 
 class Layout:
@@ -52,11 +53,17 @@ class Layout:
         return self.run.read(cell) if cell.is_stale else cell.value
 
     def settle(self) -> None:
-        """Iterate, if the model needs that, and check the observations against each other."""
-        self.run.settle()
-        for constraint in self._constraints:
-            self.run.read(constraint)
-        self._is_settled = True
+        """Check the observations against each other and iterate, if the model needs that and its data has changed."""
+        if not self._is_settled:
+            for constraint in self._constraints:
+                self.run.read(constraint)
+            self.run.settle()
+            self._is_settled = True
 
-    def snapshot(self) -> list[tuple[State, Any]]:
-        return [(cell, cell.value) for cell in self.run.schedule.held]
+    def snapshot(self) -> Snapshot:
+        return self._is_settled, [(cell, cell.value) for cell in self.run.schedule.held]
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._is_settled, held = snapshot
+        for cell, value in held:
+            cell.set(value)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 from mprules.distributions import MissingOperationError, prod, prod_logscale
 from mprules.engine.calls import Bound
 from mprules.engine.cells import Cell, Elementwise, Source
+from mprules.engine.chains import FirstElement, Shift
+from mprules.engine.knowns import Evaluated
 from mprules.engine.pieces import FLAT, alike, elementwise, is_batched, looped, select
 from mprules.engine.products import PlateProduct, Product, halved, multiply
 from mprules.engine.rule_cells import Gather, RuleCell, Without, as_value
@@ -17,11 +19,13 @@ from mprules.rules.rule import Undefined
 if TYPE_CHECKING:
     from mprules.engine.graph import Graph
 
-_UNTRACKED = Undefined("log scales are not tracked round a loop, along a chain or between a plate's elements")
+_UNTRACKED = Undefined("log scales are not tracked round a loop or between a plate's elements")
 
 
-def logscale_of(message: Cell) -> Cell:
+def logscale_of(graph: Graph, message: Cell) -> Cell:
     """The cell of a message's log scale: a scalar point mass, or `Undefined`."""
+    if isinstance(message, Evaluated):
+        return Source(as_value(0.0))
     if isinstance(message, RuleCell):
         return _OfRule(message)
     if isinstance(message, Product):
@@ -30,6 +34,10 @@ def logscale_of(message: Cell) -> Cell:
         return _OfPlateProduct(message)
     if isinstance(message, Gather | Without):
         return _OfGroup(message)
+    if isinstance(message, Shift):
+        return Shift(message.link, message.forward, lambda: [*map(graph.logscale, message.find())])
+    if isinstance(message, FirstElement):
+        return FirstElement(lambda: [*map(graph.logscale, message.find())])
     return Source(as_value(0.0) if isinstance(message, Source) else _UNTRACKED)
 
 

@@ -1,5 +1,6 @@
 """Loops in a factor graph."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from mprules.engine.partition import DisjointSets
@@ -7,14 +8,14 @@ from mprules.engine.structure import Link, Node, Structure, Vertex
 
 Use = tuple[Node | Link, int]
 
-_UNROLLED = 3
-"""A plate has a loop exactly when this many of its elements have one."""
-
 
 def has_loops(structure: Structure, among_live_nodes: bool = False) -> bool:
     """A node that dropped out can close a loop too: its prediction then takes dependent inputs for independent."""
     unknown = [vertex for vertex in structure.vertices.values() if not vertex.known]
-    return next(_closing(unknown, _live if among_live_nodes else structure.uses, by_cluster=False), None) is not None
+    return (
+        next(_closing(structure, unknown, _live if among_live_nodes else structure.uses, by_cluster=False), None)
+        is not None
+    )
 
 
 def loop_breakers(structure: Structure, already: Collection[Vertex]) -> list[Vertex]:
@@ -24,19 +25,25 @@ def loop_breakers(structure: Structure, already: Collection[Vertex]) -> list[Ver
         return vertex.variable.name is not None, any(edge.fans_out for edge in vertex.edges), len(vertex.edges)
 
     candidates = sorted((each for each in structure.vertices.values() if each not in already), key=appeal)
-    return list(_closing(candidates, _live, by_cluster=True))
+    return list(_closing(structure, candidates, _live, by_cluster=True))
 
 
 def _live(vertex: Vertex) -> list[Use]:
     return [(edge.node, edge.position) for edge in vertex.edges]
 
 
-def _closing(vertices: Iterable[Vertex], uses: Callable[[Vertex], list[Use]], by_cluster: bool) -> Iterator[Vertex]:
+def _closing(
+    structure: Structure, vertices: Iterable[Vertex], uses: Callable[[Vertex], list[Use]], by_cluster: bool
+) -> Iterator[Vertex]:
     """Join the vertices to their nodes in turn, and yield each that would close a loop."""
+    # Each link lets a loop reach one element further, so a plate has a loop exactly when this many elements do.
+    unrolled = 2 + max(Counter(link.vertices[0].variable.plate for link in structure.links).values(), default=0)
     joined: DisjointSets[object] = DisjointSets()
     for vertex in vertices:
-        for element in range(min(vertex.size or 1, _UNROLLED)):
-            ends = [joined.find(end) for use in uses(vertex) for end in _ends(vertex, element, *use, by_cluster)]
+        for element in range(min(vertex.size or 1, unrolled)):
+            ends = [
+                joined.find(end) for use in uses(vertex) for end in _ends(vertex, element, *use, by_cluster, unrolled)
+            ]
             if len(set(ends)) < len(ends):
                 yield vertex
                 break
@@ -44,9 +51,11 @@ def _closing(vertices: Iterable[Vertex], uses: Callable[[Vertex], list[Use]], by
                 joined.join(ends[0], end)
 
 
-def _ends(vertex: Vertex, element: int, node: Node | Link, position: int, by_cluster: bool) -> list[object]:
+def _ends(
+    vertex: Vertex, element: int, node: Node | Link, position: int, by_cluster: bool, unrolled: int
+) -> list[object]:
     """The unrolled nodes that an element of the variable meets."""
     if isinstance(node, Link):
         return [(node, (element, element + 1, 0)[position])]
     cluster = node.wiring.labels[position] if by_cluster else None
-    return [(node, cluster, i) for i in ([element] if vertex.size else range(min(node.size or 1, _UNROLLED)))]
+    return [(node, cluster, i) for i in ([element] if vertex.size else range(min(node.size or 1, unrolled)))]

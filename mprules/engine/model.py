@@ -86,7 +86,7 @@ class Model(Pictured):
                     self._shape(factor)
         except (ValueError, Malformed, UndeclaredNodeError) as error:
             raise ModelError(f"Cannot add {name!r}: {error}") from None
-        if isinstance(node, Variable) and node.plate is variable.plate:
+        if isinstance(node, Variable) and node.name is None and node.factor and node.plate is variable.plate:
             # The expression itself takes the name, so that its other uses are uses of this variable.
             node.name, node.value, node.shape = name, variable.value, variable.shape
             variable = factor.variables[0] = node
@@ -198,7 +198,13 @@ class Model(Pictured):
         key = factor.spec, factor.slots, shapes
         shape: Shape = self._shapes.get(key, _LATENT)
         if shape is _LATENT:
-            shape = self._shapes[key] = output_shape(factor.spec, factor.slots, shapes)
+            try:
+                shape = self._shapes[key] = output_shape(factor.spec, factor.slots, shapes)
+            except ValueError as error:
+                plate = self.open_plate
+                if plate is None or all((each or (0,))[0] != plate.size for each in shapes):
+                    raise
+                raise ValueError(f"{error} For an array with a value for each element, write t.each(array).") from None
         return shape
 
     def _require_new(self, name: object) -> None:
@@ -226,8 +232,11 @@ def require_distinct(variables: list[Variable]) -> None:
 
 
 def _expression(variable: Variable, extra_inputs: object) -> tuple[NodeSpec, tuple[Variable, ...]]:
-    if variable.name is not None or variable.factor is None or extra_inputs:
-        raise ValueError(f"expected a node with its inputs, or an expression such as a + b, not {variable!r}.")
+    if extra_inputs:
+        raise ValueError(f"expected a node with its inputs, or an expression such as a + b alone, not {variable!r}.")
+    if variable.name is not None or variable.factor is None:
+        variable = 1.0 * variable
+    assert variable.factor is not None
     return variable.factor.spec, tuple(variable.factor.variables[1:])
 
 

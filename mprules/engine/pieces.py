@@ -49,7 +49,8 @@ def select(value: Any, index: Index) -> Any:
     if isinstance(value, Distribution):
         return take(value, index)
     if type(value) is Group:
-        return Group([select(member, index) for member in value])
+        key = index.tobytes() if isinstance(index, np.ndarray) else repr(index)
+        return value.mapped(lambda member: select(member, index), key)
     if type(value) is not Pieces:
         return value
     labels: Any = value.labels[index]
@@ -121,9 +122,7 @@ def assemble(entries: Iterable[Entry], size: int) -> Any:
     kinds: dict[Hashable, list[Entry]] = {}
     placed = []
     for index, value in _unpacked(entries, size):
-        kind = (
-            value.structure if isinstance(value, Distribution) and (value.params or type(value) is Flat) else id(value)
-        )
+        kind = value.structure if isinstance(value, Distribution) and value.params else id(value)
         kinds.setdefault(kind, []).append((index, value))
         placed.append((index, kind))
     parts = [_merged(of_kind, size) for of_kind in kinds.values()]

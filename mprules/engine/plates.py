@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NoReturn, Self
 
 import numpy as np
 
@@ -40,6 +40,9 @@ class Plate:
             for previous in self._previous.values():
                 self.followed_by(previous)
 
+    def __iter__(self) -> NoReturn:
+        raise ModelError("A plate is not looped over: its body is written once, under `with g.plate(n) as t:`.")
+
     def each(self, values: object) -> Variable:
         """A constant with one value for each element, along the first axis."""
         self._require_open("t.each")
@@ -66,17 +69,18 @@ class Plate:
 
     def followed_by(self, previous: Variable) -> Variable:
         """The variable whose earlier element `previous` is."""
-        members = {name: each for name, each in self.model.variables.items() if each.plate is self}
         name = str(previous.follows)
-        if name not in members:
+        followed = self.model.variables.get(name)
+        if followed is None or followed.plate is not self:
+            members = [other for other, each in self.model.variables.items() if each.plate is self]
             raise ModelError(
                 f"The plate at {self.site} uses previous({name!r}), but never defines {name!r}. "
                 f"{suggestion(name, members)}"
             )
-        shape = members[name].shape
+        shape = followed.shape
         if None not in (shape, previous.shape) and shape != previous.shape:
             raise ModelError(f"The chain {name!r} has shape {shape}, but its start has shape {previous.shape}.")
-        return members[name]
+        return followed
 
     def _require_open(self, what: str) -> None:
         if self.model.open_plate is not self:

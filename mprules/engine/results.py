@@ -2,23 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from mprules.engine.errors import ModelError
-from mprules.engine.logscales import plate_total
+from mprules.engine.evidence import log_evidence
 from mprules.engine.loops import has_loops
 from mprules.engine.messages import EdgeMessages, messages_on
 from mprules.engine.outputs import presented
-from mprules.engine.partition import number_units
 from mprules.engine.pieces import FLAT
 from mprules.engine.runs import Run
-from mprules.engine.structure import Node, Vertex
+from mprules.engine.structure import Vertex
 from mprules.engine.variables import Variable
 from mprules.rules.display import Displayable
-from mprules.rules.rule import Undefined
 from mprules.rules.wording import suggestion
-
-_ROOTS_TRIED = 4
 
 
 class ByName(Mapping[str, Any]):
@@ -95,8 +91,9 @@ class InferenceResult(Displayable):
 
     @property
     def is_exact(self) -> bool:
-        """Whether this was plain belief propagation on a tree."""
-        return not (self._iterates or self.has_loops)
+        """Whether this was plain belief propagation on a tree, with exact rules."""
+        wirings = {node.wiring for node in self._run.structure.nodes}
+        return not (self._iterates or self.has_loops or any(wiring.has_approximated for wiring in wirings))
 
     @property
     def _iterates(self) -> bool:
@@ -104,41 +101,17 @@ class InferenceResult(Displayable):
 
     @cached_property
     def log_evidence(self) -> float:
-        """log p(observations), from the messages' log scales or, where one is undefined, from the free energy."""
+        """log p(observations), on a tree."""
         if self._iterates or has_loops(self._run.structure, among_live_nodes=True):
             raise ModelError(
                 "The log evidence is exact only under belief propagation on a tree. "
                 "Minus the free energy approximates it: call infer(..., free_energy=True)."
             )
-        total = 0.0
-        for term in self._evidence_terms():
-            if isinstance(term, Undefined):
-                return -float(self._run.read(self._run.free_energy))
-            total += term
-        return total
-
-    def _evidence_terms(self) -> Iterator[float | Undefined]:
-        run, graph = self._run, self._run.graph
-        number_units(run.structure, {})
-        unknown = [vertex for vertex in run.structure.vertices.values() if vertex.edges]
-        parts: dict[int, list[Vertex]] = {}
-        for vertex in unknown:
-            parts.setdefault(vertex.unit, []).append(vertex)
-        for part in parts.values():
-            # Any variable of a connected part sees all its evidence, but an improper message on the way hides it.
-            roots = [vertex for vertex in part if vertex.size is None] or part
-            for root in dict.fromkeys(roots[-_ROOTS_TRIED:][::-1] + roots[:_ROOTS_TRIED]):
-                logscale = plate_total(run.read(graph.logscale(graph.belief(root))), root.size)
-                if not isinstance(logscale, Undefined):
-                    break
-            yield logscale if isinstance(logscale, Undefined) else logscale.value
-        for node in filter(_scores_known_values, run.structure.nodes):
-            yield -plate_total(run.read(graph.energy(node)), node.size).value
+        return log_evidence(self._run)
 
     def messages(self, name: str | Variable) -> list[EdgeMessages]:
         """The messages to and from a variable on each of its edges."""
         return messages_on(self._run, self._run.structure.named(name))
 
-
-def _scores_known_values(node: Node) -> bool:
-    return node.active is not False and not node.edges and not node.factor.spec.is_deterministic
+    def __getitem__(self, name: object) -> NoReturn:
+        raise TypeError(f"A result is not a mapping. Write result.posteriors[{name!r}].")

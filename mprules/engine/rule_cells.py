@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from mprules.distributions import Flat, ScalarPointMass
 from mprules.engine.calls import Bound, Call, SplitJoint
 from mprules.engine.cells import Cell, Elementwise
 from mprules.engine.events import RuleCall
-from mprules.engine.pieces import FLAT, elementwise, is_batched, looped
-from mprules.engine.products import multiply
+from mprules.engine.pieces import FLAT, is_batched, looped
 from mprules.engine.structure import Node
 from mprules.rules.groups import Group
-from mprules.rules.resolution import RuleNotFoundError
 from mprules.rules.rule import Kind, Scaled, Undefined
 
 if TYPE_CHECKING:
@@ -64,23 +61,29 @@ class RuleCell(Elementwise):
         if self.is_silent(values):
             return FLAT
         bound = self.bind(values)
-        if size is not None and not bound.is_batched and any(map(is_batched, values)):
+        if size is not None and not bound.is_batched and self._varies(bound, values):
             self.is_looped = True
             return looped(self._apply_to_one, values, size)
         if isinstance(bound, SplitJoint):
             return bound.run(values, self.node.factor.algorithm, self.graph.services)
         arguments, keywords = bound.arguments(values, self.k), self.keywords(bound, values)
-        if not (callbacks := self.graph.callbacks):
-            return bound.rule.function(*arguments, **keywords)
-        event = self._event(bound, arguments)
-        if "before_rule" in callbacks:
+        callbacks = self.graph.callbacks
+        event = self._event(bound, arguments) if callbacks else None
+        if event and "before_rule" in callbacks:
             callbacks["before_rule"](event)
         result = bound.rule.function(*arguments, **keywords)
-        event.result = result.value if type(result) is Scaled else result
-        if "after_rule" in callbacks:
-            callbacks["after_rule"](event)
-        self.annotations = event.annotations
+        if result is None:
+            raise TypeError(f"the rule {bound.rule.name} ({bound.rule.location}) returned None. Is `return` missing?")
+        if event:
+            event.result = result.value if type(result) is Scaled else result
+            if "after_rule" in callbacks:
+                callbacks["after_rule"](event)
+            self.annotations = event.annotations
         return result
+
+    def _varies(self, bound: Bound | SplitJoint, values: list[Any]) -> bool:
+        """Whether the elements' results may differ."""
+        return any(map(is_batched, values)) or (bound.rule is not None and "rng" in bound.rule.extras)
 
     def _apply_to_one(self, values: list[Any], size: int | None) -> Any:
         return as_value(RuleCell.apply(self, values, size))
@@ -137,29 +140,14 @@ class Prediction(RuleCell):
         return graph.by_interface(self.node, graph.posterior)
 
 
-class Constraint(RuleCell):
-    """Fails if a node's known inputs rule out its observed output, as far as a rule can tell."""
-
-    __slots__ = ()
-
-    def expand(self, graph: Graph) -> Sequence[Cell]:
-        return [*graph.by_interface(self.node, graph.known), graph.known(self.node.vertices[0])]
-
-    def apply(self, values: list[Any], size: int | None) -> Any:
-        *inputs, observed = values
-        if type(observed) is not Flat:
-            with suppress(RuleNotFoundError):
-                elementwise(multiply, [super().apply(inputs, size), observed], size)
-        return FLAT
-
-
 class PushedForward(RuleCell):
     """A deterministic node's output, from one given cell for each input."""
 
-    __slots__ = ()
+    __slots__ = ("given",)
+    given: list[Cell]
 
     def arguments(self, graph: Graph) -> list[Cell]:
-        return list(self.inputs)
+        return list(self.given)
 
 
 class Gather(Elementwise):

@@ -13,13 +13,16 @@ from mprules.engine.errors import ConvergenceWarning, StalledError
 from mprules.engine.events import checked_callbacks
 from mprules.engine.free_energy import FreeEnergy
 from mprules.engine.graph import Graph
+from mprules.engine.knowns import Constraint
+from mprules.engine.loops import loop_breakers
 from mprules.engine.partition import wire
 from mprules.engine.planning import plan
-from mprules.engine.rule_cells import Constraint
 from mprules.engine.schedule import Schedule
 from mprules.engine.settings import MOST_ITERATIONS, TOLERANCE, Settings, initial_values
 from mprules.engine.structure import Structure, Vertex
 from mprules.rules.services import Services, no_correction
+
+_REVIEW_EVERY = 10
 
 
 class Run:
@@ -31,8 +34,11 @@ class Run:
         services.setdefault("matrix_correction", no_correction)
         self.graph = Graph(structure, variational, services, checked_callbacks(settings.callbacks))
         marginals = initial_values(structure, settings.init, "init")
-        self.graph.initialise(marginals, initial_values(structure, settings.init_messages, "init_messages"))
-        self.schedule = Schedule(self.graph, settings.damping)
+        messages = initial_values(structure, settings.init_messages, "init_messages")
+        if marginals and loop_breakers(structure, messages):
+            messages = marginals | messages  # An initial marginal starts a loop as well as anything.
+        self.graph.initialise(marginals, messages)
+        self.schedule = Schedule(self.graph, settings.damping or 0.0)
         self.iterations = 0
         self.converged = True
         self._unwatched: list[Cell] = []
@@ -55,7 +61,7 @@ class Run:
     def constraints(self) -> list[Cell]:
         """Cells that fail if an observation contradicts the known inputs of its node, which sends no message."""
         return [
-            Constraint(self.graph, node, node.wiring.prediction(), 0, is_gated=False)
+            Constraint(self.graph, node)
             for node in self.structure.nodes
             if not node.edges and node.active is not False and node.vertices[0].value is not None
         ]
@@ -97,12 +103,15 @@ class Run:
         for self.iterations in range(1, limit + 1):
             watched = (tolerance or TOLERANCE) if stops_early or self.iterations == limit else None
             with unchecked():
+                if stops_early and self.settings.damping is None and self.iterations % _REVIEW_EVERY == 0:
+                    self.schedule.review_damping()
                 self.converged = self.schedule.iterate(watched)
+            self.graph.holds_marginals = False
             yield self.iterations
             if self.converged and stops_early:
                 return
         if stops_early:
-            advice = "Raise iterations=, or on a loop try damping=0.5."
+            advice = "Raise iterations=, or start from other initial values."
             warnings.warn(f"No convergence after {limit} iterations. {advice}", ConvergenceWarning, stacklevel=3)
 
     def settle(self) -> None:

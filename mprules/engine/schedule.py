@@ -1,15 +1,20 @@
 """Iterating: the units take turns to commit their loop messages and then their marginals."""
 
 import heapq
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from mprules.distributions import damp
 from mprules.engine.cells import Held, beneath, pull
-from mprules.engine.closeness import close
+from mprules.engine.closeness import distance
 from mprules.engine.graph import Graph
 from mprules.engine.pieces import elementwise
 from mprules.engine.stalls import stalled_marginals
+
+_BRISK = 0.1
+"""Steps that shrink to this share between two reviews need no help."""
+_MOST_DAMPING = 0.9
 
 
 class Unit:
@@ -28,7 +33,9 @@ class Schedule:
         self._damping = damping
         self._units: dict[int, Unit] = {}
         self._turns: list[list[Held]] = []
-        self._damped: set[Held] = set()
+        self._loops: dict[Held, Any] = {}
+        """The messages on loops, each with the value that it had before its present one."""
+        self._last_step = math.inf
         self.held: list[Held] = []
 
     def add(self, loops: list[Held], marginals: list[Held]) -> None:
@@ -39,7 +46,7 @@ class Schedule:
         self.held += loops + marginals
         units = [self._units[number] for number in self._order()]
         self._turns = [turn for unit in units for turn in (unit.loops, unit.marginals) if turn]
-        self._damped = {held for unit in units for held in unit.loops} if self._damping else set()
+        self._loops |= dict.fromkeys(loops)
 
     def _unit(self, held: Held) -> Unit:
         return self._units.get(held.unit) or self._units.setdefault(held.unit, Unit())
@@ -72,6 +79,7 @@ class Schedule:
 
     def start(self) -> None:
         """Give the held cells that have no value yet their initial one."""
+        self._last_step = math.inf
         for held in self.held:
             if held.is_stale and held.initial is not None:
                 held.set(pull(held.initial))
@@ -89,12 +97,25 @@ class Schedule:
                 if new is held.value:
                     continue
                 if settled and tolerance is not None and held.dependents:
-                    settled = close(new, held.value, held.size, tolerance, floor=1.0)
-                if held in self._damped and not held.is_initial:
-                    new = elementwise(self._damp, [new, held.value], held.size)
+                    settled = distance(new, held.value, held.size, floor=1.0) < tolerance
+                if held in self._loops and not held.is_initial:
+                    self._loops[held] = held.value
+                    new = elementwise(self._damp, [new, held.value], held.size) if self._damping else new
                 held.set(new)
                 held.is_initial = False
         return settled
+
+    def review_damping(self) -> None:
+        """Damp more if the loops' messages are about to swing back, or their steps have stopped shrinking."""
+        moves = [(pull(held.source), held, before) for held, before in self._loops.items() if before is not None]
+        if not moves:
+            return
+        step = max(distance(new, held.value, held.size, floor=1.0) for new, held, _ in moves)
+        two_steps = max(distance(new, before, held.size, floor=1.0) for new, held, before in moves)
+        is_slow = step > _BRISK * self._last_step
+        if is_slow and (two_steps < step or step >= self._last_step):
+            self._damping = min((1 + self._damping) / 2, _MOST_DAMPING)
+        self._last_step = step
 
     def _damp(self, values: list[Any], size: int | None) -> Any:
         return damp(values[0], values[1], self._damping)

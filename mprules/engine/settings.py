@@ -25,7 +25,7 @@ class Options(TypedDict, total=False):
     init_messages: Initial | None
     iterations: int | None
     tolerance: float | None
-    damping: float
+    damping: float | None
     ctx: Mapping[str, object] | None
     callbacks: Callbacks | None
 
@@ -37,7 +37,7 @@ class Settings:
     init_messages: Initial | None = None
     iterations: int | None = None
     tolerance: float | None = None
-    damping: float = 0.0
+    damping: float | None = None
     ctx: Mapping[str, object] | None = None
     callbacks: Callbacks | None = None
 
@@ -55,7 +55,7 @@ class Settings:
             raise ModelError(f"iterations={self.iterations!r} must be a whole number, at least 1.")
         if self.tolerance is not None and not (isinstance(self.tolerance, Real) and self.tolerance > 0):
             raise ModelError(f"tolerance={self.tolerance!r} must be a positive number, such as 1e-8.")
-        if not (isinstance(self.damping, Real) and 0 <= self.damping < 1):
+        if self.damping is not None and not (isinstance(self.damping, Real) and 0 <= self.damping < 1):
             raise ModelError(
                 f"damping={self.damping!r} must be at least 0 and below 1: it is the old message's weight."
             )

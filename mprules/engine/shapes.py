@@ -1,7 +1,6 @@
 """The shape of a node's output, from the shapes of its inputs."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,17 +21,27 @@ def output_shape(spec: NodeSpec, slots: Sequence[Slot], shapes: Sequence[Shape])
     sizes = spec.tie_sizes((slot[0], member_label(*slot), shape) for slot, shape in known)
     if shapes[0] is not None:
         return shapes[0]
-    if spec.output not in spec.domains and all(shape == () for shape in shapes[1:]):
-        return ()
     options = spec.domains[spec.output].alternatives if spec.output in spec.domains else ()
     if len(options) == 1 and len(options[0].sizes) == options[0].rank:
         lengths = tuple(sizes.get(size) if isinstance(size, str) else size for size in options[0].sizes)
         return None if None in lengths else tuple(length for length in lengths if length)
-    if not spec.is_deterministic or spec.function is None or None in shapes[1:]:
-        return None
-    with suppress(Exception):  # Ones may lie outside the inputs' domains; the shape then stays unknown.
-        return tuple(np.shape(spec.function(*_ones(spec, known))))
-    return None
+    if spec.function is not None and None not in shapes[1:]:
+        try:
+            result = spec.function(*_ones(spec, known))
+            return tuple(np.shape(result) if spec.is_deterministic else result.event_shape)
+        except Exception as error:
+            # Ones may lie outside the inputs' domains. If they cannot, it is the shapes that the definition refuses.
+            if isinstance(error, ValueError) and any(shapes[1:]) and _takes_any_numbers(spec):
+                raise
+    return () if not options and all(shape == () for shape in shapes[1:]) else None
+
+
+def _takes_any_numbers(spec: NodeSpec) -> bool:
+    domains = [spec.domains.get(name) for name in spec.inputs]
+    return all(
+        domain and len(domain.alternatives) > 1 and not any(each.test for each in domain.alternatives)
+        for domain in domains
+    )
 
 
 def _ones(spec: NodeSpec, shapes: Sequence[tuple[Slot, tuple[int, ...]]]) -> list[Any]:

@@ -1,5 +1,6 @@
 """Explaining why messages or marginals wait for each other, and what would start them."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
@@ -16,6 +17,7 @@ from mprules.engine.structure import Node, Vertex
 
 T = TypeVar("T")
 _MOST_SHOWN = 12
+_MOST_ROUNDS = 50
 
 
 def stalled_messages(graph: Graph, tangles: list[list[Cell]]) -> StalledError:
@@ -53,12 +55,14 @@ def stalled_marginals(graph: Graph, waiting: Mapping[int, set[Held]]) -> ModelEr
 
 
 def _enough_to_start(waiting: Mapping[int, set[Held]]) -> list[Vertex]:
-    """Greedily: keep starting the units that lack the fewest variables."""
+    """Greedily: keep starting the units that lack the fewest variables. In a large model, soon take all the rest."""
     remaining = {unit: set(lacking) for unit, lacking in waiting.items()}
     chosen: dict[Vertex, None] = {}
-    while remaining:
+    for _ in range(_MOST_ROUNDS):
+        if not remaining:
+            break
         costs = {unit: sum(map(_cost, lacking)) for unit, lacking in remaining.items()}
-        if (least := min(costs.values())) == float("inf"):
+        if (least := min(costs.values())) == math.inf:
             return []
         cheapest = [unit for unit, cost in costs.items() if cost == least]
         started = set(cheapest if least == 0 else cheapest[:1])
@@ -71,11 +75,14 @@ def _enough_to_start(waiting: Mapping[int, set[Held]]) -> list[Vertex]:
             for unit, lacking in remaining.items()
             if unit not in started
         }
-    return list(chosen)
+    rest = sorted(set().union(*remaining.values()), key=lambda held: held.unit)
+    return list(
+        chosen | dict.fromkeys(root for held in rest if _cost(held) < math.inf for root in named_sources(_member(held)))
+    )
 
 
 def _cost(held: Held) -> float:
-    return float("inf") if isinstance(held.subject, Node) else held.size or 1
+    return math.inf if isinstance(held.subject, Node) else held.size or 1
 
 
 def named_sources(vertex: Vertex) -> list[Vertex]:
@@ -136,6 +143,7 @@ def _argument(keyword: str, names: Sequence[str]) -> str:
 
 def _error(problem: str, cycle: list[Vertex], advice: str, names: tuple[str, ...], keyword: str) -> StalledError:
     labels = tuple(vertex.variable.label for i, vertex in enumerate(cycle) if i == 0 or vertex is not cycle[i - 1])
+    labels = labels[:-1] if len(labels) > 1 and labels[0] == labels[-1] else labels
     shown = [*labels[:_MOST_SHOWN], *["..."] * (len(labels) > _MOST_SHOWN), labels[0]]
     site = next((vertex.variable.factor.site for vertex in cycle if vertex.variable.factor), None)
     return StalledError(f"{problem} {' -> '.join(shown)}.", advice, labels, names, keyword, site)

@@ -55,6 +55,10 @@ class Stream:
         self._feedback = [Feedback(model[prior], model[posterior]) for prior, posterior in (feedback or {}).items()]
         inputs = [*self._inlets.variables.values(), *(each for feedback in self._feedback for each in feedback.inputs)]
         self._values = {variable: variable.value for variable in inputs}
+        self._unobserved = {each: FLAT for each in self._inlets.variables.values() if each.factor}
+        """What a filter's step starts from: an observation that it is not given has been counted already."""
+        replaced = {feedback.factor: feedback.replacement for feedback in self._feedback}
+        self._factors = [replaced.get(factor, factor) for factor in model.factors]
         self._missing: dict[Variable, object] = {}
         """For each variable that is missing in whole or in part, a key that tells where."""
         self._next_priors: dict[Variable, Any] = {}
@@ -67,19 +71,22 @@ class Stream:
 
     def observe(self, data: Mapping[str, object] | None = None, /, **named: object) -> None:
         """Give values to some of the variables that wait for data, NaN for missing, and notify the subscribers."""
-        changes = self._inlets.checked(named if data is None else {**data, **named} if named else data)
-        changes |= self._next_priors
+        self._observe(named if data is None else {**data, **named}, ())
+
+    def _observe(self, data: Mapping[str, object], wanted: Iterable[str]) -> dict[str, Any]:
+        changes = self._inlets.checked(data)
+        if self._feedback:
+            changes = self._unobserved | changes | self._next_priors
         undo = {variable: self._values[variable] for variable in changes}
-        next_priors, held = self._next_priors, self._layout.snapshot()
+        next_priors, snapshot = self._next_priors, self._layout.snapshot()
         try:
             self._load(changes)
-            self._update()
+            return self._update(wanted)
         except BaseException as error:
             failure = self._explained(error)
             self._load(undo)
+            self._layout.restore(snapshot)
             self._next_priors = next_priors
-            for cell, value in held:
-                cell.set(value)
             if failure is error:
                 raise
             raise failure from None
@@ -92,8 +99,7 @@ class Stream:
         names = [each.posterior for each in self._feedback] or list(self._layout.run.latent())
         only = next(iter(self._inlets.variables)) if len(self._inlets.variables) == 1 else None
         for item in observations:
-            self.observe(item if only is None or isinstance(item, Mapping) else {only: item})
-            yield {name: self.posterior(name) for name in names}
+            yield self._observe(item if only is None or isinstance(item, Mapping) else {only: item}, names)
 
     def posterior(self, name: str) -> Any:
         """The current posterior of a latent variable, or the prediction of an observed one."""
@@ -142,15 +148,17 @@ class Stream:
         layout = self._layouts.pop(key, None)
         if layout is None:
             missing = {variable: self._values[variable] for variable in self._missing}
-            structure = Structure(self._model, missing, {each.factor: each.replacement for each in self._feedback})
+            structure = Structure(self._model, missing, self._factors)
             layout = Layout(Run(structure, self._settings), self._values)
         self._layouts[key] = layout
         if len(self._layouts) > _MOST_LAYOUTS:
             del self._layouts[next(iter(self._layouts))]
         return layout
 
-    def _update(self) -> None:
+    def _update(self, wanted: Iterable[str]) -> dict[str, Any]:
         layout = self._layout
+        for subscription in self._subscriptions:
+            layout.cell(subscription.name)
         if self._feedback:
             self._next_priors = {}
             for feedback in self._feedback:
@@ -158,14 +166,16 @@ class Stream:
         else:
             with suppress(NoDataError):
                 layout.settle()
+        found = {name: self._presented(name, layout.read(name)) for name in wanted}
         news = []
         for subscription in self._subscriptions:
             with suppress(NoDataError):  # It is called once the data that it depends on has come.
                 news.append((subscription, layout.read(subscription.name)))
         for subscription, value in news:
-            if value is not subscription.last:
+            if value is not subscription.last or subscription.name is FREE_ENERGY:
                 subscription.callback(self._presented(subscription.name, value))
                 subscription.last = value
+        return found
 
     def _read(self, name: str | None) -> Any:
         try:

@@ -8,9 +8,9 @@ import numpy as np
 from mprules.distributions import PointMass
 from mprules.engine import data
 from mprules.engine.errors import ModelError
+from mprules.engine.flattening import with_unnamed
 from mprules.engine.model import Model
 from mprules.engine.pieces import FLAT, Pieces
-from mprules.engine.structure import with_unnamed
 from mprules.engine.variables import PENDING, Variable
 from mprules.rules.wording import suggestion
 
@@ -35,8 +35,8 @@ class Inlets:
             variable = self.variables.get(name)
             if variable is None:
                 raise ModelError(
-                    f"{name!r} does not wait for data. {suggestion(str(name), self.variables)} "
-                    "One that does is added with observed=... or g.data(name)."
+                    f"{name!r} does not wait for data, as a variable added with observed=... or g.data(name) does. "
+                    f"{suggestion(str(name), self.variables)}"
                 )
             label, domains = f"The value of {name!r}", self._domains[variable]
             size = variable.size

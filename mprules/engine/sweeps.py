@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from mprules.distributions import Composite, Distribution
-from mprules.engine.closeness import agreeing_params, agreement, close
+from mprules.engine.closeness import distance, distances, parameter_distances
 from mprules.engine.pieces import FLAT, Entry, Pieces, assemble, is_batched, select, shifted
 
 Carry = list[Any]
@@ -142,20 +142,22 @@ def _chunk(carry: Carry, index: int) -> Carry:
 
 
 def _same(a: Carry, b: Carry) -> bool:
-    return all(close(x, y, None, ROUNDING) for x, y in zip(a, b, strict=True))
+    return all(distance(x, y, None) < ROUNDING for x, y in zip(a, b, strict=True))
 
 
 def _joined(starts: Carry, ends: Carry, count: int) -> Any:
     """For each chunk but the first, whether it began with the carry that the chunk before ended with."""
     pairs = zip(starts, ends, strict=True)
     later, earlier = slice(1, count), slice(count - 1)
-    return np.all([agreement(select(a, later), select(b, earlier), count - 1, ROUNDING) for a, b in pairs], axis=0)
+    return np.all([distances(select(a, later), select(b, earlier), count - 1) < ROUNDING for a, b in pairs], axis=0)
 
 
 def _prepended(first: Any, rest: Any, count: int) -> Any:
     """`first` and then `rest`, keeping shared the parameters that have settled, such as a filter's covariance."""
     is_simple = isinstance(rest, Distribution) and not isinstance(rest, Composite)
     if is_simple and first.structure == rest.structure and first.params:
-        columns = zip(first.params, rest.params, agreeing_params(first, rest, ROUNDING), strict=True)
-        first = first.with_params(*(theirs if np.ndim(same) == 0 and same else own for own, theirs, same in columns))
+        columns = zip(first.params, rest.params, parameter_distances(first, rest), strict=True)
+        first = first.with_params(
+            *(theirs if np.ndim(gap) == 0 and gap < ROUNDING else own for own, theirs, gap in columns)
+        )
     return shifted(first, rest, count)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import copy
 import operator
 import sys
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+import numpy as np
 
 from mprules.engine.errors import ModelError
 from mprules.rules.nodes import Factorisation, NodeSpec
@@ -87,7 +89,6 @@ class Variable:
     """
 
     __slots__ = ("factor", "follows", "model", "name", "plate", "shape", "start", "value")
-    __array_ufunc__ = None  # Makes numpy leave `array @ variable` to us.
     __pandas_priority__ = 5000
 
     def __init__(self, model: Model, name: str | None, plate: Plate | None, shape: Shape, value: Any = None) -> None:
@@ -156,11 +157,29 @@ class Variable:
     def __rmul__(self, other: object) -> Variable:
         return self._times(other, self, caller())
 
-    def __truediv__(self, other: float) -> Variable:
+    def __truediv__(self, other: object) -> Variable:
         divisor = self.model.operand(other, f"The divisor of {self.label!r}")
-        if not divisor.is_constant or divisor.plate or divisor.shape != () or divisor.value.value == 0:
+        if not divisor.is_constant or divisor.shape != () or not np.all(divisor.value.value):
             raise ModelError(f"{self.label!r} can be divided only by a number other than 0, not {divisor.label!r}.")
-        return self._times(1 / divisor.value.value, self, caller())
+        reciprocal = Variable(self.model, None, divisor.plate, (), divisor.value.with_params(1 / divisor.value.value))
+        return self._times(reciprocal, self, caller())
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: object, **_: object) -> Variable:
+        """numpy asks this for `array @ variable` and the like."""
+        name = ufunc.__name__ if method == "__call__" else method
+        if name in ("add", "subtract"):
+            return self.model.operate(operator.add if name == "add" else operator.sub, list(operands), caller())
+        if name in ("multiply", "matmul"):
+            return (self._times if name == "multiply" else self._matrix_product)(operands[0], operands[1], caller())
+        return self._not_linear()
+
+    def _not_linear(self, *_: object) -> NoReturn:
+        raise ModelError(
+            f"Only sums and products of {self.label!r} are built in. Any other function needs a node: declare it with "
+            "define_factor_node, give it rules, and write g.add(name, node, x)."
+        )
+
+    __pow__ = __rpow__ = __rtruediv__ = __abs__ = _not_linear
 
     def __matmul__(self, other: object) -> Variable:
         return self._matrix_product(self, other, caller())

@@ -91,14 +91,19 @@ class Wiring:
     def energy(self) -> Call:
         return self._calls.get(None) or self._call(None, Kind.ENERGY, None)
 
-    def prediction(self) -> Call:
-        """The message towards the output from the inputs' posteriors, all read as messages."""
-        key = Kind.MESSAGE
-        if key not in self._calls:
+    def prediction(self, any_channel: bool = False) -> Call:
+        """The message towards the output from the inputs' posteriors, read as messages if a rule takes them so."""
+        if any_channel not in self._calls:
             reads = tuple(Read("m", self.spec.whole(name)) for name in self.spec.inputs)
             target = Selector((self.spec.output,))
-            self._calls[key] = Call(self.spec, key, target, reads, self.algorithm, any_channel=len(self.clusters) > 1)
-        return self._calls[key]
+            self._calls[any_channel] = Call(self.spec, Kind.MESSAGE, target, reads, self.algorithm, any_channel)
+        return self._calls[any_channel]
+
+    @property
+    def has_approximated(self) -> bool:
+        """Whether a rule that is not exact has been chosen."""
+        chosen = (bound for call in self._calls.values() for bound in call.bound.values())
+        return any(bound.rule and bound.rule.approximates for bound in chosen)
 
     def _call(self, key: object, kind: Kind, target: Selector | None) -> Call:
         factorisation = self.factorisation if kind is Kind.MESSAGE or self.spec.is_deterministic else self.marginals

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from mprules.engine.errors import ModelError
+from mprules.engine.flattening import with_unnamed
 from mprules.engine.model import Model
 from mprules.engine.plates import Plate
-from mprules.engine.structure import with_unnamed
 from mprules.engine.variables import Variable
 
 MOST_NODES = 2000

@@ -1,12 +1,14 @@
 """The sequence in which a rule receives a group's members."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from types import NoneType, UnionType
 from typing import Any, Generic, TypeVar, overload
 
 T_co = TypeVar("T_co", covariant=True)
+
+_MOST_MAPPED = 8
 
 
 class Group(Sequence[T_co | None], Generic[T_co]):
@@ -32,6 +34,17 @@ class Group(Sequence[T_co | None], Generic[T_co]):
         if self._left_out is None:
             view._shared = self._shared
         return view
+
+    def mapped(self, function: Callable[[Any], Any], key: Hashable) -> "Group[Any]":
+        """The group of each member's `function`. `without` views share the work for the last few keys."""
+        if self._left_out is None:
+            return Group(map(function, self._members))
+        recent: dict[Hashable, Group[Any]] = self._shared.setdefault(map, {})
+        if key not in recent:
+            if len(recent) == _MOST_MAPPED:
+                recent.clear()
+            recent[key] = Group(map(function, self._members))
+        return recent[key].without(self._left_out)
 
     @property
     def selected(self) -> list[T_co]:

@@ -313,3 +313,49 @@ def test_a_class_comes_back_from_below_the_smallest_float(plated):
     (p,) = result.posteriors["start"].params
     assert math.log(p[0]) == pytest.approx(-100 * math.log(99))
     assert result.free_energy[-1] == pytest.approx(-math.log(0.5) - 200 * math.log(0.01) - 300 * math.log(0.99))
+
+
+@pytest.mark.parametrize("c", [[1.0, 2.0], [0.7, 0.0], [0.7]])
+@pytest.mark.parametrize("form", ["offset", "reflected"])
+def test_an_exact_observation_of_a_projection(c, form):
+    g, size = Model(), len(c)
+    c, identity, shift = np.array(c), np.eye(size), np.linspace(0.5, -1, size)
+    x = g.add("x", MvNormalMeanCovariance, np.zeros(size), identity)
+    g.add("u", MvNormalMeanCovariance, g.add("v", MvNormalMeanCovariance, x + shift, identity), identity, observed=c)
+    g.add("y", c @ x + 1 if form == "offset" else c @ (shift - x), observed=2.0)
+    projected = 1.0 if form == "offset" else c @ shift - 2
+    covariance = np.block([[3 * identity, c[:, None]], [c, c @ c]])
+    evidence = stats.multivariate_normal([*shift, 0], covariance).logpdf([*c, projected])
+    result = infer(g, free_energy=True)
+    assert (result.free_energy[-1], result.log_evidence) == pytest.approx((-evidence, evidence))
+
+
+def test_a_chain_observed_without_noise():
+    A, c, y, g = np.array([[0.9, 0.3], [-0.2, 0.8]]), np.array([1.0, 2.0]), np.sin(np.arange(4)), Model()
+    with g.plate(4) as t:
+        g.add("y", c @ g.add("x", MvNormalMeanCovariance, A @ t.previous("x", start=[0, 0]), np.eye(2)), observed=y)
+    from_noise = np.linalg.inv(np.eye(8) - np.kron(np.eye(4, k=-1), A))
+    seen = np.kron(np.eye(4), c) @ from_noise
+    result = infer(g, free_energy=True)
+    np.testing.assert_allclose(result.posteriors["x"].mean.ravel(), from_noise @ np.linalg.pinv(seen) @ y, atol=1e-12)
+    assert result.free_energy[-1] == pytest.approx(-stats.multivariate_normal(cov=seen @ seen.T).logpdf(y))
+
+
+def test_a_gate_can_drive_a_switch():
+    g = Model()
+    g.add("y", DiscreteTransition, g.add("n", NOT, g.add("a", Bernoulli, 0.3)), [[0.9, 0.2], [0.1, 0.8]], observed=0)
+    assert infer(g).posteriors["a"].mean == pytest.approx(0.27 / (0.27 + 0.14))
+
+
+@pytest.mark.parametrize("start_is_random", [False, True])
+def test_log_scales_give_a_chains_evidence_where_there_is_no_free_energy(start_is_random):
+    table, y, g = np.array([[0.8, 0.3], [0.2, 0.7]]), np.array([0.3, 2.5, 4.0]), Model()
+    start = g.add("start", Categorical, [1.0, 0.0]) if start_is_random else [1, 0]
+    with g.plate(3) as t:
+        s = g.add("s", DiscreteTransition, t.previous("s", start=start), table)
+        models = [g.add(name, NormalMeanVariance, mean, 1.0) for name, mean in (("a", 0.0), ("b", 3.0))]
+        g.add("y", NormalMeanVariance, g.add("x", Mixture, s, models), 0.5, observed=y)
+    forward = np.array([1.0, 0.0])
+    for value in y:
+        forward = table @ forward * stats.norm([0, 3], 1.5**0.5).pdf(value)
+    assert infer(g).log_evidence == pytest.approx(math.log(forward.sum()))

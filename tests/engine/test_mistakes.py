@@ -1,14 +1,16 @@
 """Each mistake raises an error that names the variable, and says what would work."""
 
+import copy
 import inspect
 import operator
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import stdrules
-from mprules import Model, ModelError, RuleNotFoundError, Stochastic, define_factor_node, infer
+from mprules import Deterministic, Model, ModelError, RuleNotFoundError, Stochastic, define_factor_node, infer
 from mprules import define_message_update_rule as message
 from mprules.distributions import ContradictionError, PointMass
 from mprules.engine.diagnosis import diagnose
@@ -64,6 +66,10 @@ REFUSED = {
     "'y'.*variable of its own": lambda g: g.add("y", NormalMeanVariance, NormalMeanVariance(0, 1), 1),
     "'y'.*not a declared node": lambda g: g.add("y", max, 1, 2),
     "'x' is used twice": lambda g: g["x"] + g["x"],
+    "needs a node": lambda g: np.exp(g["x"]),
+    "Any other function": lambda g: g["x"] ** 2,
+    "with g.plate": lambda g: list(g.plate(3)),
+    "cannot be added": lambda g: g["v"] + 1,
     "Write @": lambda g: np.eye(2) * g["v"],
     "no variable 'tau'": lambda g: infer(g, factorisation=[["tau"]]),
     "'x' in two blocks": lambda g: infer(g, factorisation=[["x"], ["x", "u"]]),
@@ -216,3 +222,50 @@ def test_a_model_keeps_its_own_copy_of_the_data():
         g.add(f"x{i}", MvNormalMeanCovariance, buffer, np.eye(2))
     buffer[:] = 9
     np.testing.assert_array_equal([p.mean for p in infer(g).posteriors.values()], [[1, 1], [2, 2]])
+
+
+def test_an_array_with_a_value_for_each_element_points_to_each(g):
+    with g.plate(3), pytest.raises(ModelError, match=r"t\.each"):
+        g.add("y", NormalMeanVariance, np.arange(3.0) * g["x"], 1.0)
+
+
+def test_a_function_of_data_is_checked_against_the_node_that_reads_it():
+    g = Model()
+    g.add("x", NormalMeanVariance, 0.0, -0.5 * g.data("v"))
+    assert infer(g, data={"v": -4}).posteriors["x"].variance == 2
+    with pytest.raises(ModelError, match="variance must be positive"):
+        infer(g, data={"v": 1})
+
+
+def test_a_function_of_constants_needs_no_rule_nor_declared_domains():
+    @define_factor_node(type=Deterministic, interfaces=["out", "in"])
+    def on_circle(in_):
+        return np.array([np.cos(in_), np.sin(in_)])
+
+    g = Model()
+    with g.plate(2) as t:
+        g.add("x", MvNormalMeanCovariance, g.add("centre", on_circle, t.each([0, np.pi / 2])), np.eye(2))
+    np.testing.assert_allclose(infer(g).posteriors["x"].mean, np.eye(2), atol=1e-15)
+
+
+def test_a_rule_that_returns_nothing_is_named():
+    @define_factor_node(type=Stochastic, interfaces=["out", "in"])
+    def forgetful(in_):
+        return NormalMeanVariance(in_, 1.0)
+
+    @message(forgetful, "out", m=["in"])
+    def no_return(in_: PointMass) -> NormalMeanVariance:
+        NormalMeanVariance(in_.value, 1.0)
+
+    g = Model()
+    g.add("x", forgetful, 0.0)
+    with pytest.raises(TypeError, match=r"'x'.*no_return.*returned None"):
+        infer(g)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g))])
+def test_a_model_can_be_copied(g, duplicate):
+    g.add("gap", NormalMeanVariance, g["x"], 1.0, observed=np.nan)
+    other = duplicate(g)
+    other.add("y", NormalMeanVariance, 2 * other["x"], 4.0, observed=2.0)
+    assert (infer(g).posteriors["gap"].mean, infer(other).posteriors["gap"].mean) == (0, 0.5)

@@ -130,6 +130,22 @@ def autoregression(g, elements, rng, n, missing):
     return {}
 
 
+def forecast(g, elements, rng, n, missing):
+    a, y = g.add("a", NormalMeanVariance, 0.0, 1.0), rng.normal(size=n)
+    y[n - int(missing * n) :] = np.nan
+    for t in elements:
+        t.add("y", NormalMeanVariance, a * t.previous("y", 0.3), 2.0, observed=t.data(y))
+    return {}
+
+
+def moving_average(g, elements, rng, n, missing):
+    start, y = g.add("start", NormalMeanVariance, 0.0, 1.0), gapped(rng, rng.normal(size=n), missing)
+    for t in elements:
+        mean = 0.5 * t.previous("e", start) + t.add("e", NormalMeanVariance, 0.0, 1.0)
+        t.add("y", NormalMeanVariance, mean, 0.3, observed=t.data(y))
+    return {}
+
+
 def loopy_sum(g, elements, rng, n, missing):
     a, b = g.add("a", NormalMeanVariance, 0.0, 1.0), g.add("b", NormalMeanVariance, 0.0, 2.0)
     x, y = rng.normal(size=n), gapped(rng, rng.normal(size=n), missing)
@@ -165,6 +181,8 @@ MODELS = [
     probit_chain,
     observed_chain,
     autoregression,
+    forecast,
+    moving_average,
     loopy_sum,
     noisy_or,
     counts,
@@ -309,3 +327,40 @@ def test_a_projection_hears_all_the_other_elements_exactly(noise):
     covariance = np.linalg.inv(np.eye(3) + (X[1:].T / variances[1:]) @ X[1:])
     assert left_out.mean[0] == pytest.approx(X[0] @ covariance @ X[1:].T @ (y / variances)[1:], rel=1e-10)
     assert left_out.variance[0] == pytest.approx(covariance[0, 0], rel=1e-10)
+
+
+def test_a_prediction_reaches_back_to_a_start_that_no_observation_needs():
+    g = Model()
+    start = g.add("start", NormalMeanVariance, 1.0, 2.0)
+    with g.plate(2) as t:
+        g.add("e", NormalMeanVariance, 0.0, 1.0)
+        g.add("y", NormalMeanVariance, t.previous("e", start=start), 1.0, observed=[np.nan, 4.0])
+    prediction = infer(g).predictions["y"]
+    np.testing.assert_allclose([prediction.mean, prediction.variance], [[1, 2], [3, 1.5]])
+
+
+def test_a_loop_across_four_elements_is_found():
+    g = Model()
+    with g.plate(6) as t:
+        g.add("x", NormalMeanVariance, 0.0, 1.0)
+        for lag, name in enumerate(["x", "lag1", "lag2"], start=1):
+            g.add(f"lag{lag}", NormalMeanVariance, t.previous(name, start=0.0), 1.0)
+        g.add("z", NormalMeanVariance, t.previous("z", start=0.0) + g["x"] + g["lag3"], 1.0)
+    assert infer(g).has_loops
+
+
+def test_each_element_gets_a_draw_of_its_own():
+    @define_factor_node(type=Stochastic, interfaces=["out", "in"])
+    def jittered(in_):
+        return NormalMeanVariance(in_, 1.0)
+
+    @define_message_update_rule(jittered, "out", m=["in"], approximates="a sample")
+    def towards_out(in_: PointMass, *, rng) -> UnivariateNormal:
+        return NormalMeanVariance(in_.value + rng.normal(), 1.0)
+
+    g = Model()
+    with g.plate(3):
+        g.add("x", jittered, 0.0)
+    result = infer(g, ctx={"rng": 0})
+    np.testing.assert_array_equal(result.posteriors["x"].mean, np.random.default_rng(0).normal(size=3))
+    assert not result.is_exact

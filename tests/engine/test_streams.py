@@ -163,3 +163,29 @@ def test_a_variational_message_is_not_clamped_and_has_no_log_scale():
     assert message.logscale is None and message.logscale_reason
     with pytest.raises(ModelError, match="only under belief propagation"):
         result.log_evidence  # noqa: B018
+
+
+def test_a_filter_does_not_count_an_old_observation_again():
+    stream = Stream(two_sensors(), feedback={"x": "x"})
+    stream.observe(a=1.0, b=1.0, noise=1.0)
+    stream.observe(a=2.0)
+    assert stream.posterior("x").precision == pytest.approx(3.1)
+
+
+def test_looking_at_messages_does_not_iterate():
+    g = Model(factorisation="mean-field", init={"tau": GammaShapeRate(1, 1)})
+    mu, tau = g.add("mu", NormalMeanVariance, 0.0, 1.0), g.add("tau", GammaShapeRate, 2.0, 2.0)
+    g.add("y", NormalMeanPrecision, mu, tau, observed=...)
+    stream = Stream(g, iterations=1)
+    stream.observe(y=3.0)
+    assert stream.messages("mu")[0].to_variable.variance == 1
+    assert stream.free_energy() > 0
+    assert stream.posterior("mu").params == (3, 2)
+
+
+def test_a_stream_keeps_the_model_as_it_was():
+    g = walk()
+    stream = Stream(g)
+    g.add("later", NormalMeanVariance, g["x"], 1.0, observed=9.0)
+    stream.observe(y=np.nan)
+    assert stream.posterior("x").mean == 0

@@ -10,6 +10,7 @@ from stdrules import (
     Categorical,
     Dirichlet,
     GammaShapeRate,
+    MvNormalMeanCovariance,
     NormalMeanPrecision,
     NormalMeanVariance,
     NormalMixture,
@@ -164,3 +165,33 @@ def test_one_probit_site_matches_the_moments_exactly():
     g.add("y", Probit, g.add("x", NormalMeanVariance, 0.0, 1.0), observed=1)
     posterior, exact = infer(g).posteriors["x"], stats.skewnorm(1)
     assert (posterior.mean, posterior.variance) == pytest.approx((exact.mean(), exact.var()))
+
+
+def test_reading_a_result_does_not_move_it():
+    X, calls, g = np.array([[1.0, 0.0], [1.0, 1.0], [1.0, 3.0]]), [], Model()
+    w, tau = g.add("w", MvNormalMeanCovariance, [0, 0], np.eye(2)), g.add("tau", GammaShapeRate, 1.0, 1.0)
+    with g.plate(3) as t:
+        g.add("y", NormalMeanPrecision, t.each(X) @ w + 1, tau, observed=[1, 5, 2])
+    options = {"factorisation": "mean-field", "init": {"tau": GammaShapeRate(1, 1)}, "iterations": 2}
+    result = infer(g, free_energy=True, callbacks={"after_rule": calls.append}, **options)
+    np.testing.assert_allclose(result.predictions["y"].mean, X @ result.posteriors["w"].mean + 1)
+    assert sum(result.free_energy_shares.values()) == pytest.approx(result.free_energy[-1])
+    assert sum(call.target == "precision" for call in calls) == 2
+
+
+def test_swinging_messages_are_damped_without_being_asked():
+    rng, g = np.random.default_rng(0), Model()
+    X = 3 + rng.normal(size=(200, 5))
+    w = g.add("w", MvNormalMeanCovariance, np.zeros(5), 100 * np.eye(5))
+    with g.plate(200) as t:
+        g.add("y", Probit, t.each(X) @ w, observed=np.ones(200))
+    with pytest.warns(ConvergenceWarning):
+        infer(g, damping=0, iterations=300, tolerance=1e-10)
+    result = infer(g)
+    assert result.converged
+    np.testing.assert_allclose(result.posteriors["w"].mean, infer(g, damping=0.8).posteriors["w"].mean, rtol=1e-7)
+
+
+def test_initial_marginals_start_a_loop():
+    expected = infer(ring(), init_messages={"x0": VAGUE}).posteriors["x1"].params
+    assert infer(ring(), init={"x0": VAGUE}).posteriors["x1"].params == pytest.approx(expected)
