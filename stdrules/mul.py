@@ -21,6 +21,7 @@ from mprules import (
     domains,
 )
 from mprules.distributions import (
+    ConstrainedNormal,
     Distribution,
     FactorizedCluster,
     Flat,
@@ -109,7 +110,7 @@ def known_product(a: PointMass, x: PointMass) -> PointMass:
 
 def corrected(message: _Message, matrix_correction: MatrixCorrection) -> _Message:
     """A message in natural form, with its precision repaired."""
-    if isinstance(message, LinearConstraint):
+    if isinstance(message, LinearConstraint | ConstrainedNormal):
         return message
     precision = matrix_correction(message.precision, rank=2 * message.support.rank)
     return message if precision is message.precision else message.from_natural(message.weighted_mean, precision)

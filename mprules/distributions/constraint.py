@@ -10,7 +10,7 @@ from . import linalg
 from .base import Distribution, cached, require_same_shape
 from .batching import broadcast
 from .composite import Composite
-from .elementwise import Value
+from .elementwise import Value, everywhere
 from .multivariate_normal import MultivariateNormal, MvNormalMeanCovariance
 from .operations import prod, prod_logscale
 from .point_mass import MatrixPointMass, VectorPointMass
@@ -112,6 +112,18 @@ class ConstrainedNormal(Composite, MultivariateNormal):
     @cached
     def covariance(self) -> Value:
         return linalg.sandwich(self._projection, self._parts[0].covariance)
+
+    # A change of variable keeps the constraint apart, and with it the Jacobian in the entropy.
+    def shifted(self, offset: Value) -> ConstrainedNormal:
+        return self.with_parts(part.shifted(offset) for part in self._parts)
+
+    def scaled(self, factor: Value) -> MultivariateNormal:
+        if not everywhere(factor != 0):
+            return super().scaled(factor)
+        return self.with_parts(part.scaled(factor) for part in self._parts)
+
+    def pulled_back(self, matrix: Value) -> ConstrainedNormal:
+        return self.with_parts(part.pulled_back(matrix) for part in self._parts)
 
     def widened(self, covariance: Value) -> MultivariateNormal:
         if self.is_proper:

@@ -212,6 +212,15 @@ class Graph:
         cell: Cell = vertex.cells["posterior"]
         return cell
 
+    def imputation(self, vertex: Vertex) -> Cell:
+        """An observed variable's prediction or, where it is missing and later data bears on it, its posterior."""
+        if vertex.known:
+            return self.prediction(vertex)
+        if vertex.value is FLAT:
+            return self.posterior(vertex)
+        inputs = [self.prediction(vertex), self.posterior(vertex), _gate(vertex.value.labels > 0, vertex.size)]
+        return Choice(inputs, vertex.size)
+
     def prediction(self, vertex: Vertex) -> Cell:
         cell: Cell | None = vertex.cells.get("prediction")
         if cell is None:

@@ -85,7 +85,8 @@ class Model(Pictured):
                     variable.shape = shape
                     self._shape(factor)
         except (ValueError, Malformed, UndeclaredNodeError) as error:
-            raise ModelError(f"Cannot add {name!r}: {error}") from None
+            hint = self.open_plate.hint_for([*inputs, *named_inputs.values()]) if self.open_plate else ""
+            raise ModelError(f"Cannot add {name!r}: {error}{hint}") from None
         if isinstance(node, Variable) and node.name is None and node.factor and node.plate is variable.plate:
             # The expression itself takes the name, so that its other uses are uses of this variable.
             node.name, node.value, node.shape = name, variable.value, variable.shape
@@ -198,13 +199,7 @@ class Model(Pictured):
         key = factor.spec, factor.slots, shapes
         shape: Shape = self._shapes.get(key, _LATENT)
         if shape is _LATENT:
-            try:
-                shape = self._shapes[key] = output_shape(factor.spec, factor.slots, shapes)
-            except ValueError as error:
-                plate = self.open_plate
-                if plate is None or all((each or (0,))[0] != plate.size for each in shapes):
-                    raise
-                raise ValueError(f"{error} For an array with a value for each element, write t.each(array).") from None
+            shape = self._shapes[key] = output_shape(factor.spec, factor.slots, shapes)
         return shape
 
     def _require_new(self, name: object) -> None:

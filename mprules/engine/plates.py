@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -81,6 +81,12 @@ class Plate:
         if None not in (shape, previous.shape) and shape != previous.shape:
             raise ModelError(f"The chain {name!r} has shape {shape}, but its start has shape {previous.shape}.")
         return followed
+
+    def hint_for(self, arguments: list[Any]) -> str:
+        """Advice for a refused node, if one of its arguments may have been meant as a value for each element."""
+        shapes = [(len(each),) if isinstance(each, list) else getattr(each, "shape", None) for each in arguments]
+        is_suspect = any(shape and shape[0] == self.size for shape in shapes)
+        return " (An array with a value for each element is written t.each(array).)" if is_suspect else ""
 
     def _require_open(self, what: str) -> None:
         if self.model.open_plate is not self:

@@ -70,8 +70,8 @@ class InferenceResult(Displayable):
         }
         missing = {name: vertex for name, vertex in observed.items() if vertex.value is FLAT}
         self.posteriors: Mapping[str, Any] = ByName(run, run.latent() | missing, run.graph.posterior, posteriors)
-        self.predictions: Mapping[str, Any] = ByName(run, observed, run.graph.prediction, {})
-        """For each observed variable, missing or not, its distribution under the posteriors of its node's inputs."""
+        self.predictions: Mapping[str, Any] = ByName(run, observed, run.graph.imputation, {})
+        """For each observed variable, what the rest of the model says of it."""
 
     @property
     def free_energy(self) -> list[float]:

@@ -22,10 +22,11 @@ _MOST_ROWS = 20
 def result_card(result: InferenceResult) -> Card:
     if result.is_exact:
         course = "exact: belief propagation on a tree"
+    elif result.iterations == 1 and result.converged:
+        course = "approximate: one sweep"
     else:
-        course = (
-            f"{'converged' if result.converged else 'NOT converged'} after {plural(result.iterations, 'iteration')}"
-        )
+        outcome = "converged" if result.converged else "NOT converged"
+        course = f"{outcome} after {plural(result.iterations, 'iteration')}"
     facts = [("run", [course]), ("loops", ["yes" if result.has_loops else "none"])]
     if hasattr(result, "free_energy"):
         facts.append(("free energy", [f"{result.free_energy[-1]:.8g}"]))

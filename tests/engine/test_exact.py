@@ -359,3 +359,23 @@ def test_log_scales_give_a_chains_evidence_where_there_is_no_free_energy(start_i
     for value in y:
         forward = table @ forward * stats.norm([0, 3], 1.5**0.5).pdf(value)
     assert infer(g).log_evidence == pytest.approx(math.log(forward.sum()))
+
+
+@pytest.mark.parametrize("matrix", [None, -2.0, np.array([[1.0, 0.5], [-1.0, 2.0]])])
+def test_a_constraint_passes_back_through_a_change_of_variable(matrix):
+    c, identity, g = np.array([0.4, 1.3]), np.eye(2), Model()
+    r = g.add("r", MvNormalMeanCovariance, [0, 0], identity)
+    v = (r if matrix is None else matrix @ r if np.ndim(matrix) else matrix * r) + c
+    g.add("y", c @ v, observed=1.0)
+    g.add("u", MvNormalMeanCovariance, g.add("w", MvNormalMeanCovariance, v, identity), identity, observed=c)
+    seen = np.vstack([identity, c]).dot(1.0 if matrix is None else matrix)
+    evidence = stats.multivariate_normal([*c, c @ c], seen @ seen.T + np.diag([2, 2, 0])).logpdf([*c, 1])
+    assert infer(g, free_energy=True).free_energy[-1] == pytest.approx(-evidence)
+
+
+def test_a_gap_in_an_observed_chain_is_filled_from_both_sides():
+    g = Model()
+    with g.plate(3) as t:
+        g.add("y", NormalMeanVariance, t.previous("y", start=0.0), 1.0, observed=[2.0, np.nan, 6.0])
+    filled = infer(g).predictions["y"]
+    assert (filled.mean[1], filled.variance[1]) == pytest.approx((4, 0.5))
