@@ -113,6 +113,7 @@ def _point_times_point(a: PointMass, b: PointMass) -> PointMass:
 
 @prod_logscale.register(PointMass, PointMass)
 def _two_points_logscale(a: PointMass, b: PointMass) -> Value:
+    _point_times_point(a, b)  # Points that differ contradict each other.
     raise ImproperError(f"the product of {a!r} and {b!r} has no log scale: neither has a density")
 
 

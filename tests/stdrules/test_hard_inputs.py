@@ -251,3 +251,9 @@ def test_every_closed_form_rule_is_batched():
         if not (rule.batched or rule.unsupported) and rule.function.__module__.startswith("stdrules")
     }
     assert looped == {"product_of_normals", "sampled_product", "sampled_quotient"}
+
+
+def test_a_known_input_that_the_switch_passes_over_does_not_stop_a_mixture():
+    m = {"out": PointMass(0.5), "switch": PointMass(0.0), "inputs": [NormalMeanVariance(0, 1), PointMass(2.0)]}
+    backward = message(Mixture, "inputs[0]", m)
+    assert (backward.weights.tolist(), backward.components[0]) == ([1, 0], PointMass(0.5))
