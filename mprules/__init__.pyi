@@ -2,6 +2,7 @@ from .audit.checking import check_rules as check_rules
 from .audit.coverage import rule_coverage as rule_coverage
 from .audit.errors import AuditError as AuditError
 from .audit.issues import RuleIssue as RuleIssue
+from .audit.verification import verify_rules as verify_rules
 from .distributions import domains as domains
 from .engine.errors import ConvergenceWarning as ConvergenceWarning
 from .engine.errors import ModelError as ModelError

@@ -237,5 +237,5 @@ def _as_real(returned: object) -> Array:
     if array.dtype.kind == "c":
         return np.where(array.imag == 0, array.real, math.nan)
     if returned is None or array.dtype.kind not in "fiubO":
-        raise TypeError(f"it returns {returned!r:.60}, which is not a number or an array")
+        raise TypeError(f"it returns a {type(returned).__name__}, which is not a number or an array")
     return array.astype(float)

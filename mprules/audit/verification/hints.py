@@ -12,9 +12,13 @@ from mprules.rules.wording import suggestion
 _ON_PURPOSE = "If the rule is inexact on purpose, say so in approximates=."
 
 
+def _frames(error: BaseException) -> traceback.StackSummary:
+    return traceback.extract_tb(error.__traceback__)
+
+
 def failing_line(error: BaseException, case: Case) -> str:
     """The last line of the rule's own file that ran, as a sentence."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == case.rule.file]
+    frames = [frame for frame in _frames(error) if frame.filename == case.rule.file]
     if not frames or not frames[-1].line:
         return ""
     return f"It fails at {Path(frames[-1].filename).name}:{frames[-1].lineno}, `{frames[-1].line}`."
@@ -26,6 +30,10 @@ def for_exception(error: BaseException, case: Case) -> str:
 
 def _advice(error: BaseException, case: Case) -> str:
     text = str(error)
+    if "NoneType" in text and any(parameter.as_group for parameter in case.rule.parameters):
+        return "A Group has None where a member is left out: use its .selected, or its .sum(...)."
+    if isinstance(error, ValueError) and any(frame.name == "__init__" for frame in _frames(error)):
+        return "A distribution that it builds has invalid parameters: check their formula."
     if isinstance(error, AttributeError) and error.name:
         return suggestion(error.name, [name for name in dir(error.obj) if not name.startswith("_")])
     if isinstance(error, TypeError) and "not callable" in text:
@@ -53,5 +61,5 @@ def for_definition(spec: NodeSpec) -> str:
         return f"It is called as logpdf({', '.join(spec.interfaces)}), with a list for a group, and returns a number."
     call = f"It is called with the values of ({', '.join(spec.inputs)}), a list for a group, and returns the output"
     if spec.is_deterministic:
-        return f"{call}."
+        return f"{call}. For its distribution, use type=Stochastic."
     return f"{call}'s distribution. For a value use type=Deterministic, and for a log-density logpdf=."

@@ -9,7 +9,7 @@ from mprules.audit.verification.behaviour import NotANumber, require_usable, run
 from mprules.audit.verification.calling import Fault, Outcome, Raised, fault, run
 from mprules.audit.verification.comparisons import Energies, relative
 from mprules.audit.verification.definition import Definition
-from mprules.audit.verification.inputs.cases import Case
+from mprules.audit.verification.inputs.cases import Case, ignored_inputs
 from mprules.audit.verification.inputs.draws import Draw
 from mprules.audit.verification.inputs.families import BROAD
 from mprules.audit.verification.integrand import Integrand, NoAnswer
@@ -99,7 +99,8 @@ class Trial:
                 is_solvable = entries == case.output.size or (
                     entries > case.output.size and case.rule.kind is Kind.MARGINAL
                 )
-                if is_solvable and not any(variable.domain.discrete for variable in unknown):
+                ignored = ignored_inputs(case, {}, self._definition)
+                if is_solvable and not any(variable.domain.discrete or variable in ignored for variable in unknown):
                     return
                 raise NoAnswer from None
         finite = np.isfinite(answers).all(0)

@@ -140,7 +140,7 @@ class _Search:
             outputs = self._values(returned) if self._spec.is_deterministic else self._draws(returned)
         except (TypeError, ValueError, AttributeError):
             expected = "a value" if self._spec.is_deterministic or self._spec.logpdf else "a distribution"
-            self._definition.refusal = TypeError(f"it returns {returned!r:.60}, not {expected}")
+            self._definition.refusal = TypeError(f"it returns a {type(returned).__name__}, not {expected}")
             return None
         for domain, shape in outputs:
             if _has_classes(domain) and shape[0] < 2:
