@@ -6,6 +6,7 @@ before anything is computed, so entropies that cancel, those of point masses amo
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -85,38 +86,42 @@ def _likely_cause(node: Node, term: float) -> str:
 
 
 def _terms(graph: Graph) -> Iterator[tuple[Node, Cell]]:
-    structure = graph.structure
-    minus_one = Source(as_value(-1.0))
-    multiples: dict[Vertex, Any] = {}
+    whole_number = cache(lambda number: Source(as_value(float(number))))
+    for node in graph.structure.nodes:
+        if node.active is not False:
+            if not node.factor.spec.is_deterministic:
+                yield node, _summed(graph.energy(node), node)
+            for cluster in _joints(node):
+                yield node, _summed(Entropy(graph.joint(node, cluster), whole_number(-1), node), node)
+    for vertex, multiple in _multiples(graph.structure).items():
+        is_whole = type(multiple) is int
+        if isinstance(owner := vertex.node, Node) and not vertex.known and (multiple if is_whole else multiple.any()):
+            times = (
+                whole_number(multiple) if is_whole else Source(where_present(multiple != 0, as_value(1.0 * multiple)))
+            )
+            yield owner, _summed(Entropy(graph.marginal(vertex), times, owner), owner)
+
+
+def _joints(node: Node) -> list[Selector]:
+    """The clusters whose entropy is not just a variable's. With an observed output, one input's has a Jacobian."""
+    spec = node.factor.spec
+    if not spec.is_deterministic:
+        return [cluster for cluster in node.wiring.marginals if cluster.form is Form.JOINT]
+    unknown_inputs = len(node.edges) - (0 in node.edges)
+    return [Selector(spec.inputs, Form.JOINT)] if unknown_inputs > (not node.vertices[0].may_be_pinned) else []
+
+
+def _multiples(structure: Structure) -> dict[Vertex, Any]:
+    """How often each variable's entropy counts: a whole number, or an array of them over a plate."""
+    multiples = {vertex: -1 * vertex.needed for vertex in structure.vertices.values() if vertex.edges}
     for node in structure.nodes:
-        if node.active is False:
-            continue
-        spec = node.factor.spec
-        if not spec.is_deterministic:
-            yield node, _summed(graph.energy(node), node)
-            joints = [cluster for cluster in node.wiring.marginals if cluster.form is Form.JOINT]
-        else:
-            unknown_inputs = len(node.edges) - (0 in node.edges)
-            is_joint = unknown_inputs > (0 if node.vertices[0].may_be_pinned else 1)
-            joints = [Selector(spec.inputs, Form.JOINT)] * is_joint
-        for cluster in joints:
-            yield node, _summed(Entropy(graph.joint(node, cluster), minus_one, node), node)
-        in_joints = {name for cluster in joints for name in cluster.names}
+        in_joints = {name for cluster in _joints(node) for name in cluster.names}
         for position, edge in node.edges.items():
-            if node.factor.slots[position][0] in in_joints or (position == 0 and spec.is_deterministic):
+            if node.factor.slots[position][0] in in_joints or (position == 0 and node.factor.spec.is_deterministic):
                 _count(multiples, edge.vertex, node.active, node.size)
-    for vertex in structure.vertices.values():
-        if vertex.edges:
-            multiples[vertex] = multiples.get(vertex, 0) - 1 * vertex.needed
     for link in structure.links:
         _fold(link, multiples)
-    for vertex, multiple in multiples.items():
-        if (
-            isinstance(vertex.node, Node)
-            and not vertex.known
-            and (multiple if type(multiple) is int else multiple.any())
-        ):
-            yield vertex.node, _summed(Entropy(graph.marginal(vertex), _source(multiple), vertex.node), vertex.node)
+    return multiples
 
 
 def _count(multiples: dict[Vertex, Any], vertex: Vertex, active: Any, size: int | None) -> None:
@@ -132,12 +137,6 @@ def _fold(link: Link, multiples: dict[Vertex, Any]) -> None:
         joints = np.broadcast_to(multiples.pop(previous) + 1 * previous.needed, link.size or 1)
         multiples[current] = multiples.get(current, 0) + np.append(joints[1:], 0)
         multiples[start] = multiples.get(start, 0) + int(joints[0])
-
-
-def _source(multiple: Any) -> Cell:
-    if type(multiple) is int:
-        return Source(as_value(float(multiple)))
-    return Source(where_present(multiple != 0, as_value(multiple.astype(float))), len(multiple))
 
 
 def _summed(cell: Cell, node: Node) -> Cell:

@@ -27,6 +27,7 @@ _REVIEW_EVERY = 10
 
 class Run:
     def __init__(self, structure: Structure, settings: Settings) -> None:
+        self._plate_cells: list[Cell] = []
         self.structure = structure
         self.settings = settings
         variational = wire(structure, settings.factorisation)
@@ -44,6 +45,11 @@ class Run:
         self._unwatched: list[Cell] = []
         self._is_watching = False
         self._stall: StalledError | None = None
+
+    def __del__(self) -> None:
+        # The cells refer to each other, so their large arrays would otherwise wait for the cycle collector.
+        for cell in self._plate_cells:
+            cell.value = None
 
     @cached_property
     def free_energy(self) -> FreeEnergy:
@@ -76,6 +82,7 @@ class Run:
             self._stall = stall  # The cells planned before stay good, but no more can be.
             raise
         self._unwatched += cells
+        self._plate_cells += [cell for cell in cells if cell.size]
         if self._is_watching or loops or marginals:
             self.watch()
         if loops or marginals:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import operator
 import sys
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -38,10 +39,13 @@ class Site(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
+_shared_site = lru_cache(maxsize=256)(Site)
+
+
 def caller() -> Site:
     """The line that called our caller."""
     frame = sys._getframe(2)
-    return Site(frame.f_code.co_filename, frame.f_lineno)
+    return _shared_site(frame.f_code.co_filename, frame.f_lineno)
 
 
 class Factor:

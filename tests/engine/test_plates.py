@@ -1,5 +1,8 @@
 """A plate gives what the unrolled model gives."""
 
+import gc
+import tracemalloc
+
 import numpy as np
 import pytest
 from support.repeats import repeat
@@ -364,3 +367,18 @@ def test_each_element_gets_a_draw_of_its_own():
     result = infer(g, ctx={"rng": 0})
     np.testing.assert_array_equal(result.posteriors["x"].mean, np.random.default_rng(0).normal(size=3))
     assert not result.is_exact
+
+
+def test_a_result_frees_its_arrays_when_it_is_dropped():
+    g = Model()
+    hierarchy(g, repeat(g, 100_000, True), np.random.default_rng(0), 100_000, 0)
+    infer(g)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        infer(g)
+        held, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < peak / 20
