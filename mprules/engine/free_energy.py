@@ -18,7 +18,7 @@ from mprules.engine.logscales import summed
 from mprules.engine.pieces import FLAT, where_present
 from mprules.engine.products import Reduction, numbers_per_element
 from mprules.engine.rule_cells import as_value
-from mprules.engine.structure import Link, Node, Vertex
+from mprules.engine.structure import Link, Node, Structure, Vertex
 from mprules.rules.selectors import Form, Selector
 
 
