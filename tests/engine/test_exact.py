@@ -379,3 +379,13 @@ def test_a_gap_in_an_observed_chain_is_filled_from_both_sides():
         g.add("y", NormalMeanVariance, t.previous("y", start=0.0), 1.0, observed=[2.0, np.nan, 6.0])
     filled = infer(g).predictions["y"]
     assert (filled.mean[1], filled.variance[1]) == pytest.approx((4, 0.5))
+
+
+def test_noise_in_one_coordinate_of_a_chain():
+    A, c, y, g = np.array([[0.5, 0.3], [1.0, 0.0]]), np.array([1.0, 0.0]), np.sin(np.arange(5)), Model()
+    with g.plate(5) as t:
+        x = g.add("x", A @ t.previous("x", start=[0, 0]) + c * g.add("e", NormalMeanVariance, 0.0, 0.3))
+        g.add("y", NormalMeanVariance, c @ x, 0.5, observed=y)
+    seen = np.linalg.inv(np.eye(5) - 0.5 * np.eye(5, k=-1) - 0.3 * np.eye(5, k=-2))
+    evidence = stats.multivariate_normal(cov=0.3 * seen @ seen.T + 0.5 * np.eye(5)).logpdf(y)
+    assert infer(g, free_energy=True).free_energy[-1] == pytest.approx(-evidence)
