@@ -73,7 +73,7 @@ class Reduction(Cell):
         super().__init__()
         self.source = source
         self.count = count
-        self.tile = max(TILE // numbers, SMALLEST_TILE) if isinstance(source, Elementwise) else count
+        self.tile = _tile_length(numbers) if isinstance(source, Elementwise) else count
 
     def expand(self, graph: Graph) -> Sequence[Cell]:
         if self.count <= self.tile:
@@ -96,6 +96,11 @@ class Reduction(Cell):
 
     def describe(self) -> str:
         return self.source.describe()
+
+
+def _tile_length(numbers: int) -> int:
+    # Wide elements get more than a cacheful, since a rule's overhead would otherwise outweigh its work.
+    return max(TILE // numbers, min(8 * SMALLEST_TILE, 8 * TILE // numbers), SMALLEST_TILE)
 
 
 def numbers_per_element(*vertices: Vertex) -> int:
