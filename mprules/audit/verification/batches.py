@@ -69,7 +69,7 @@ def _compare(batch: Case, size: int, meter: Meter) -> None:
         together = run(batch, meter, announce=True)
     except Raised as raised:
         raise fault(
-            "batch-mismatch", batch, f"Raises {raised}", f", a batch of {size}, where a loop works", _HINT
+            "batch-mismatch", batch, f"{raised.who} {raised}", f", a batch of {size}, where a loop works", _HINT
         ) from None
     for index, (single, alone) in enumerate(zip(singles, looped, strict=True)):
         if {_length(together.value), _length(together.logscale)} - {None, size}:

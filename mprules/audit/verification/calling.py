@@ -45,6 +45,10 @@ class Raised(Exception):
     def __init__(self, error: BaseException, in_logscale: bool) -> None:
         self.error, self.in_logscale = error, in_logscale
 
+    @property
+    def who(self) -> str:
+        return "Its log scale raises" if self.in_logscale else "Raises"
+
     def __str__(self) -> str:
         return f"{type(self.error).__name__} ({self.error})" if str(self.error) else type(self.error).__name__
 
@@ -84,7 +88,7 @@ def same_outcome(case: Case, first: Outcome, second: Outcome, tolerance: float =
         return _same_number(first.value, second.value, tolerance)
     a, b = first.value, second.value
     if isinstance(a, Distribution) and isinstance(b, Distribution):
-        with suppress(ValueError, TypeError):
+        with suppress(ValueError, TypeError, AttributeError):
             if a == b or isclose(a, b, rtol=tolerance, atol=tolerance * 1e-2):
                 return True
     # Classes that differ, or hold a function, can still have one density.

@@ -99,7 +99,7 @@ class _Examination:
         except OutOfTime:
             if len(self._passed) < _FEWEST_CASES:
                 raise
-        # A local approximation may be poor at an unlucky place, but not at many.
+        # A local approximation or a sampler may be poor at an unlucky place, but not at many.
         if self._poor and 2 * len(self._poor) >= len(self._passed):
             raise self._poor[0]
         if not self._passed and self._refusals and not self._obstacles:
@@ -200,7 +200,7 @@ class _Examination:
             self._variants.try_batches(plan, case, draw)
             raise
         except Fault as found:
-            if self._standard is not Standard.LOCAL:
+            if self._standard not in (Standard.LOCAL, Standard.SAMPLING):
                 raise
             self._poor.append(found)
             return

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import faulthandler
 import io
+import math
 import os
 import signal
 import sys
@@ -95,8 +96,14 @@ def _serve(job: Job, connection: Connection, watch: Watch) -> NoReturn:
             os.dup2(nowhere, descriptor)
         sys.stdout = sys.stderr = os.fdopen(nowhere, "w", encoding="utf-8", errors="replace")
         warnings.simplefilter("ignore")
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
         while True:
-            connection.send(job.conclude(connection.recv(), watch))
+            index = connection.recv()
+            # Should the parent be killed, a rule that hangs must not run for ever.
+            signal.alarm(math.ceil(min(3 * job.time_limit + 5, 1e6)))
+            conclusion = job.conclude(index, watch)
+            signal.alarm(0)
+            connection.send(conclusion)
     finally:
         os._exit(0)
 

@@ -17,13 +17,16 @@ from mprules.audit.verification.methods import by_log_densities, by_moments, exa
 from mprules.audit.verification.numerics.cubature import NORMALS
 from mprules.audit.verification.numerics.densities import is_proper
 from mprules.audit.verification.numerics.readings import has_density
-from mprules.audit.verification.numerics.variables import Array, OutOfReach, split
+from mprules.audit.verification.numerics.variables import Array, OutOfReach
+from mprules.audit.verification.tangents import AtTheCavity, AtTheMode
 from mprules.distributions import ExponentialFamily, LogPdf, PointMass
 from mprules.rules.rule import Kind, Rule
 
 _SAYS_LOCAL = re.compile(
     r"lineari|laplace|taylor|unscented|sigma.point|\bbound|delta method|first.order", re.IGNORECASE
 )
+_SAYS_CURVATURE = re.compile(r"laplace|second.order", re.IGNORECASE)
+_OPEN_DOMAINS = ("real", "nonzero", "positive", "nonnegative", "unit_interval", "real_vector", "positive_vector")
 _SAYS_MOMENTS = re.compile(r"moment|expectation.propagation|\bEP\b", re.IGNORECASE)
 
 
@@ -94,6 +97,9 @@ def _approximate_comparisons(
     if case.rule.kind is Kind.ENERGY:
         yield Energies(integrand)
         return
+    if standard is Standard.LOCAL and case.own_edge is not None and integrand.free[0].domain.name in _OPEN_DOMAINS:
+        yield AtTheCavity(integrand, curved=bool(_SAYS_CURVATURE.search(case.rule.approximates or "")))
+        return
     reference = None if isinstance(case.own_edge, PointMass) else case.own_edge
     if reference is None and case.rule.kind is Kind.MESSAGE:
         if isinstance(result, LogPdf):
@@ -105,33 +111,12 @@ def _approximate_comparisons(
     if isinstance(result, ExponentialFamily) and not isinstance(result, NORMALS) and len(outcome.variables) == 1:
         yield by_moments(integrand, outcome, draw, 1, reference, partial(_sufficient_statistics, result))
     if standard is Standard.LOCAL and isinstance(result, NORMALS) and is_proper(result) and has_density(result, ()):
-        yield _AtTheMode(integrand, outcome)
+        yield AtTheMode(integrand, outcome)
 
 
 def _sufficient_statistics(family: ExponentialFamily, values: Array) -> Array:
     statistics = family.statistics(PointMass.of_rank(family.support.rank, values.reshape(-1, *family.event_shape)))
     return np.hstack([np.reshape(each, (len(values), -1)) for each in statistics])
-
-
-class _AtTheMode(LogDensities):
-    """Laplace's sense: the slope and the curvature of the log-density agree at the result's mode."""
-
-    _STEP = 0.1
-
-    def __init__(self, integrand: Integrand, outcome: Outcome) -> None:
-        root = np.linalg.cholesky(np.atleast_2d(outcome.value.covariance))
-        offsets = self._STEP * np.vstack([np.zeros(len(root)), root.T, -root.T])
-        points = split(outcome.value.mean + offsets, outcome.variables)
-        super().__init__(integrand, points, lambda _: points)
-
-    def residuals(self, outcome: Outcome, effort: int) -> Array:
-        truth = self.integrand.log_values(self._points, effort)
-        up, down = np.split(truth[1:] - truth[0], 2)
-        self._anchor = 0
-        return np.concatenate([(up - down) / (2 * self._STEP), (up + down) / self._STEP**2 + 1, [np.nan]])
-
-    def expected(self, outcome: Outcome, effort: int) -> str:
-        return "a log-density with another slope or curvature at the result's mode"
 
 
 def _within_sampling_error(comparison: Comparison, rerun: Callable[[int], Outcome]) -> Judgement:
@@ -151,7 +136,7 @@ def _judge_runs(comparison: Comparison, outcomes: list[Outcome], scatters: float
     is_steady = scatter < 0.15
     if isinstance(comparison, LogDensities):
         is_steady[:-1] &= comparison.truth(0) > np.nanmax(comparison.truth(0)) - 3
-    if is_steady.sum() < 2:
+    if is_steady.sum() < 1 + isinstance(comparison, LogDensities):
         raise OutOfReach("its sampling error is too large to compare anything")
     tolerance = np.where(is_steady, scatters * scatter + 5e-3, 0.0)
     return judge(lambda effort: np.where(is_steady, each(effort).mean(0), np.nan), tolerance, efforts=4)

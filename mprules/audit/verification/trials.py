@@ -60,11 +60,11 @@ class Trial:
         return valid
 
     def _blame(self, raised: Raised) -> Exception:
-        who, attribute = ("Its log scale raises", "logscale") if raised.in_logscale else ("Raises", "value")
+        attribute = "logscale" if raised.in_logscale else "value"
         found = fault(
             "rule-raises",
             self.case,
-            f"{who} {raised}",
+            f"{raised.who} {raised}",
             hint=hints.for_exception(raised.error, self.case),
             attribute=attribute,
         )

@@ -233,3 +233,63 @@ def student(precision: Gamma):
 @message(noise, "out", m=["precision"], approximates="a normal with the moments of Student's t")
 def wrong_student(precision: Gamma):
     return NormalMeanVariance(0.0, 1 / precision.mean)
+
+
+@message(Exp, "out", m=["x"], approximates="moments of samples, whose variance has a heavy tail")
+def sampled_moments(x: Normal, *, rng):
+    samples = np.exp(x.sample(rng, 2000))
+    return NormalMeanVariance(samples.mean(), samples.var())
+
+
+@energy(noise, q=["out", "precision"], approximates="an average over samples")
+def sampled_energy(out: Normal, precision: Gamma, *, rng):
+    return -NormalMeanPrecision(0.0, precision.sample(rng, 3000)).logpdf(out.sample(rng, 3000)).mean()
+
+
+@energy(noise, q=["out", "precision"], approximates="an average over samples")
+def wrong_sampled_energy(out: Normal, precision: Gamma, *, rng):
+    return sampled_energy(out, precision, rng=rng) - math.log(2 * math.pi) / 2
+
+
+def tangent_site(cavity, slope, curvature):
+    return NormalWeightedMeanPrecision(slope + curvature * cavity.mean, curvature)
+
+
+@message(logistic, "x", m=["out", "x"], approximates="Laplace's method at the cavity's mean")
+def laplace_site(out: PointMass, cavity: Normal):
+    p = special.expit(cavity.mean)
+    return tangent_site(cavity, out.mean - p, p * (1 - p))
+
+
+@message(logistic, "x", m=["out", "x"], approximates="Laplace's method at the cavity's mean")
+def wrong_laplace_slope(out: PointMass, cavity: Normal):
+    p = special.expit(cavity.mean)
+    return tangent_site(cavity, p - out.mean, p * (1 - p))
+
+
+@message(logistic, "x", m=["out", "x"], approximates="Laplace's method at the cavity's mean")
+def wrong_laplace_curvature(out: PointMass, cavity: Normal):
+    p = special.expit(cavity.mean)
+    return tangent_site(cavity, out.mean - p, p)
+
+
+@message(logistic, "x", q=["out", "x"], approximates="the bound of Jaakkola and Jordan")
+def bound_site(out: Bernoulli | PointMass, x: Normal):
+    xi = math.sqrt(x.mean**2 + x.variance)
+    return NormalWeightedMeanPrecision(out.mean - 0.5, math.tanh(xi / 2) / (2 * xi))
+
+
+@message(logistic, "x", q=["out", "x"], approximates="the bound of Jaakkola and Jordan")
+def wrong_constant_site(_out: Bernoulli | PointMass, _x: Normal):
+    return NormalMeanVariance(0.0, 1.0)
+
+
+@message(Exp, "x", m=["out", "x"], approximates="linearises about the cavity's mean")
+def extended_site(out: Normal, cavity: Normal):
+    slope = math.exp(cavity.mean)
+    return NormalMeanVariance(cavity.mean + (out.mean - slope) / slope, out.variance / slope**2)
+
+
+@message(Exp, "x", m=["out", "x"], approximates="linearises about the cavity's mean")
+def wrong_extended_site(out: Normal, cavity: Normal):
+    return NormalMeanVariance(extended_site(out, cavity).mean, out.variance / math.exp(cavity.mean))

@@ -12,7 +12,7 @@ import numpy as np
 from mprules import distributions as ours
 from mprules.audit.verification.inputs.draws import Draw, Style
 from mprules.audit.verification.inputs.families import ON_ANY_SCALAR
-from mprules.audit.verification.numerics.densities import is_ours, is_proper, samples_of
+from mprules.audit.verification.numerics.densities import is_ours, is_proper, log_density, samples_of
 from mprules.audit.verification.numerics.variables import Array, Block, OutOfReach, Variable
 from mprules.distributions import Distribution, Domain, PointMass, domains
 
@@ -73,7 +73,18 @@ def _make(cls: Any, variable: Variable, draw: Draw, centre: Array | None) -> Any
         if issubclass(cls, family) and (is_ours(cls) or issubclass(cls, ours.ExponentialFamily)):
             with suppress(TypeError, AttributeError):
                 return _readable(ours.convert(recipe(variable, draw, centre), cls))
-    return _from_parameters(cls, variable.shape, draw)
+    for _ in range(10):
+        if _has_light_tails(made := _from_parameters(cls, variable.shape, draw)):
+            break
+    return made
+
+
+def _has_light_tails(distribution: Distribution) -> bool:
+    """Whether a scalar density falls fast enough to have a variance with room to spare."""
+    if distribution.support.rank or distribution.support.discrete:
+        return True
+    near, far = log_density(distribution, np.array([1e4, -1e4, 1e6, -1e6])).reshape(2, 2)
+    return not ((far - near) / np.log(100) > -4.5).any()
 
 
 def _readable(distribution: Distribution) -> Distribution:
