@@ -57,6 +57,7 @@ def _implied(rule: Rule) -> Iterator[Factorisation]:
     elif target is not None:
         with_messages = {parameter.selector.name for parameter in rule.parameters if parameter.channel == "m"}
         own = [[spec.cluster({target.name, *with_messages})], [spec.whole(target.name)]]
+        own = own if with_messages else own[::-1]
     joints = [parameter.selector for parameter in rule.parameters if parameter.selector.form is Form.JOINT]
     for clusters in own:
         for cluster in (*joints, *map(spec.whole, spec.interfaces)):

@@ -92,7 +92,7 @@ def _partitions(names: tuple[str, ...]) -> Iterator[list[tuple[str, ...]]]:
 def deliveries(
     spec: NodeSpec, kind: Kind, target: Selector | None, factorisation: Factorisation, algorithm: type
 ) -> list[tuple[Read, ...]]:
-    """The sets of inputs that a rule may read: the full one first, then the target's own member of matched groups."""
+    """The sets of inputs that a rule may read: the full one first, then those that leave out other members."""
     if target is None:
         return [tuple(Read("q", cluster) for cluster in factorisation)]
     if kind is Kind.MESSAGE and (declared := registry.dependencies_for(spec.node, target, algorithm)):
@@ -108,15 +108,16 @@ def deliveries(
         return [tuple(read for read in reads if read.selector != whole)]
     others = Selector(target.names, Form.OTHERS)
     full = tuple(Read(read.channel, others) if read.selector == whole else read for read in reads)
-    matched = {spec.whole(name) for name in spec.matched_with(target.name)}
-    if len(matched) == 1 or not all(Read("q", group) in reads for group in matched):
+    if own.form is not Form.ALL:
         return [full]
-    narrow = tuple(
-        Read("q", Selector(read.selector.names, Form.OWN)) if read.selector in matched else read
-        for read in reads
-        if read.selector != whole
-    )
-    return [full, narrow]
+    # As in a mixture, the message to one independent member may ignore the other members of it and of matched groups.
+    matched = {spec.whole(name) for name in spec.matched_with(target.name)}
+    narrowed = [
+        Read("q", Selector(read.selector.names, Form.OWN)) if read.selector in matched else read for read in full
+    ]
+    options = (full, narrowed)
+    without_others = (tuple(read for read in option if read.selector != others) for option in reversed(options))
+    return list(dict.fromkeys([full, *without_others, tuple(narrowed)]))
 
 
 def delivered(

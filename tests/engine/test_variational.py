@@ -5,7 +5,18 @@ import pytest
 from scipy import stats
 from support.repeats import repeat
 
-from mprules import ConvergenceWarning, Model, StalledError, infer
+from mprules import (
+    ConvergenceWarning,
+    Model,
+    StalledError,
+    Stochastic,
+    check_rules,
+    define_factor_node,
+    define_message_update_rule,
+    domains,
+    infer,
+)
+from mprules.distributions import PointMass
 from stdrules import (
     Categorical,
     Dirichlet,
@@ -14,6 +25,7 @@ from stdrules import (
     NormalMeanPrecision,
     NormalMeanVariance,
     NormalMixture,
+    Poisson,
     Probit,
     SoftDot,
 )
@@ -195,3 +207,20 @@ def test_swinging_messages_are_damped_without_being_asked():
 def test_initial_marginals_start_a_loop():
     expected = infer(ring(), init_messages={"x0": VAGUE}).posteriors["x1"].params
     assert infer(ring(), init={"x0": VAGUE}).posteriors["x1"].params == pytest.approx(expected)
+
+
+def test_a_mixtures_rule_towards_one_member_need_not_read_the_others():
+    domain_of = {"out": domains.count, "switch": domains.one_hot, "rates": domains.positive}
+
+    @define_factor_node(type=Stochastic, interfaces=["out", "switch", "rates..."], domains=domain_of)
+    def poisson_mixture(switch, rates):
+        return Poisson(np.dot(switch, rates))
+
+    @define_message_update_rule(poisson_mixture, "rates[k]", q=["out", "switch"])
+    def towards_rate(out: PointMass, switch: PointMass | Categorical, *, k: int) -> GammaShapeRate:
+        return GammaShapeRate(1 + switch.mean[k] * out.value, switch.mean[k])
+
+    assert check_rules(poisson_mixture, static=True) == []
+    g = Model()
+    g.add("y", poisson_mixture, [0, 1], [g.add(name, GammaShapeRate, 2.0, 1.0) for name in "ab"], observed=5)
+    assert [each.params for each in infer(g, factorisation="mean-field").posteriors.values()] == [(2, 1), (7, 2)]
