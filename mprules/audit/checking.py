@@ -114,8 +114,10 @@ class Audit:
     def issues_of(self, verdict: "Verdict") -> list[RuleIssue]:
         rule = verdict.rule
         found = [issue(each.check, rule, each.message, each.hint, each.reproduction) for each in verdict.findings]
-        if verdict.status == "unverified":
+        if verdict.status == "unverified" and not found:
             hint = "Test it against known values with mprules.testing, then suppress this warning with that reason."
+            if not rule.spec.has_definition:
+                hint = f"Give {rule.spec.name} a definition."
             found.append(issue("unverified-rule", rule, f"Not verified: {verdict.reason.rstrip('.')}.", hint))
         return self._reported(found)
 

@@ -39,7 +39,9 @@ def negation(in_rule=None, in_definition=None):
 
 def finding_between_two_right_rules(rule, time_limit=10.0):
     before, verdict, after = verify_rules([negation(), rule, negation()], jobs=1, time_limit=time_limit)
-    assert (before.status, verdict.status, after.status) == ("verified", "wrong", "verified")
+    blames_definition = verdict.findings[0].message.startswith("The definition")
+    assert verdict.status == ("unverified" if blames_definition else "wrong")
+    assert before.status == after.status == "verified"
     return verdict.findings[0]
 
 

@@ -44,6 +44,11 @@ class Conclusion(NamedTuple):
     findings: tuple[Finding, ...] = ()
 
 
+def of_broken_definition(finding: Finding) -> Conclusion:
+    """An error is reported against the rule, but the rule itself may well be right."""
+    return Conclusion("unverified", "its node's definition is broken", (finding,))
+
+
 def examine(rule: Rule, seed: int, meter: Meter) -> Conclusion:
     try:
         return _Examination(rule, seed, meter).conclude()
@@ -52,7 +57,7 @@ def examine(rule: Rule, seed: int, meter: Meter) -> Conclusion:
     except BrokenDefinition as broken:
         message = f"The definition of {rule.spec.name} cannot be evaluated: {broken}."
         hint = hints.for_definition(rule.spec)
-        return Conclusion("wrong", findings=(Finding("broken-definition", message, hint),))
+        return of_broken_definition(Finding("broken-definition", message, hint))
     except OutOfReach as obstacle:
         return Conclusion("unverified", str(obstacle))
     except OutOfTime:

@@ -19,7 +19,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from mprules.audit.verification.examination import Conclusion, examine
+from mprules.audit.verification.examination import Conclusion, examine, of_broken_definition
 from mprules.audit.verification.verdicts import Finding
 from mprules.audit.verification.watch import Meter, OutOfTime, Stage, Watch
 from mprules.rules.rule import Rule
@@ -50,7 +50,7 @@ class Job:
                 message,
                 "Have it raise ValueError for values that it cannot take.",
             )
-            return Conclusion("wrong", findings=(finding,))
+            return of_broken_definition(finding)
         inputs, reproduction = watch.announced
         if watch.stage is Stage.VERIFIER:
             return Conclusion("unverified", f"its verification {what}")

@@ -34,7 +34,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """A rule is `wrong` when it has findings; an `unverified` one has a `reason`, and has not passed."""
+    """A `wrong` rule has findings. An `unverified` one has a `reason`, and a finding if its node is at fault."""
 
     rule: Rule
     status: Status
