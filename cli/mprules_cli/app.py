@@ -9,6 +9,7 @@ from mprules_cli import check, coverage, explain, new, stub, which
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )

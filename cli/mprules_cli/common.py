@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Targets = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[TARGET]...",
+        metavar="TARGET",
         help="Import names, files or folders. By default, the targets set in pyproject.toml.",
         show_default=False,
     ),

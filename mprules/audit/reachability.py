@@ -17,6 +17,9 @@ def check_reachable(rule: Rule) -> RuleIssue | None:
     """An issue if a model can never call the rule. A refusal is there for whoever asks, so it is exempt."""
     if rule.unsupported:
         return None
+    if rule.kind is Kind.ENERGY and rule.spec.is_deterministic:
+        message = f"{rule.spec.name} is deterministic, so it has no average energy."
+        return issue("unreachable-rule", rule, message, "Remove it: the free energy reads the joint over the inputs.")
     offered = [
         reads
         for factorisation in _factorisations(rule)
@@ -42,7 +45,7 @@ def _factorisations(rule: Rule) -> list[Factorisation]:
     if not spec.is_deterministic and spec.factorisation is None:
         return implied
     fixed = spec.factorisation or unfactorised(spec)
-    if spec.is_deterministic and rule.kind is not Kind.ENERGY:
+    if spec.is_deterministic:
         return [fixed]
     has_target = rule.kind is not Kind.MARGINAL or rule.target in fixed
     return [fixed] * has_target + [each for each in implied if _splits_off_points(rule, fixed, each)]

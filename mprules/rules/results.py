@@ -5,7 +5,7 @@ from typing import Any
 
 from mprules.rules.display import Displayable
 from mprules.rules.resolution import Request
-from mprules.rules.rule import Rule, Scaled, Undefined
+from mprules.rules.rule import Kind, Rule, Scaled, Undefined
 from mprules.rules.selectors import Read
 
 
@@ -49,7 +49,7 @@ class RuleResult(Displayable):
         return logscale.reason if isinstance(logscale := self._logscale(), Undefined) else None
 
     def _logscale(self) -> Any:
-        if self.rule is None:
+        if self.rule is None or self.request.kind is not Kind.MESSAGE:
             return Undefined("only a message has a log scale")
         if not hasattr(self, "_logscale_found"):
             self._logscale_found = self.rule.logscale_of(self._returned, self._arguments, self._keywords)

@@ -53,6 +53,7 @@ def rule(decorator, annotations, name="rule"):
         ('joint(free, ("out", "a"), m=["out", "a", "b"])', "N N N", UNREACHABLE),
         ('energy(free, q=[("out", "a"), ("a", "b")])', "N N", UNREACHABLE),
         ('energy(free, q=["out", "a"])', "N N", UNREACHABLE),
+        ('energy(det, q=["out", ("a", "b")])', "N N", UNREACHABLE),
         ('energy(tied, q=[("out", "a", "b"), "c"])', "N N", None),
         ('energy(tied, q=["out", ("a", "b"), "c"])', "P N N", None),
         ('energy(tied, q=["out", ("a", "b"), "c"])', "N N N", UNREACHABLE),

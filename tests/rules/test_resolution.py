@@ -142,6 +142,7 @@ def test_point_masses_split_off_a_joint():
     assert list(single.value.blocks) == [("out",), ("mean",), ("precision",)]
     assert single.value.blocks["mean",].mean == pytest.approx((0.5 * 1 + 2 * 6) / 2.5)
     assert which_marginal_update_rule(node, everything, m=m) is single.rule
+    assert (single.logscale, single.logscale_reason) == (None, "only a message has a log scale")
     assert which_marginal_update_rule(node, everything, m=dict.fromkeys(everything, TWO)) is None
 
 
