@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mprules.engine.parts import Link, Mask, Node, Vertex
 from mprules.engine.pieces import FLAT, Pieces
 
 if TYPE_CHECKING:
-    from mprules.engine.structure import Link, Structure, Vertex
+    from mprules.engine.structure import Structure
 
 
 def find_active(structure: Structure) -> None:
@@ -29,7 +30,9 @@ def find_active(structure: Structure) -> None:
                 for vertex in node.vertices[1:]:
                     if vertex.needed is not True:
                         _need(vertex, node.active)
-        changed = any([_follow(link) for link in structure.links])  # noqa: C419 (every link must be followed)
+        changed = False
+        for link in structure.links:
+            changed |= _follow(link)
 
 
 def find_known(structure: Structure) -> None:
@@ -50,14 +53,14 @@ def find_pinned(structure: Structure) -> None:
     """Mark the variables that an observation may fix to a point or a plane, through deterministic nodes."""
     for vertex in structure.vertices.values():
         vertex.may_be_pinned = vertex.known or type(vertex.value) is Pieces
-    waiting: list[Any] = [node for node in structure.nodes if node.vertices[0].may_be_pinned]
+    waiting = [node for node in structure.nodes if node.vertices[0].may_be_pinned]
     while waiting:
         node = waiting.pop()
         if node.factor.spec.is_deterministic and node.vertices[0].may_be_pinned:
             free = [edge.vertex for edge in node.edges.values() if not edge.vertex.may_be_pinned]
             if len(free) == 1:
                 free[0].may_be_pinned = True
-                waiting += [edge.node for edge in free[0].edges if hasattr(edge.node, "factor")]
+                waiting += [edge.node for edge in free[0].edges if isinstance(edge.node, Node)]
 
 
 def is_recurrent(link: Link) -> bool:
@@ -72,7 +75,7 @@ def is_recurrent(link: Link) -> bool:
     return previous in seen
 
 
-def _observed(vertex: Vertex) -> Any:
+def _observed(vertex: Vertex) -> Mask:
     return vertex.value.labels > 0 if type(vertex.value) is Pieces else True
 
 
@@ -82,14 +85,15 @@ def _derive(vertices: list[Vertex]) -> None:
         output.known, output.has_gaps = True, any(each.has_gaps for each in inputs)
 
 
-def _need(vertex: Vertex, mask: Any) -> bool:
+def _need(vertex: Vertex, mask: Mask) -> bool:
     """Mark more of a vertex as needed, and say whether that changed anything."""
     before = vertex.needed
     if mask is True:
         vertex.needed = True
         return before is not True
     after = np.logical_or(before, np.any(mask) if vertex.size is None else mask)
-    vertex.needed = True if after.all() else after if after.any() else False
+    is_mixed = after.any() and not after.all()
+    vertex.needed = after if is_mixed else bool(after.all())
     return not np.array_equal(before, vertex.needed)
 
 
@@ -99,7 +103,7 @@ def _follow(link: Link) -> bool:
     link.active = previous.needed
     if previous.needed is False:
         return False
-    needed = np.broadcast_to(previous.needed, link.size or 1)
+    needed = np.broadcast_to(previous.needed, link.size)
     earlier = np.append(needed[1:], False)
     if current.needed is not True and current.value is None and is_recurrent(link):
         earlier = np.logical_or.accumulate(earlier[::-1])[::-1]

@@ -13,6 +13,7 @@ from mprules.rules.requests import build_request
 from mprules.rules.resolution import RuleNotFoundError, resolve
 from mprules.rules.rule import Kind, Rule
 from mprules.rules.selectors import Channel, Form, Key, Read, Selector, member_label, split_member
+from mprules.rules.services import Services
 
 Input = tuple[Channel, Key]
 _MOST_INPUTS_TO_PERMUTE = 8
@@ -29,10 +30,11 @@ class Bound:
         self.rule = rule
         self.is_batched = rule.batched
         self._unpack = unpack
-        is_whole = (Form.ONE, Form.JOINT)
         self._picks = [
-            (i, None if p.selector.form in is_whole else p) for i, p in zip(sources, rule.parameters, strict=True)
+            (source, None if parameter.selector.form in (Form.ONE, Form.JOINT) else parameter)
+            for source, parameter in zip(sources, rule.parameters, strict=True)
         ]
+        """For each parameter: the index of its value, and the parameter itself if it selects from a group."""
         self.is_plain = unpack is None and self._picks == [(i, None) for i in range(len(sources))]
 
     def arguments(self, values: list[Any], k: int | None) -> list[Any]:
@@ -44,15 +46,16 @@ class Bound:
 class SplitJoint:
     """A joint that no rule takes whole, since some members turned out to be point masses."""
 
-    def __init__(self, call: "Call", values: list[Any], algorithm: object) -> None:
-        assert call.target is not None
-        self._node, self._members, self._inputs = call.spec.node, call.target.names, call.inputs
+    def __init__(
+        self, node: object, cluster: Selector, inputs: list[Input], values: list[Any], algorithm: object
+    ) -> None:
+        self._node, self._members, self._inputs = node, cluster.names, inputs
         self.rule = rule = which_marginal_update_rule(
             self._node, self._members, *self._given(values), algorithm=algorithm
         )
         self.is_batched = rule is None or rule.batched
 
-    def run(self, values: list[Any], algorithm: object, ctx: Any) -> Any:
+    def run(self, values: list[Any], algorithm: object, ctx: Services) -> Any:
         return call_marginal_update_rule(
             self._node, self._members, *self._given(values), algorithm=algorithm, ctx=ctx
         ).value
@@ -92,6 +95,7 @@ class Call:
         """By the values' types. Groups and factorised clusters need more than that, and go by `_signature`."""
 
     def bind(self, values: list[Any], k: int | None, algorithm: object) -> Bound | SplitJoint:
+        """The rule that takes these values."""
         signature = tuple([_signature(value, k) for value in values])
         if signature not in self.bound:
             self.bound[signature] = self._resolve(values, k, algorithm)
@@ -105,8 +109,8 @@ class Call:
         if FactorizedCluster in map(type, values):
             inputs, blocks = self._unpacked(values)
             return self._exactly(inputs, blocks, k, lambda later: self._unpacked(later)[1])
-        if self.kind is Kind.MARGINAL:
-            return SplitJoint(self, values, algorithm)
+        if self.kind is Kind.MARGINAL and self.target is not None:
+            return SplitJoint(self.spec.node, self.target, self.inputs, values, algorithm)
         for inputs in self._with_marginals() if self.any_channel else ():
             try:
                 return self._exactly(inputs, values, k)
@@ -121,11 +125,10 @@ class Call:
         k: int | None,
         unpack: Callable[[list[Any]], list[Any]] | None = None,
     ) -> Bound:
-        types = [[m if m is None else type(m) for m in v] if type(v) is Group else type(v) for v in values]
         target = self.target and (
             self.target.names if self.kind is Kind.MARGINAL else member_label(self.target.name, k)
         )
-        m, q = _by_channel(inputs, types)
+        m, q = _by_channel(inputs, [*map(_types, values)])
         found = resolve(build_request(self.kind, self.spec.node, target, m, q, self.algorithm)[0])
         sources = [found.source(parameter.read) for parameter in found.rule.parameters]
         return Bound(found.rule, [inputs.index((read.channel, read.selector.key)) for read in sources], unpack)
@@ -156,6 +159,12 @@ class Call:
         for name, blocks in members.items():
             found["q", name] = Group(blocks[index] for index in sorted(blocks))
         return list(found), list(found.values())
+
+
+def _types(value: Any) -> type | list[type | None]:
+    if type(value) is Group:
+        return [None if member is None else type(member) for member in value]
+    return type(value)
 
 
 def _signature(value: Any, k: int | None) -> object:

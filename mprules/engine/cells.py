@@ -11,12 +11,15 @@ from mprules.rules.resolution import RuleNotFoundError
 
 if TYPE_CHECKING:
     from mprules.engine.graph import Graph
+    from mprules.engine.parts import Node, Vertex
 
 
 class Cell:
     """A value that `compute` derives from the values of `inputs`. `size` is its plate's length, if it has one."""
 
     __slots__ = ("dependents", "inputs", "is_planned", "is_stale", "size", "value")
+    node: Node | None = None
+    """The node whose rule it runs, if it runs one."""
 
     def __init__(self, inputs: Sequence[Cell] = (), size: int | None = None) -> None:
         self.inputs = inputs
@@ -27,7 +30,7 @@ class Cell:
         self.dependents: list[Cell] | None = None
 
     def expand(self, graph: Graph) -> Sequence[Cell]:
-        """The inputs. Those that look them up here make no cell exist before something needs it."""
+        """The inputs. A subclass may look them up only now, so that no cell exists before something needs it."""
         return self.inputs
 
     def compute(self, values: list[Any]) -> Any:
@@ -42,8 +45,11 @@ class Elementwise(Cell):
     """A cell whose elements each depend on the same element of its inputs, so any part of a plate can be computed."""
 
     __slots__ = ()
+    is_looped = False
+    """Whether it has had to go through a batch one element at a time."""
 
     def apply(self, values: list[Any], size: int | None) -> Any:
+        """The value at `size` alike elements, or at a single one if that is None."""
         raise NotImplementedError
 
     def compute(self, values: list[Any]) -> Any:
@@ -84,16 +90,17 @@ class Source(State):
 class Held(State):
     """The last committed value of `source`: a marginal that other blocks read, or a message on a loop."""
 
-    __slots__ = ("initial", "is_initial", "source", "subject", "unit")
+    __slots__ = ("initial", "is_initial", "is_joint", "source", "unit", "vertex")
 
-    def __init__(self, source: Cell, initial: Cell | None, unit: int, subject: object) -> None:
+    def __init__(self, source: Cell, initial: Cell | None, vertex: Vertex, is_joint: bool = False) -> None:
         super().__init__((), source.size)
         self.source = source
         self.initial = initial
         self.is_initial = False
-        self.unit = unit
-        self.subject = subject
-        """The vertex of a marginal, the node of a joint, or the edge of a message."""
+        self.vertex = vertex
+        """The variable that it is about; for a joint, the first member."""
+        self.is_joint = is_joint
+        self.unit = vertex.unit
 
     def compute(self, values: list[Any]) -> Any:
         raise NoDataError("Nothing has been inferred yet: some data has not been given.")
@@ -138,7 +145,7 @@ def locate(error: Exception, cell: Cell) -> None:
     if not (where := cell.describe()):
         return
     if isinstance(error, RuleNotFoundError):
-        error.context, error.place = f"It is needed for {where}.", getattr(cell, "node", None)
+        error.context, error.place = f"It is needed for {where}.", cell.node
     elif isinstance(error, ValueError | TypeError | ArithmeticError) and error.args == (str(error),):
         error.args = (f"In {where}: {error}",)
     else:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mprules.engine.cells import Cell, Elementwise, locate
+from mprules.engine.parts import Link
 from mprules.engine.pieces import elementwise, reverse, select, shifted
-from mprules.engine.structure import Link
 from mprules.engine.sweeps import Sweep
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ class Shift(Cell):
     """Its first input moved one element on, `forward` or back; its second input fills the gap."""
 
     __slots__ = ("find", "forward", "link", "slot")
+    size: int
 
     def __init__(self, link: Link, forward: bool, find: Callable[[], Sequence[Cell]]) -> None:
         super().__init__(size=link.size)
@@ -33,14 +34,15 @@ class Shift(Cell):
     def compute(self, values: list[Any]) -> Any:
         if self.slot is not None:
             return values[0][self.slot]
-        assert self.size is not None
         moving, first = values
-        return (
-            shifted(first, moving, self.size) if self.forward else reverse(shifted(first, reverse(moving), self.size))
-        )
+        if self.forward:
+            return shifted(first, moving, self.size)
+        return reverse(shifted(first, reverse(moving), self.size))
 
 
 class FirstElement(Cell):
+    """The first element of its input: what a chain says of its start."""
+
     __slots__ = ("find",)
 
     def __init__(self, find: Callable[[], Sequence[Cell]]) -> None:
@@ -58,6 +60,7 @@ class Recurrence(Cell):
     """The values of `shifts` that feed themselves through the elementwise cells of `body`, given in order."""
 
     __slots__ = ("_body", "_forward", "_outputs")
+    size: int
 
     def __init__(self, shifts: list[Shift], body: list[Elementwise]) -> None:
         inside = {*shifts, *body}
@@ -70,7 +73,6 @@ class Recurrence(Cell):
         self._forward = shifts[0].forward
 
     def compute(self, values: list[Any]) -> Any:
-        assert self.size is not None
         starts, given = values[: len(self._outputs)], values[len(self._outputs) :]
         if self._forward:
             return Sweep(self._step, self._is_batched, given, self.size).run(starts)
@@ -78,7 +80,7 @@ class Recurrence(Cell):
         return [*map(reverse, solved)]
 
     def _is_batched(self) -> bool:
-        return not any(getattr(cell, "is_looped", False) for cell, _ in self._body)
+        return not any(cell.is_looped for cell, _ in self._body)
 
     def _step(self, known: list[Any], size: int | None) -> list[Any]:
         """What some elements hand on, from what they were handed and their own inputs."""

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mprules.distributions import Distribution, Domain, PointMass, domains
+from mprules.distributions import Distribution, Domain, PointMass, Value, domains
 from mprules.engine.errors import ModelError
 from mprules.engine.pieces import FLAT, Pieces, alike, select, where_present
 from mprules.engine.variables import Shape
+
+_FEW_ENTRIES = 32
 
 
 def numbers(given: object, label: str) -> Any:
@@ -33,12 +35,12 @@ def numbers(given: object, label: str) -> Any:
     return np.array(array, order="K")
 
 
-def total(array: Any) -> float:
+def total(array: Value) -> float:
     """The sum of all entries, as a quick test for NaN and infinity. For a few entries Python is faster than numpy."""
-    return sum(array.ravel().tolist()) if array.size < 32 else float(np.add.reduce(array, None))
+    return sum(array.ravel().tolist()) if array.size < _FEW_ENTRIES else float(np.add.reduce(array, None))
 
 
-def point_mass(array: Any, label: str, size: int | None) -> PointMass:
+def _point_mass(array: Value, label: str, size: int | None) -> PointMass:
     """A point mass from a checked copy; in a plate of `size`, the first axis runs over the elements."""
     rank = array.ndim - (size is not None)
     if rank > 2 or not array.size:
@@ -47,27 +49,28 @@ def point_mass(array: Any, label: str, size: int | None) -> PointMass:
     return PointMass.of_rank(rank, array if size is None else np.asfortranarray(array))
 
 
-def require_length(array: Any, label: str, size: int) -> None:
+def _require_length(array: Value, label: str, size: int) -> None:
     if array.shape[:1] != (size,):
         found = f"has {len(array)}" if array.ndim else "is a single number"
         raise ModelError(f"{label} needs one entry for each of the plate's {size} elements, but {found}.")
 
 
-def constant(array: Any, label: str, size: int | None = None) -> PointMass:
+def constant(array: Value, label: str, size: int | None = None) -> PointMass:
+    """A point mass with no entry missing or infinite."""
     if size is not None:
-        require_length(array, label, size)
+        _require_length(array, label, size)
     if not np.isfinite(array).all():
         where = np.argwhere(~np.isfinite(array))[0].tolist()
         entry = f" at {where}" if where else ""
         raise ModelError(f"{label} is {array[tuple(where)]}{entry}. A constant must be finite, not NaN or infinite.")
-    return point_mass(array, label, size)
+    return _point_mass(array, label, size)
 
 
 def observation(given: object, label: str, domain: Domain | None, shape: Shape, size: int | None) -> Any:
     """An observed value: a point mass, flat where NaN marks it missing."""
     array = numbers(given, label)
     if size is not None:
-        require_length(array, label, size)
+        _require_length(array, label, size)
     rank = array.ndim - (size is not None)
     present = None
     if not math.isfinite(total(array)):
@@ -80,13 +83,13 @@ def observation(given: object, label: str, domain: Domain | None, shape: Shape, 
         raise _wrong_shape(array.shape, label, shape, size)
     if present is not None and not present.all():
         array[~present] = array[present][0]  # A valid stand-in keeps element numbers right in the check below.
-    value = point_mass(array, label, size)
+    value = _point_mass(array, label, size)
     if domain is not None:
         check_domain(value, domain, label)
     return value if present is None else where_present(present, value)
 
 
-def _present(array: Any, label: str, rank: int) -> Any:
+def _present(array: Value, label: str, rank: int) -> Any:
     if np.isinf(array).any():
         raise ModelError(f"{label} holds an infinite value. Observations are finite; NaN marks a missing one.")
     missing, event = np.isnan(array), tuple(range(-rank, 0))
@@ -99,7 +102,7 @@ def _present(array: Any, label: str, rank: int) -> Any:
     return ~missing.all(event)
 
 
-def _one_hot(labels: Any, label: str, classes: int) -> Any:
+def _one_hot(labels: Value, label: str, classes: int) -> Any:
     wrong = ~np.isnan(labels) & ~np.isin(labels, range(classes))
     if wrong.any():
         raise ModelError(f"{label} holds {labels[wrong][0]:g}, but class labels run from 0 to {classes - 1}.")

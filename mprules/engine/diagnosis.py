@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from mprules.engine.errors import ModelError, StalledError
 from mprules.engine.model import Model
+from mprules.engine.parts import Node
 from mprules.engine.proposals import proposal
 from mprules.engine.settings import Settings
-from mprules.engine.structure import Node
 from mprules.engine.supplied import Inlets
 from mprules.engine.trials import Trials
 from mprules.engine.variables import Variable
@@ -20,6 +20,8 @@ _WHERE_SETTINGS_GO = "A check uses the settings given to Model(...)."
 
 @dataclass(frozen=True)
 class ModelProblem:
+    """One reason why a model cannot run, at the line that added the variable `name`."""
+
     check: Literal["missing-rule", "stalled-loop", "invalid-model"]
     message: str
     hint: str

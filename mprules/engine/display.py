@@ -33,12 +33,9 @@ class Pictured:
 
         return graph.as_markdown(self)
 
-    def __repr__(self: Any) -> str:
-        return f"<Model of {len(self.variables)} named variables, made at {self.site}>"
-
 
 @contextmanager
-def progress(wanted: bool) -> Iterator[Tick]:
+def progress_bar(wanted: bool) -> Iterator[Tick]:
     """Reports to a progress bar, which appears on a terminal once the run has proved long."""
     due = time.monotonic() + _PATIENCE if wanted and sys.stderr is not None and sys.stderr.isatty() else math.inf
     bar: Tick | None = None
@@ -47,9 +44,9 @@ def progress(wanted: bool) -> Iterator[Tick]:
         def tick(what: str, done: int, total: int | None) -> None:
             nonlocal bar
             if bar is None and time.monotonic() > due:
-                from mprules.render import inference
+                from mprules.render.progress import counters
 
-                bar = shown.enter_context(inference.progress_bar())
+                bar = shown.enter_context(counters())
             if bar is not None:
                 bar(what, done, total)
 

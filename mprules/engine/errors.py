@@ -1,5 +1,9 @@
 """What a model can get wrong."""
 
+from typing import Literal
+
+InitKeyword = Literal["init", "init_messages"]
+
 
 class ModelError(ValueError):
     """The model, its data or its settings are invalid. The message names the variable."""
@@ -14,7 +18,7 @@ class StalledError(ModelError):
         advice: str,
         cycle: tuple[str, ...],
         initialise: tuple[str, ...],
-        keyword: str,
+        keyword: InitKeyword,
         site: tuple[str, int] | None,
     ) -> None:
         super().__init__(problem, advice, cycle, initialise, keyword, site)

@@ -7,10 +7,10 @@ from mprules.engine.cells import Cell
 from mprules.engine.errors import ModelError
 from mprules.engine.logscales import plate_total
 from mprules.engine.partition import number_units
+from mprules.engine.parts import Vertex
 from mprules.engine.pieces import select
 from mprules.engine.products import Product
 from mprules.engine.runs import Run
-from mprules.engine.structure import Vertex
 from mprules.rules.resolution import RuleNotFoundError
 from mprules.rules.rule import Undefined
 
@@ -55,8 +55,9 @@ def _terms(run: Run) -> Iterator[float | Undefined]:
     for vertex in structure.vertices.values():
         if vertex.edges:
             parts.setdefault(vertex.unit, []).append(vertex)
-    chains = {link.vertices[0].unit: link for link in structure.links if link.edges}
-    if not all(map(is_recurrent, (link for link in structure.links if link.edges))):
+    links = [link for link in structure.links if link.edges]
+    chains = {link.vertices[0].unit for link in links}
+    if not all(map(is_recurrent, links)):
         yield Undefined("log scales do not add up over a chain whose elements may be unconnected")
     for unit, part in parts.items():
         # Any variable of a connected part sees all its evidence, but an improper message on the way hides it.
@@ -69,9 +70,8 @@ def _terms(run: Run) -> Iterator[float | Undefined]:
     for node in structure.nodes:
         if node.active is not False and not node.edges and not node.factor.spec.is_deterministic:
             output = node.vertices[0]
-            scored = Product(
-                [graph.rule(node, 0, is_gated=node.active is not True), graph.known(output)], output, node.size
-            )
+            message = graph.rule(node, 0, is_gated=node.active is not True)
+            scored = Product([message, graph.known(output)], output, node.size)
             yield _logscale(run, scored, node.size, is_connected=False)
 
 

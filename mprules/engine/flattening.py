@@ -5,8 +5,7 @@ from collections import Counter
 
 from mprules.engine.arguments import slots_of
 from mprules.engine.errors import ModelError
-from mprules.engine.model import require_distinct
-from mprules.engine.variables import Factor, Variable
+from mprules.engine.variables import Factor, Variable, require_distinct
 
 
 def with_unnamed(factors: list[Factor]) -> list[Factor]:

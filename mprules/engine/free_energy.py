@@ -5,6 +5,7 @@ before anything is computed, so entropies that cancel, those of point masses amo
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -15,10 +16,10 @@ from mprules.engine.cells import Cell, Elementwise, Source
 from mprules.engine.errors import ModelError
 from mprules.engine.graph import Graph
 from mprules.engine.logscales import summed
-from mprules.engine.pieces import FLAT, where_present
+from mprules.engine.parts import Link, Mask, Node, Vertex
+from mprules.engine.pieces import FLAT, as_value, where_present
 from mprules.engine.products import Reduction, numbers_per_element
-from mprules.engine.rule_cells import as_value
-from mprules.engine.structure import Link, Node, Structure, Vertex
+from mprules.engine.structure import Structure
 from mprules.rules.selectors import Form, Selector
 
 
@@ -26,6 +27,7 @@ class Entropy(Elementwise):
     """A multiple, the second input, of the first's entropy."""
 
     __slots__ = ("node",)
+    node: Node
 
     def __init__(self, marginal: Cell, multiple: Cell, node: Node) -> None:
         super().__init__([marginal, multiple], marginal.size)
@@ -40,6 +42,8 @@ class Entropy(Elementwise):
 
 
 class PlateSum(Reduction):
+    """The sum of a term over a plate."""
+
     __slots__ = ()
 
     def compute(self, values: list[Any]) -> Any:
@@ -68,13 +72,13 @@ class FreeEnergy(Cell):
         for node, term in zip(self.owners, self.inputs, strict=True):
             by_node[node] = by_node.get(node, 0.0) + term.value.value
         shares: dict[str, float] = {}
-        repeats: dict[str, int] = {}
+        repeats: Counter[str] = Counter()
         for node, share in by_node.items():
             output = node.vertices[0]
-            label = (
-                output.variable.label if output.node is node else f"{node.factor.spec.name}({output.variable.label})"
-            )
-            repeats[label] = repeats.get(label, 0) + 1
+            label = output.variable.label
+            if output.node is not node:
+                label = f"{node.factor.spec.name}({label})"
+            repeats[label] += 1
             shares[label if repeats[label] == 1 else f"{label} #{repeats[label]}"] = share
         return shares
 
@@ -94,11 +98,14 @@ def _terms(graph: Graph) -> Iterator[tuple[Node, Cell]]:
             for cluster in _joints(node):
                 yield node, _summed(Entropy(graph.joint(node, cluster), whole_number(-1), node), node)
     for vertex, multiple in _multiples(graph.structure).items():
-        is_whole = type(multiple) is int
-        if isinstance(owner := vertex.node, Node) and not vertex.known and (multiple if is_whole else multiple.any()):
-            times = (
-                whole_number(multiple) if is_whole else Source(where_present(multiple != 0, as_value(1.0 * multiple)))
-            )
+        owner = vertex.node
+        if not isinstance(owner, Node) or vertex.known:
+            continue
+        if type(multiple) is int:
+            times = whole_number(multiple) if multiple else None
+        else:
+            times = Source(where_present(multiple != 0, as_value(1.0 * multiple))) if multiple.any() else None
+        if times is not None:
             yield owner, _summed(Entropy(graph.marginal(vertex), times, owner), owner)
 
 
@@ -108,7 +115,8 @@ def _joints(node: Node) -> list[Selector]:
     if not spec.is_deterministic:
         return [cluster for cluster in node.wiring.marginals if cluster.form is Form.JOINT]
     unknown_inputs = len(node.edges) - (0 in node.edges)
-    return [Selector(spec.inputs, Form.JOINT)] if unknown_inputs > (not node.vertices[0].may_be_pinned) else []
+    fewest = 1 if node.vertices[0].may_be_pinned else 2
+    return [Selector(spec.inputs, Form.JOINT)] if unknown_inputs >= fewest else []
 
 
 def _multiples(structure: Structure) -> dict[Vertex, Any]:
@@ -124,7 +132,7 @@ def _multiples(structure: Structure) -> dict[Vertex, Any]:
     return multiples
 
 
-def _count(multiples: dict[Vertex, Any], vertex: Vertex, active: Any, size: int | None) -> None:
+def _count(multiples: dict[Vertex, Any], vertex: Vertex, active: Mask, size: int | None) -> None:
     is_shared = size is not None and vertex.size is None
     count = int(np.broadcast_to(active, size or 1).sum()) if is_shared else 1 * active
     multiples[vertex] = multiples.get(vertex, 0) + count
@@ -134,7 +142,7 @@ def _fold(link: Link, multiples: dict[Vertex, Any]) -> None:
     """A previous variable is the element before, or the start: their multiples take in its joints."""
     previous, current, start = link.vertices
     if previous in multiples:
-        joints = np.broadcast_to(multiples.pop(previous) + 1 * previous.needed, link.size or 1)
+        joints = np.broadcast_to(multiples.pop(previous) + 1 * previous.needed, link.size)
         multiples[current] = multiples.get(current, 0) + np.append(joints[1:], 0)
         multiples[start] = multiples.get(start, 0) + int(joints[0])
 

@@ -1,29 +1,30 @@
 """The messages and marginals of a model, as cells that are made when something first asks for them."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import wraps
+from typing import TypeVar
 
 import numpy as np
 
-from mprules.distributions import PointMass
+from mprules.distributions import Distribution, PointMass
 from mprules.engine.cells import Cell, Held, Source
 from mprules.engine.chains import FirstElement, Shift
 from mprules.engine.events import Callbacks
 from mprules.engine.images import Projected, busy_input, projects
 from mprules.engine.knowns import Evaluated
 from mprules.engine.logscales import logscale_of
+from mprules.engine.parts import Edge, Link, Mask, Node, Vertex
 from mprules.engine.pieces import FLAT, where_present
 from mprules.engine.products import (
-    Choice,
     OtherElements,
     PlateProduct,
-    Relay,
     all_but_one,
     numbers_per_element,
     product,
 )
-from mprules.engine.rule_cells import Energy, Gather, Prediction, PushedForward, RuleCell, Without
-from mprules.engine.structure import Edge, Link, Node, Structure, Vertex
+from mprules.engine.routing import Choice, Gather, Relay, Without
+from mprules.engine.rule_cells import Energy, Prediction, PushedForward, RuleCell
+from mprules.engine.structure import Structure
 from mprules.engine.variables import PENDING
 from mprules.rules.selectors import Channel, Form, Key, Selector
 from mprules.rules.services import Services
@@ -31,6 +32,21 @@ from mprules.rules.services import Services
 _FEW_EDGES = 4
 _FEW_MEMBERS = 8
 """Up to these sizes, all-but-one is spelt out for each target; above them, partial results are shared."""
+
+_Owner = TypeVar("_Owner", Vertex, Node)
+
+
+def _made_once(make: Callable[["Graph", _Owner], Cell]) -> Callable[["Graph", _Owner], Cell]:
+    """Keep the cell that a method makes for a vertex or a node, so that all its readers share it."""
+
+    @wraps(make)
+    def find(graph: "Graph", owner: _Owner) -> Cell:
+        cell = owner.cells.get(make)
+        if cell is None:
+            cell = owner.cells[make] = make(graph, owner)
+        return cell
+
+    return find
 
 
 class Graph:
@@ -48,9 +64,10 @@ class Graph:
         self.flat = Source(FLAT)
         self.initial_marginals: dict[Vertex, Cell] = {}
         self.initial_messages: dict[Vertex, Cell] = {}
+        self._all_but_one: dict[Vertex, list[Cell]] = {}
         self._logscales: dict[Cell, Cell] = {}
 
-    def initialise(self, marginals: Mapping[Vertex, Any], messages: Mapping[Vertex, Any]) -> None:
+    def initialise(self, marginals: Mapping[Vertex, Distribution], messages: Mapping[Vertex, Distribution]) -> None:
         """Take initial values. The marginals carry on through deterministic nodes and along chains."""
         self.initial_messages = {vertex: Source(value, vertex.size) for vertex, value in messages.items()}
         initial = self.initial_marginals = {vertex: Source(value, vertex.size) for vertex, value in marginals.items()}
@@ -65,19 +82,15 @@ class Graph:
             if follows and output not in initial and all(each.known or each in initial for each in inputs):
                 initial[output] = self._pushed_forward(node, lambda each: initial.get(each) or self.known(each))
 
+    @_made_once
     def known(self, vertex: Vertex) -> Cell:
         """The value of a constant or an observation, or of a function of such."""
-        cell: Cell | None = vertex.cells.get("value")
-        if cell is None:
-            if vertex.value is not None:
-                cell = Source(None if vertex.value is PENDING else vertex.value, vertex.size, vertex.variable.name)
-            elif isinstance(link := vertex.node, Link):
-                cell = Shift(link, True, lambda: [*map(self.known, link.vertices[1:])])
-            else:
-                assert isinstance(vertex.node, Node)
-                cell = Evaluated(self, vertex.node)
-            vertex.cells["value"] = cell
-        return cell
+        node = vertex.node
+        if node is None or vertex.value is not None:
+            return Source(None if vertex.value is PENDING else vertex.value, vertex.size, vertex.variable.name)
+        if isinstance(node, Link):
+            return Shift(node, True, lambda: [*map(self.known, node.vertices[1:])])
+        return Evaluated(self, node)
 
     def arriving(self, edge: Edge) -> Cell:
         """The message from a node to a variable; to one that a plate shares, the product of all its elements'."""
@@ -88,8 +101,8 @@ class Graph:
             elif edge.fans_out and node.size:
                 sent = self.sent(node, edge.position)
                 edge.arriving = PlateProduct(sent, node.size, numbers_per_element(edge.vertex))
-            elif edge.position == 0 and (source := busy_input(node)) and self._can_divide(node, source):
-                edge.arriving = Projected(PushedForward(self, node, node.wiring.prediction(), 0, False), source)
+            elif node.size and edge.position == 0 and (source := busy_input(node)) and self._can_divide(node, source):
+                edge.arriving = Projected(PushedForward(self, node, [], is_gated=False), source, node.size)
             else:
                 edge.arriving = self.sent(node, edge.position)
         return edge.arriving
@@ -100,13 +113,14 @@ class Graph:
 
     def sent(self, node: Node, position: int) -> Cell:
         """The message that each element of a node sends."""
-        cell: Cell | None = node.cells.get(position)
+        cell = node.cells.get(position)
         if cell is None:
             is_gated = node.active is not True and (position > 0 or self.predicts_apart)
             cell = node.cells[position] = self.rule(node, position, is_gated)
         return cell
 
     def rule(self, node: Node, position: int, is_gated: bool) -> Cell:
+        """A new cell for the message towards `position`. A gated one is flat where the node is inactive."""
         return RuleCell(self, node, node.wiring.message(position), position, is_gated)
 
     def received(self, node: Node | Link, position: int) -> Cell:
@@ -114,13 +128,15 @@ class Graph:
         edge = node.edges.get(position)
         if edge is None:
             vertex = node.vertices[position]
-            return self.known(vertex) if vertex.known else self.posterior(vertex) if position else self.flat
+            if vertex.known:
+                return self.known(vertex)
+            return self.flat if position == 0 else self.posterior(vertex)
         if edge.leaving is None:
             edge.leaving = self.from_other_nodes(edge)
             initial = self.initial_messages.get(edge.vertex)
             if isinstance(node, Node):
-                if edge.fans_out and node.size != 1:
-                    others = OtherElements(self.sent(node, position), edge.vertex)
+                if node.size and node.size > 1 and edge.fans_out:
+                    others = OtherElements(self.sent(node, position), edge.vertex, node.size)
                     edge.leaving = product([edge.leaving, others], edge.vertex, node.size)
                 if initial is None and (defaults := node.factor.spec.initial_messages):
                     interface = node.factor.slots[position][0]
@@ -134,10 +150,9 @@ class Graph:
         vertex = edge.vertex
         if len(vertex.edges) <= _FEW_EDGES:
             return product(self._all_arriving(vertex, but=edge), vertex, vertex.size)
-        if "all but one" not in vertex.cells:
-            vertex.cells["all but one"] = all_but_one(self._all_arriving(vertex), vertex)
-        cell: Cell = vertex.cells["all but one"][edge.index]
-        return cell
+        if vertex not in self._all_but_one:
+            self._all_but_one[vertex] = all_but_one(self._all_arriving(vertex), vertex)
+        return self._all_but_one[vertex][edge.index]
 
     def _all_arriving(self, vertex: Vertex, but: Edge | None = None) -> list[Cell]:
         cells = [edge.arriving or self.arriving(edge) for edge in vertex.edges if edge is not but]
@@ -150,53 +165,39 @@ class Graph:
             return Shift(link, False, lambda: [self.received(link, 0), self.flat])
         return FirstElement(lambda: [self.received(link, 0)])
 
+    @_made_once
     def belief(self, vertex: Vertex) -> Cell:
         """The product of all the messages on a variable."""
-        if "belief" not in vertex.cells:
-            vertex.cells["belief"] = product(self._all_arriving(vertex), vertex, vertex.size)
-        cell: Cell = vertex.cells["belief"]
-        return cell
+        return product(self._all_arriving(vertex), vertex, vertex.size)
 
+    @_made_once
     def marginal(self, vertex: Vertex) -> Cell:
         """A variable's marginal, as last committed."""
         if vertex.known:
             return self.known(vertex)
-        cell: Cell | None = vertex.cells.get("marginal")
-        if cell is None:
-            node = vertex.node
-            live = (
-                self.image(node, edge) if isinstance(node, Node) and (edge := busy_input(node)) else self.belief(vertex)
-            )
-            cell = vertex.cells["marginal"] = self._committed(live, vertex, vertex, self.initial_marginals.get(vertex))
-        return cell
+        node = vertex.node
+        live = self.image(node) if isinstance(node, Node) and busy_input(node) else self.belief(vertex)
+        return Held(live, self.initial_marginals.get(vertex), vertex) if self.holds_marginals else live
 
-    def image(self, node: Node, edge: Edge) -> Cell:
-        """The marginal of a deterministic node's output, from that of its one unknown input, on `edge`."""
-        if "image" not in node.cells:
-            belief = self.belief(edge.vertex)
-            node.cells["image"] = self._pushed_forward(node, lambda each: self.known(each) if each.known else belief)
-        cell: Cell = node.cells["image"]
-        return cell
+    @_made_once
+    def image(self, node: Node) -> Cell:
+        """The marginal of a deterministic node's output, from that of its one unknown input."""
+        return self._pushed_forward(node, lambda each: self.known(each) if each.known else self.belief(each))
 
     def _pushed_forward(self, node: Node, cell_of: Callable[[Vertex], Cell]) -> Cell:
         is_gated = self.predicts_apart and not isinstance(node.active, bool)
-        cell = PushedForward(self, node, node.wiring.prediction(), 0, is_gated)
-        cell.given = self.by_interface(node, cell_of)
-        return cell
+        return PushedForward(self, node, self.by_interface(node, cell_of), is_gated)
 
     def joint(self, node: Node, cluster: Selector) -> Cell:
         """The marginal over a cluster, as last committed."""
         if cluster not in node.cells:
             live = RuleCell(self, node, node.wiring.joint(cluster), None, node.active is not True)
             member = next(edge for at, edge in node.edges.items() if node.factor.slots[at][0] in cluster.names)
-            node.cells[cluster] = self._committed(live, member.vertex, node, None)
-        cell: Cell = node.cells[cluster]
-        return cell
-
-    def _committed(self, cell: Cell, vertex: Vertex, subject: object, initial: Cell | None) -> Cell:
-        return Held(cell, initial, vertex.unit, subject) if self.holds_marginals else cell
+            node.cells[cluster] = Held(live, None, member.vertex, is_joint=True) if self.holds_marginals else live
+        return node.cells[cluster]
 
     def energy(self, node: Node) -> Cell:
+        """A stochastic node's average energy."""
         return Energy(self, node, node.wiring.energy(), None, node.active is not True)
 
     def posterior(self, vertex: Vertex) -> Cell:
@@ -206,11 +207,11 @@ class Graph:
             return self.marginal(vertex)
         if vertex.needed is False:
             return self.prediction(vertex)
-        if "posterior" not in vertex.cells:
-            inputs = [self.marginal(vertex), self.prediction(vertex), _gate(vertex.needed, vertex.size)]
-            vertex.cells["posterior"] = Choice(inputs, vertex.size)
-        cell: Cell = vertex.cells["posterior"]
-        return cell
+        return self._partly_predicted(vertex)
+
+    @_made_once
+    def _partly_predicted(self, vertex: Vertex) -> Cell:
+        return Choice([self.marginal(vertex), self.prediction(vertex), _gate(vertex.needed, vertex.size)], vertex.size)
 
     def imputation(self, vertex: Vertex) -> Cell:
         """An observed variable's prediction or, where it is missing and later data bears on it, its posterior."""
@@ -221,17 +222,16 @@ class Graph:
         inputs = [self.prediction(vertex), self.posterior(vertex), _gate(vertex.value.labels > 0, vertex.size)]
         return Choice(inputs, vertex.size)
 
+    @_made_once
     def prediction(self, vertex: Vertex) -> Cell:
-        cell: Cell | None = vertex.cells.get("prediction")
-        if cell is None:
-            if isinstance(node := vertex.node, Link):
-                cell = Shift(node, True, lambda: [*map(self.posterior, node.vertices[1:])])
-            else:
-                assert node is not None
-                call = node.wiring.prediction(any_channel=self.variational or len(node.wiring.clusters) > 1)
-                cell = Prediction(self, node, call, 0, is_gated=False)
-            vertex.cells["prediction"] = cell
-        return cell
+        """What a variable's own node says of it, given the posteriors of its inputs."""
+        node = vertex.node
+        if node is None:
+            return self.known(vertex)
+        if isinstance(node, Link):
+            return Shift(node, True, lambda: [*map(self.posterior, node.vertices[1:])])
+        call = node.wiring.prediction(any_channel=self.variational or len(node.wiring.clusters) > 1)
+        return Prediction(self, node, call, 0, is_gated=False)
 
     def read(self, node: Node, channel: Channel, key: Key, form: Form, k: int | None) -> Cell:
         """One input of a rule."""
@@ -246,7 +246,7 @@ class Graph:
             return Gather(members, node.size)
         if (channel, key) not in node.cells:
             node.cells[channel, key] = Gather([self._input(node, channel, at) for at in positions], node.size)
-        group: Cell = node.cells[channel, key]
+        group = node.cells[channel, key]
         return group if form is Form.ALL or k is None else Without(group, k)
 
     def _input(self, node: Node, channel: Channel, position: int) -> Cell:
@@ -260,17 +260,17 @@ class Graph:
             cells.append(Gather(members, node.size) if name in spec.groups else members[0])
         return cells
 
+    @_made_once
     def gate(self, node: Node) -> Cell:
-        if "gate" not in node.cells:
-            node.cells["gate"] = _gate(node.active, node.size)
-        cell: Cell = node.cells["gate"]
-        return cell
+        """A point mass where the node is active, and flat elsewhere."""
+        return _gate(node.active, node.size)
 
     def logscale(self, message: Cell) -> Cell:
+        """The logarithm of what a message integrates to."""
         if message not in self._logscales:
             self._logscales[message] = logscale_of(self, message)
         return self._logscales[message]
 
 
-def _gate(mask: Any, size: int | None) -> Cell:
+def _gate(mask: Mask, size: int | None) -> Cell:
     return Source(where_present(np.asarray(mask), PointMass(1.0)), size)

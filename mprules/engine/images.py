@@ -13,10 +13,10 @@ import numpy as np
 
 from mprules.distributions import Flat, ImproperError, NormalWeightedMeanPrecision, UnivariateNormal
 from mprules.engine.cells import Cell
+from mprules.engine.parts import Edge, Node
 from mprules.engine.pieces import elementwise
 from mprules.engine.products import multiply, other_elements
 from mprules.engine.rule_cells import RuleCell
-from mprules.engine.structure import Edge, Link, Node
 
 if TYPE_CHECKING:
     from mprules.engine.graph import Graph
@@ -25,30 +25,31 @@ _LEAST_REMAINDER = 1e-3
 """Division loses as many digits as the divisor takes of the precision. Below this remainder it is not used."""
 
 
-def busy_input(node: Node | Link | None) -> Edge | None:
+def busy_input(node: Node) -> Edge | None:
     """The edge to x, if this node is such an f."""
-    if not isinstance(node, Node) or not node.factor.spec.is_deterministic or len(node.edges) != 2:
+    if not node.factor.spec.is_deterministic or len(node.edges) != 2:
         return None
     edge, output = node.edges[max(node.edges)], node.vertices[0]
     is_busy = edge.fans_out or len(edge.vertex.edges) > 2
-    return (
-        edge if is_busy and not output.may_be_pinned and output.node is node and node.wiring.is_exact_forward else None
-    )
+    defines_free_output = output.node is node and not output.may_be_pinned
+    return edge if is_busy and defines_free_output and node.wiring.is_exact_forward else None
 
 
 def projects(edge: Edge) -> bool:
     """Whether f takes a vector that a plate shares to a number for each element."""
-    shapes = edge.vertex.variable.shape, edge.node.vertices[0].variable.shape
-    return edge.fans_out and edge.node.size != 1 and bool(shapes[0]) and shapes[1] == ()
+    x, z = edge.vertex.variable, edge.node.vertices[0].variable
+    return edge.fans_out and edge.node.size != 1 and bool(x.shape) and z.shape == ()
 
 
 class Projected(Cell):
     """The message to z, as z's marginal divided by the message from z; or the long way, where that loses digits."""
 
     __slots__ = ("_edge", "_forward", "node")
+    node: Node
+    size: int
 
-    def __init__(self, forward: RuleCell, edge: Edge) -> None:
-        super().__init__(size=forward.size)
+    def __init__(self, forward: RuleCell, edge: Edge, size: int) -> None:
+        super().__init__(size=size)
         self._forward = forward
         self._edge = edge
         self.node = forward.node
@@ -56,7 +57,7 @@ class Projected(Cell):
     def expand(self, graph: Graph) -> Sequence[Cell]:
         node, edge = self.node, self._edge
         return [
-            graph.image(node, edge),
+            graph.image(node),
             graph.received(node, 0),
             graph.sent(node, edge.position),
             graph.from_other_nodes(edge),
@@ -64,7 +65,6 @@ class Projected(Cell):
         ]
 
     def compute(self, values: list[Any]) -> Any:
-        assert self.size is not None
         marginal, from_output, to_input, from_other_nodes, *arguments = values
         with suppress(ImproperError):
             return elementwise(_divided, [marginal, from_output], self.size)

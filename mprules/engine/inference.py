@@ -6,8 +6,7 @@ from typing import Any, Unpack
 from mprules.distributions import unchecked
 from mprules.engine.cells import pull
 from mprules.engine.diagnosis import explained
-from mprules.engine.display import Tick
-from mprules.engine.display import progress as progress_bar
+from mprules.engine.display import Tick, progress_bar
 from mprules.engine.errors import NoDataError, StalledError
 from mprules.engine.model import Model
 from mprules.engine.outputs import presented

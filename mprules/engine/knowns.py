@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from mprules.distributions import PointMass
 from mprules.engine.cells import Cell
 from mprules.engine.data import check_domain, constant, numbers
+from mprules.engine.parts import Node
 from mprules.engine.pieces import FLAT, elementwise, is_batched, looped
 from mprules.engine.products import multiply
 from mprules.engine.rule_cells import RuleCell
-from mprules.engine.structure import Node
 from mprules.rules.groups import Group
 from mprules.rules.resolution import RuleNotFoundError
 

@@ -13,6 +13,8 @@ Snapshot = tuple[bool, list[tuple[State, Any]]]
 
 
 class Layout:
+    """A run whose `inputs` can be given new values."""
+
     def __init__(self, run: Run, inputs: Iterable[Variable]) -> None:
         self.run = run
         vertices = run.structure.vertices
@@ -26,6 +28,7 @@ class Layout:
         run.prepare([*self._constraints, *self._cells.values()])
 
     def load(self, values: Mapping[Variable, Any]) -> None:
+        """Set the inputs that have changed."""
         sources = self._sources
         for variable, value in values.items():
             if variable in sources and value is not sources[variable].value:
@@ -61,6 +64,7 @@ class Layout:
             self._is_settled = True
 
     def snapshot(self) -> Snapshot:
+        """What `restore` needs to undo the iterations that follow."""
         return self._is_settled, [(cell, cell.value) for cell in self.run.schedule.held]
 
     def restore(self, snapshot: Snapshot) -> None:

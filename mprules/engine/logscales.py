@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from mprules.distributions import MissingOperationError, prod, prod_logscale
 from mprules.engine.calls import Bound
 from mprules.engine.cells import Cell, Elementwise, Source
 from mprules.engine.chains import FirstElement, Shift
 from mprules.engine.knowns import Evaluated
-from mprules.engine.pieces import FLAT, alike, elementwise, is_batched, looped, select
+from mprules.engine.pieces import FLAT, alike, as_value, elementwise, is_batched, looped, select
 from mprules.engine.products import PlateProduct, Product, halved, multiply
-from mprules.engine.rule_cells import Gather, RuleCell, Without, as_value
+from mprules.engine.routing import Gather, Without
+from mprules.engine.rule_cells import RuleCell
 from mprules.rules.groups import Group
 from mprules.rules.rule import Undefined
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from mprules.engine.graph import Graph
 
 _UNTRACKED = Undefined("log scales are not tracked round a loop or between a plate's elements")
+_Message = TypeVar("_Message", bound=Cell)
 
 
 def logscale_of(graph: Graph, message: Cell) -> Cell:
@@ -45,7 +47,7 @@ def _total(terms: Iterable[Any]) -> Any:
     total = 0.0
     for term in terms:
         if type(term) is Group:
-            term = as_value(term.sum("value")) if not term.any(Undefined) else _total(term.selected)
+            term = _total(term.selected) if term.any(Undefined) else as_value(term.sum("value"))
         if type(term) is Undefined:
             return term
         total = total + term.value
@@ -73,10 +75,12 @@ def _of_pair(values: list[Any], size: int | None) -> Any:
         return Undefined(str(error))
 
 
-class _Beside(Elementwise):
+class _Beside(Elementwise, Generic[_Message]):
+    """The log scale of the cell `message`."""
+
     __slots__ = ("message",)
 
-    def __init__(self, message: Any) -> None:
+    def __init__(self, message: _Message) -> None:
         super().__init__(size=message.size)
         self.message = message
 
@@ -84,7 +88,7 @@ class _Beside(Elementwise):
         return f"the log scale of {self.message.describe()}"
 
 
-class _OfRule(_Beside):
+class _OfRule(_Beside[RuleCell]):
     """The rule's own log scale, plus those of the messages that it read."""
 
     __slots__ = ()
@@ -98,7 +102,9 @@ class _OfRule(_Beside):
         message, count = self.message, len(self.message.inputs)
         if message.is_silent(values):
             return as_value(0.0)
-        bound: Bound = message.bind(values)
+        bound = message.bind(values)
+        if not isinstance(bound, Bound):
+            return Undefined("a joint has no log scale")
         if size is not None and not bound.is_batched and any(map(is_batched, values)):
             return looped(self.apply, values, size)
         rule, arguments, keywords = bound.rule, bound.arguments(values, message.k), message.keywords(bound, values)
@@ -106,7 +112,9 @@ class _OfRule(_Beside):
         return _total([as_value(rule.logscale_of(returned, arguments, keywords)), *values[count:]])
 
 
-class _OfProduct(_Beside):
+class _OfProduct(_Beside[Product]):
+    """The factors' log scales, plus that of each multiplication."""
+
     __slots__ = ()
 
     def expand(self, graph: Graph) -> Sequence[Cell]:
@@ -121,7 +129,9 @@ class _OfProduct(_Beside):
         return _total(terms)
 
 
-class _OfGroup(_Beside):
+class _OfGroup(_Beside[Gather | Without]):
+    """The members' log scales, as a group of the same form."""
+
     __slots__ = ()
 
     def expand(self, graph: Graph) -> Sequence[Cell]:
@@ -135,6 +145,8 @@ class _OfGroup(_Beside):
 
 
 class _OfPlateProduct(Cell):
+    """The elements' log scales, plus those of multiplying them in pairs until one is left."""
+
     __slots__ = ("source",)
 
     def __init__(self, message: PlateProduct) -> None:

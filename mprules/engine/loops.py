@@ -3,19 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from mprules.engine.partition import DisjointSets
-from mprules.engine.structure import Link, Node, Structure, Vertex
-
-Use = tuple[Node | Link, int]
+from mprules.engine.disjoint_sets import DisjointSets
+from mprules.engine.parts import Link, Node, Use, Vertex
+from mprules.engine.structure import Structure
 
 
 def has_loops(structure: Structure, among_live_nodes: bool = False) -> bool:
     """A node that dropped out can close a loop too: its prediction then takes dependent inputs for independent."""
     unknown = [vertex for vertex in structure.vertices.values() if not vertex.known]
-    return (
-        next(_closing(structure, unknown, _live if among_live_nodes else structure.uses, by_cluster=False), None)
-        is not None
-    )
+    uses = _live if among_live_nodes else structure.uses
+    return any(_closing(structure, unknown, uses, by_cluster=False))
 
 
 def loop_breakers(structure: Structure, already: Collection[Vertex]) -> list[Vertex]:
@@ -56,6 +53,8 @@ def _ends(
 ) -> list[object]:
     """The unrolled nodes that an element of the variable meets."""
     if isinstance(node, Link):
-        return [(node, (element, element + 1, 0)[position])]
+        as_previous, as_current, as_start = element, element + 1, 0
+        return [(node, (as_previous, as_current, as_start)[position])]
     cluster = node.wiring.labels[position] if by_cluster else None
-    return [(node, cluster, i) for i in ([element] if vertex.size else range(min(node.size or 1, unrolled)))]
+    elements = [element] if vertex.size else range(min(node.size or 1, unrolled))
+    return [(node, cluster, i) for i in elements]

@@ -6,9 +6,10 @@ from typing import Any
 
 from mprules.engine.cells import Cell, Held, beneath
 from mprules.engine.outputs import presented
+from mprules.engine.parts import Link, Node, Vertex
 from mprules.engine.pieces import Pieces
+from mprules.engine.rule_cells import RuleCell
 from mprules.engine.runs import Run
-from mprules.engine.structure import Link, Vertex
 from mprules.rules.rule import Undefined
 
 
@@ -39,13 +40,14 @@ class Message:
 
     @property
     def logscale_reason(self) -> str | None:
+        """Why there is no log scale, or None if there is one."""
         return logscale.reason if isinstance(logscale := self._logscale(), Undefined) else None
 
     @property
     def annotations(self) -> dict[str, Any]:
         """What callbacks noted when its rule ran."""
         self._run.read(self._cell)
-        return dict(getattr(self._cell, "annotations", None) or {})
+        return dict(self._cell.annotations or {}) if isinstance(self._cell, RuleCell) else {}
 
     def _logscale(self) -> Any:
         logscale = self._run.read(self._run.graph.logscale(self._cell))
@@ -78,24 +80,25 @@ class EdgeMessages:
 
 def messages_on(run: Run, vertex: Vertex) -> list[EdgeMessages]:
     """One entry for each node that the variable is on."""
-    graph, name, found = run.graph, vertex.variable.label, []
-    for node, position in run.structure.uses(vertex):
-        if isinstance(node, Link):
-            if position not in node.edges:
-                continue
-            sent, size, label, interface = (
-                graph.arriving(node.edges[position]),
-                vertex.size,
-                node.vertices[0].variable.label,
-                "previous",
-            )
-        else:
-            sent, size = graph.sent(node, position) if node.active is not False else graph.flat, node.size
-            label, interface = node.factor.variables[0].label, node.factor.interface(position)
-        received = graph.received(node, position)
-        if node.active is False:
-            sent, received = (
-                (graph.prediction(vertex), graph.flat) if position == 0 else (sent, graph.posterior(vertex))
-            )
-        found.append(EdgeMessages(label, interface, Message(run, sent, size, name), Message(run, received, size, name)))
-    return found
+    return [
+        _on_edge(run, vertex, node, position)
+        for node, position in run.structure.uses(vertex)
+        if isinstance(node, Node) or position in node.edges
+    ]
+
+
+def _on_edge(run: Run, vertex: Vertex, node: Node | Link, position: int) -> EdgeMessages:
+    graph = run.graph
+    if isinstance(node, Link):
+        sent, received = graph.arriving(node.edges[position]), graph.received(node, position)
+    elif node.active is not False:
+        sent, received = graph.sent(node, position), graph.received(node, position)
+    elif position == 0:
+        sent, received = graph.prediction(vertex), graph.flat
+    else:
+        sent, received = graph.flat, graph.posterior(vertex)
+    size, interface = (
+        (vertex.size, "previous") if isinstance(node, Link) else (node.size, node.factor.interface(position))
+    )
+    name, output = vertex.variable.label, node.vertices[0].variable.label
+    return EdgeMessages(output, interface, Message(run, sent, size, name), Message(run, received, size, name))

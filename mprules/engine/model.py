@@ -12,7 +12,7 @@ from mprules.engine.display import Pictured
 from mprules.engine.errors import ModelError
 from mprules.engine.plates import Plate
 from mprules.engine.shapes import output_shape
-from mprules.engine.variables import PENDING, Factor, Shape, Site, Variable, caller
+from mprules.engine.variables import PENDING, Factor, Shape, Site, Variable, caller, require_distinct
 from mprules.rules.algorithms import algorithm_instance
 from mprules.rules.delivery import parse_factorisation
 from mprules.rules.nodes import NodeSpec
@@ -21,7 +21,8 @@ from mprules.rules.registry import UndeclaredNodeError, nodespec, registry
 from mprules.rules.selectors import member_label
 from mprules.rules.wording import suggestion
 
-Blocks = str | Sequence[Sequence[str | Variable] | str | Variable]
+Block = Sequence[str | Variable] | str | Variable
+Blocks = str | Sequence[Block]
 """`"mean-field"`, or blocks of variables that are independent of each other and of the rest."""
 Initial = Mapping[Any, Any]
 """A distribution for each of some variables, by name."""
@@ -78,9 +79,8 @@ class Model(Pictured):
             if observed is PENDING:
                 variable.value = PENDING
             elif observed is not _LATENT:
-                size = variable.size
                 domain = spec.domains.get(spec.output)
-                variable.value = data.observation(observed, "The observed value", domain, variable.shape, size)
+                variable.value = data.observation(observed, "The observed value", domain, variable.shape, variable.size)
                 if variable.shape is None and (shape := data.shape_of(variable.value)) is not None:
                     variable.shape = shape
                     self._shape(factor)
@@ -125,6 +125,9 @@ class Model(Pictured):
         if name not in self.variables:
             raise ModelError(f"The model has no variable {name!r}. {suggestion(str(name), self.variables)}")
         return self.variables[name]
+
+    def __repr__(self) -> str:
+        return f"<Model of {len(self.variables)} named variables, made at {self.site}>"
 
     def __contains__(self, name: object) -> bool:
         return name in self.variables
@@ -197,9 +200,9 @@ class Model(Pictured):
     def _shape(self, factor: Factor) -> Shape:
         shapes = tuple([variable.shape for variable in factor.variables])
         key = factor.spec, factor.slots, shapes
-        shape: Shape = self._shapes.get(key, _LATENT)
-        if shape is _LATENT:
-            shape = self._shapes[key] = output_shape(factor.spec, factor.slots, shapes)
+        shape = self._shapes.get(key)
+        if shape is None and key not in self._shapes:
+            shape = self._shapes[key] = output_shape(*key)
         return shape
 
     def _require_new(self, name: object) -> None:
@@ -215,24 +218,13 @@ class Model(Pictured):
             raise ModelError(f"{variable.label!r} belongs to another model, the one made at {variable.model.site}.")
 
 
-def require_distinct(variables: list[Variable]) -> None:
-    seen = set()
-    for variable in variables:
-        if variable in seen and variable.value is None:
-            raise ModelError(
-                f"{variable.label!r} is used twice on one node, whose messages would treat the two as independent. "
-                "Use it once, as in 2 * x for x + x."
-            )
-        seen.add(variable)
-
-
 def _expression(variable: Variable, extra_inputs: object) -> tuple[NodeSpec, tuple[Variable, ...]]:
+    """The node and the inputs that compute an expression. A lone variable counts as 1 times itself."""
     if extra_inputs:
         raise ValueError(f"expected a node with its inputs, or an expression such as a + b alone, not {variable!r}.")
-    if variable.name is not None or variable.factor is None:
-        variable = 1.0 * variable
-    assert variable.factor is not None
-    return variable.factor.spec, tuple(variable.factor.variables[1:])
+    if variable.name is None and variable.factor is not None:
+        return variable.factor.spec, tuple(variable.factor.variables[1:])
+    return _expression(1.0 * variable, ())
 
 
 def _content(value: object) -> Hashable:

@@ -1,36 +1,16 @@
 """From a factorisation to each node's clusters and to the units that are updated together."""
 
-from collections.abc import Hashable, Iterable
-from typing import Generic, TypeVar
+from collections.abc import Iterable, Sequence
 
+from mprules.engine.disjoint_sets import DisjointSets
 from mprules.engine.errors import ModelError
-from mprules.engine.model import Blocks
-from mprules.engine.structure import Link, Node, Structure, Vertex
+from mprules.engine.model import Block, Blocks
+from mprules.engine.parts import Link, Node, Vertex
+from mprules.engine.structure import Structure
 from mprules.engine.variables import Variable
 from mprules.engine.wiring import Wiring
 from mprules.rules.delivery import MEAN_FIELD
 from mprules.rules.selectors import Form
-
-T = TypeVar("T", bound=Hashable)
-
-
-class DisjointSets(Generic[T]):
-    def __init__(self) -> None:
-        self._parents: dict[T, T] = {}
-
-    def find(self, item: T) -> T:
-        parents = self._parents
-        while (parent := parents.get(item)) is not None:
-            grandparent = parents[item] = parents.get(parent, parent)
-            item = grandparent
-        return item
-
-    def join(self, first: T, second: T) -> bool:
-        """Merge two sets, and say whether they were apart."""
-        first, second = self.find(first), self.find(second)
-        if first != second:
-            self._parents[second] = first
-        return first != second
 
 
 def wire(structure: Structure, factorisation: Blocks | None) -> bool:
@@ -60,7 +40,7 @@ def wire(structure: Structure, factorisation: Blocks | None) -> bool:
     return variational
 
 
-def clusters_of(node: Node | Link) -> Iterable[list[Vertex]]:
+def _clusters_of(node: Node | Link) -> Iterable[list[Vertex]]:
     """The node's unknown vertices, in the sets that exchange messages through it."""
     if isinstance(node, Link):
         return [[edge.vertex for edge in node.edges.values()]]
@@ -71,7 +51,7 @@ def number_units(structure: Structure, blocks: dict[Vertex, int]) -> None:
     """Number the sets of variables that messages connect, in the order of their blocks and then of their creation."""
     connected: DisjointSets[Vertex] = DisjointSets()
     for node in structure.junctions():
-        for cluster in clusters_of(node):
+        for cluster in _clusters_of(node):
             for vertex in cluster[1:]:
                 connected.join(cluster[0], vertex)
     numbers: dict[Vertex, int] = {}
@@ -122,10 +102,15 @@ def _blocks(structure: Structure, factorisation: Blocks | None) -> dict[Vertex, 
     return {vertex: listed[first_listed[root]] if root in first_listed else rest for vertex, root in roots.items()}
 
 
+def members_of(block: Block) -> Sequence[str | Variable]:
+    """A block of one may be written without brackets."""
+    return [block] if isinstance(block, str | Variable) else block
+
+
 def _listed(structure: Structure, factorisation: Blocks) -> dict[Vertex, int]:
     listed: dict[Vertex, int] = {}
     for number, block in enumerate(factorisation):
-        for name in [block] if isinstance(block, str | Variable) else block:
+        for name in members_of(block):
             vertex = structure.named(name)
             if listed.setdefault(vertex, number) != number:
                 raise ModelError(f"The factorisation lists {vertex.variable.label!r} in two blocks. Keep it in one.")

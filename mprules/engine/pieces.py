@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mprules.distributions import Distribution, Flat, take
+from mprules.distributions import Distribution, Flat, ScalarPointMass, take
 from mprules.rules.groups import Group
 
 Index = int | slice | NDArray[np.intp]
@@ -31,6 +31,12 @@ class Pieces:
         self.parts = parts
 
 
+def as_value(number: Any) -> Any:
+    """A number, or a batch of numbers, as a point mass; anything else as it is."""
+    is_number = isinstance(number, float | int) or hasattr(number, "ndim")
+    return ScalarPointMass.unvalidated(number) if is_number else number
+
+
 def where_present(present: NDArray[np.bool_], value: Any) -> Any:
     """`value` at the elements that are present, and flat at the others."""
     if present.all():
@@ -39,6 +45,7 @@ def where_present(present: NDArray[np.bool_], value: Any) -> Any:
 
 
 def is_batched(value: Any) -> bool:
+    """Whether the elements may differ."""
     if type(value) is Group:
         return any(map(is_batched, value))
     return type(value) is Pieces or getattr(value, "batch_size", None) is not None
@@ -78,7 +85,8 @@ def alike(values: Iterable[Any], size: int) -> Iterator[tuple[Index, int]]:
     for count in counts[counts > 0].tolist():
         index = order[start : start + count]
         first, last = int(index[0]), int(index[-1])
-        yield slice(first, last + 1) if last - first < count else index, count
+        is_contiguous = last - first < count
+        yield (slice(first, last + 1) if is_contiguous else index), count
         start += count
 
 
@@ -114,6 +122,7 @@ def shifted(first: Any, value: Any, size: int) -> Any:
 
 
 def reverse(value: Any) -> Any:
+    """The elements from last to first."""
     return select(value, slice(None, None, -1))
 
 
@@ -146,6 +155,7 @@ def _unpacked(entries: Iterable[Entry], size: int) -> Iterator[Entry]:
 
 
 def _merged(entries: list[Entry], size: int) -> Any:
+    """One batch from distributions of one structure. A parameter on which they all agree stays shared."""
     first = entries[0][1]
     if not isinstance(first, Distribution) or not first.params:
         return first

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
 
 from mprules.engine.cells import Cell, Elementwise, Held
 from mprules.engine.chains import Recurrence, Shift
 from mprules.engine.graph import Graph
-from mprules.engine.products import Relay
+from mprules.engine.routing import Relay
 from mprules.engine.stalls import stalled_messages
 
 
@@ -28,9 +27,10 @@ def plan(graph: Graph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Held], l
             raise stalled_messages(graph, [tangle, *(other for other in tangles if _is_stalled(other))])
         for relay in relays:
             relay.initial.is_planned = True
-            loops.append(Held(relay.inputs[0], relay.initial, relay.edge.vertex.unit, relay.edge))
-            loops[-1].size = relay.size
-            relay.inputs = loops[-1:]
+            held = Held(relay.inputs[0], relay.initial, relay.vertex)
+            held.size = relay.size
+            relay.inputs = [held]
+            loops.append(held)
         tangles += _tangles(tangle)
     return cells, loops, marginals
 
@@ -84,7 +84,7 @@ def _tangles(cells: Sequence[Cell]) -> list[list[Cell]]:
     return [members for members in components.values() if len(members) > 1 or members[0] in members[0].inputs]
 
 
-def _recurrence_order(tangle: list[Cell]) -> tuple[list[Shift], list[Any]] | None:
+def _recurrence_order(tangle: list[Cell]) -> tuple[list[Shift], list[Elementwise]] | None:
     """If the cycles all run one way along a chain: the shifts, and the other cells in an order for one element."""
     shifts = [cell for cell in tangle if isinstance(cell, Shift)]
     body = {cell: None for cell in tangle if isinstance(cell, Elementwise) and cell.size is not None}

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from math import prod as product_of
 from typing import TYPE_CHECKING, Any
 
 from mprules.distributions import prod, prod_over_batch
 from mprules.engine.cells import Cell, Elementwise
-from mprules.engine.pieces import FLAT, alike, assemble, elementwise, select
-from mprules.engine.structure import Vertex
+from mprules.engine.parts import Vertex
+from mprules.engine.pieces import FLAT, Apply, Entry, alike, assemble, elementwise, select
 
 if TYPE_CHECKING:
     from mprules.engine.graph import Graph
@@ -21,13 +21,15 @@ SMALLEST_TILE = 1 << 10
 
 
 def multiply(values: Sequence[Any], size: int | None = None) -> Any:
-    # From last to first: the prior comes first, and likelihoods add up more cheaply among themselves.
+    """From last to first: the prior comes first, and likelihoods add up more cheaply among themselves."""
     if len(values) == 2:
         return prod(*values)
     return reduce(lambda later, earlier: prod(earlier, later), reversed(values)) if values else FLAT
 
 
 class Product(Elementwise):
+    """The product of some of the messages on `vertex`."""
+
     __slots__ = ("vertex",)
 
     def __init__(self, inputs: Sequence[Cell], vertex: Vertex, size: int | None) -> None:
@@ -42,9 +44,8 @@ class Product(Elementwise):
 
 def _describe(vertex: Vertex) -> str:
     factor = vertex.variable.factor
-    return f"the product of the messages on {vertex.variable.label!r}" + (
-        f" (added at {factor.site})" if factor else ""
-    )
+    where = f" (added at {factor.site})" if factor else ""
+    return f"the product of the messages on {vertex.variable.label!r}{where}"
 
 
 def product(cells: Sequence[Cell], vertex: Vertex, size: int | None) -> Cell:
@@ -86,13 +87,13 @@ class Reduction(Cell):
         """Each batch of alike elements, with its length."""
         for start in range(0, self.count, self.tile):
             size = min(self.tile, self.count - start)
-            if size == self.count:
-                value = values[0]
-            else:
+            if size < self.count and isinstance(self.source, Elementwise):
                 tile = [select(each, slice(start, start + size)) for each in values]
-                value = elementwise(self.source.apply, tile, size)  # type: ignore[attr-defined]
+                value = elementwise(self.source.apply, tile, size)
+            else:
+                value = values[0]
             for index, count in alike([value], size):
-                yield value if count == size else select(value, index), count
+                yield (value if count == size else select(value, index)), count
 
     def describe(self) -> str:
         return self.source.describe()
@@ -122,20 +123,20 @@ class OtherElements(Cell):
     """For each element of a plate, the product of the other elements' messages."""
 
     __slots__ = ("vertex",)
+    size: int
 
-    def __init__(self, messages: Cell, vertex: Vertex) -> None:
-        super().__init__([messages], messages.size)
+    def __init__(self, messages: Cell, vertex: Vertex, size: int) -> None:
+        super().__init__([messages], size)
         self.vertex = vertex
 
     def compute(self, values: list[Any]) -> Any:
-        assert self.size is not None
         return other_elements(values[0], self.size)
 
     def describe(self) -> str:
         return _describe(self.vertex)
 
 
-def halved(value: Any, size: int, combine: Callable[[list[Any], int | None], Any]) -> tuple[Any, Any, Any]:
+def halved(value: Any, size: int, combine: Apply) -> tuple[Any, Any, Any]:
     """The two halves of a plate value, and their combination followed by the element left over, if there is one."""
     half = size // 2
     left, right = select(value, slice(half)), select(value, slice(half, 2 * half))
@@ -146,42 +147,17 @@ def halved(value: Any, size: int, combine: Callable[[list[Any], int | None], Any
 
 
 def other_elements(value: Any, size: int) -> Any:
+    """For each element, the product of the others: that of everything outside its pair, times its partner."""
     if size == 1:
         return FLAT
     half = size // 2
     left, right, pairs = halved(value, size, multiply)
     outside = other_elements(pairs, size - half)  # At most log2(size) deep.
     outside_pair = select(outside, slice(half))
-    entries: list[Any] = [
+    entries: list[Entry] = [
         (slice(half), elementwise(multiply, [outside_pair, right], half)),
         (slice(half, 2 * half), elementwise(multiply, [outside_pair, left], half)),
     ]
     if size % 2:
         entries.append((size - 1, select(outside, half)))
     return assemble(entries, size)
-
-
-class Relay(Elementwise):
-    """A message that has an `initial` value. If it lies on a loop, planning makes it read a held copy."""
-
-    __slots__ = ("edge", "initial")
-
-    def __init__(self, message: Cell, initial: Cell, edge: Any) -> None:
-        super().__init__([message], edge.node.size if edge.fans_out else edge.vertex.size)
-        self.initial = initial
-        self.edge = edge
-
-    def compute(self, values: list[Any]) -> Any:
-        return values[0]
-
-    def apply(self, values: list[Any], size: int | None) -> Any:
-        return values[0]
-
-
-class Choice(Elementwise):
-    """The first input where the gate, the third, is open; the second where it is flat."""
-
-    __slots__ = ()
-
-    def apply(self, values: list[Any], size: int | None) -> Any:
-        return values[values[2] is FLAT]

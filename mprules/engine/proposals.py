@@ -1,21 +1,22 @@
 """Searching for a factorisation under which a model's rules exist."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from mprules.distributions import Distribution
+from mprules.engine.partition import members_of
+from mprules.engine.parts import Node
 from mprules.engine.settings import Settings
 from mprules.engine.stalls import named_sources
-from mprules.engine.structure import Node
 from mprules.engine.trials import Trials
-from mprules.engine.variables import Variable
+from mprules.engine.wording import abridged
 from mprules.rules.delivery import MEAN_FIELD
 
 _MOST_TRIALS = 30
 _MOST_NODES = 60_000
 """The search gives up after that many trials, or trials of that many nodes in all."""
-_MOST_SHOWN = 12
 
 
 def proposal(trials: Trials, settings: Settings, failed: Node) -> str:
@@ -24,11 +25,15 @@ def proposal(trials: Trials, settings: Settings, failed: Node) -> str:
     if found is None:
         return ""
     blocks = found.factorisation
-    arguments = [f"factorisation={_cut([*map(repr, blocks)], '[]') if isinstance(blocks, list) else repr(blocks)}"]
-    for keyword in ("init", "init_messages"):
-        if (initial := getattr(found, keyword)) is not getattr(settings, keyword):
-            entries = [f"{trials.model[name].label!r}: {_constructor(value)}" for name, value in initial.items()]
-            arguments.append(f"{keyword}={_cut(entries, '{}')}")
+    shown = f"[{_listed(map(repr, blocks))}]" if isinstance(blocks, list) else repr(blocks)
+    arguments = [f"factorisation={shown}"]
+    for keyword, initial, given in (
+        ("init", found.init, settings.init),
+        ("init_messages", found.init_messages, settings.init_messages),
+    ):
+        if initial is not None and initial is not given:
+            entries = (f"{trials.model[name].label!r}: {_constructor(value)}" for name, value in initial.items())
+            arguments.append(f"{keyword}={{{_listed(entries)}}}")
     return f"It runs with `{', '.join(arguments)}`."
 
 
@@ -36,7 +41,7 @@ def _search(trials: Trials, settings: Settings, failed: Node) -> Settings | None
     """Separate the variables of the node that fails, one at a time, for as long as that moves the failure on."""
     model, given = trials.model, settings.factorisation
     listed = [] if given is None or isinstance(given, str) else given
-    blocks = [[model[name].label for name in ([b] if isinstance(b, str | Variable) else b)] for b in listed]
+    blocks = [[model[name].label for name in members_of(block)] for block in listed]
     waiting = _refinements(blocks, failed)
     seen: set[object] = set()
     while waiting and len(seen) < min(_MOST_TRIALS, 1 + _MOST_NODES // len(model.factors)):
@@ -56,10 +61,12 @@ def _search(trials: Trials, settings: Settings, failed: Node) -> Settings | None
 def _refinements(blocks: list[list[str]], failed: Node) -> list[list[list[str]]]:
     unknown = [] if failed.factor.spec.is_deterministic else [each for each in failed.vertices if not each.known]
     names = [source.variable.label for vertex in reversed(unknown) for source in named_sources(vertex)]
-    return [
-        [*filter(None, ([each for each in block if each != name] for block in blocks)), [name]]
-        for name in dict.fromkeys(names)
-    ]
+    return [_separated(name, blocks) for name in dict.fromkeys(names)]
+
+
+def _separated(name: str, blocks: list[list[str]]) -> list[list[str]]:
+    without = [[each for each in block if each != name] for block in blocks]
+    return [*filter(None, without), [name]]
 
 
 def _with_last_named(blocks: list[list[str]], trials: Trials) -> list[list[str]]:
@@ -70,8 +77,8 @@ def _with_last_named(blocks: list[list[str]], trials: Trials) -> list[list[str]]
     return [[rest[0].label], *blocks] if is_one else blocks
 
 
-def _cut(entries: list[str], brackets: str) -> str:
-    return brackets[0] + ", ".join(entries[:_MOST_SHOWN] + ["..."] * (len(entries) > _MOST_SHOWN)) + brackets[1]
+def _listed(entries: Iterable[str]) -> str:
+    return ", ".join(abridged(list(entries)))
 
 
 def _constructor(value: Distribution) -> str:

@@ -1,17 +1,18 @@
 """What `infer` returns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NoReturn
 
+from mprules.engine.cells import Cell
 from mprules.engine.errors import ModelError
 from mprules.engine.evidence import log_evidence
 from mprules.engine.loops import has_loops
 from mprules.engine.messages import EdgeMessages, messages_on
 from mprules.engine.outputs import presented
+from mprules.engine.parts import Vertex
 from mprules.engine.pieces import FLAT
 from mprules.engine.runs import Run
-from mprules.engine.structure import Vertex
 from mprules.engine.variables import Variable
 from mprules.rules.display import Displayable
 from mprules.rules.wording import suggestion
@@ -20,7 +21,9 @@ from mprules.rules.wording import suggestion
 class ByName(Mapping[str, Any]):
     """Distributions by variable name. Those not computed yet are computed when they are first read."""
 
-    def __init__(self, run: Run, vertices: dict[str, Vertex], cell_of: Any, computed: dict[str, Any]) -> None:
+    def __init__(
+        self, run: Run, vertices: dict[str, Vertex], cell_of: Callable[[Vertex], Cell], computed: dict[str, Any]
+    ) -> None:
         self._run, self._vertices, self._cell_of, self._computed = run, vertices, cell_of, computed
 
     def __getitem__(self, key: str | Variable) -> Any:
@@ -75,6 +78,7 @@ class InferenceResult(Displayable):
 
     @property
     def free_energy(self) -> list[float]:
+        """The Bethe free energy after each iteration."""
         if self._free_energy is None:
             raise AttributeError("The free energy was not computed. Call infer(..., free_energy=True).")
         return self._free_energy
@@ -87,6 +91,7 @@ class InferenceResult(Displayable):
 
     @cached_property
     def has_loops(self) -> bool:
+        """Whether the graph of the unknown variables has a loop."""
         return has_loops(self._run.structure)
 
     @property

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from mprules.distributions import Flat, ScalarPointMass
+from mprules.distributions import Flat
 from mprules.engine.calls import Bound, Call, SplitJoint
 from mprules.engine.cells import Cell, Elementwise
 from mprules.engine.events import RuleCall
-from mprules.engine.pieces import FLAT, is_batched, looped
-from mprules.engine.structure import Node
+from mprules.engine.parts import Node
+from mprules.engine.pieces import FLAT, as_value, is_batched, looped
 from mprules.rules.groups import Group
 from mprules.rules.rule import Kind, Scaled, Undefined
 
@@ -26,6 +26,7 @@ class RuleCell(Elementwise):
     """
 
     __slots__ = ("annotations", "call", "graph", "is_gated", "is_looped", "k", "node", "position")
+    node: Node
 
     def __init__(self, graph: Graph, node: Node, call: Call, position: int | None, is_gated: bool) -> None:
         super().__init__(size=node.size)
@@ -45,6 +46,7 @@ class RuleCell(Elementwise):
         return [*inputs, graph.gate(self.node)] if self.is_gated else inputs
 
     def arguments(self, graph: Graph) -> list[Cell]:
+        """The cells of the call's inputs."""
         return [graph.read(self.node, channel, key, form, self.k) for (channel, key), form in self.call.forms.items()]
 
     def apply(self, values: list[Any], size: int | None) -> Any:
@@ -58,6 +60,7 @@ class RuleCell(Elementwise):
         return result.value if type(result) is Scaled else result
 
     def _apply_carefully(self, values: list[Any], size: int | None) -> Any:
+        """The general case: a first lookup, a gate, a group, a rule that must be looped, or callbacks."""
         if self.is_silent(values):
             return FLAT
         bound = self.bind(values)
@@ -92,14 +95,15 @@ class RuleCell(Elementwise):
         """Whether the node is inactive here, or hears nothing from its output and so says nothing to its inputs."""
         if self.is_gated and type(values[len(self.inputs) - 1]) is Flat:
             return True
-        return (
-            bool(self.position) and self.call.inputs[:1] == [("m", self.call.spec.output)] and type(values[0]) is Flat
-        )
+        if not self.position:
+            return False
+        return self.call.inputs[:1] == [("m", self.call.spec.output)] and type(values[0]) is Flat
 
     def bind(self, values: list[Any]) -> Bound | SplitJoint:
         return self.call.bind(values[: len(self.call.inputs)], self.k, self.node.factor.algorithm)
 
     def keywords(self, bound: Bound, values: list[Any]) -> dict[str, Any]:
+        """The extras that the rule asks for."""
         if not bound.rule.extras:
             return {}
         logscales = None
@@ -144,54 +148,13 @@ class PushedForward(RuleCell):
     """A deterministic node's output, from one given cell for each input."""
 
     __slots__ = ("given",)
-    given: list[Cell]
+
+    def __init__(self, graph: Graph, node: Node, given: list[Cell], is_gated: bool) -> None:
+        super().__init__(graph, node, node.wiring.prediction(), 0, is_gated)
+        self.given = given
 
     def arguments(self, graph: Graph) -> list[Cell]:
         return list(self.given)
-
-
-class Gather(Elementwise):
-    """A group's members as one value. `positions` says which of the `length` members the inputs are."""
-
-    __slots__ = ("length", "positions")
-
-    def __init__(self, members: Sequence[Cell | None], size: int | None) -> None:
-        super().__init__([member for member in members if member is not None], size)
-        self.length = len(members)
-        self.positions = [j for j, member in enumerate(members) if member is not None]
-
-    def compute(self, values: list[Any]) -> Any:
-        return self.apply(values, self.size)
-
-    def apply(self, values: list[Any], size: int | None) -> Any:
-        if len(values) == self.length:
-            return Group(values)
-        members = [None] * self.length
-        for j, value in zip(self.positions, values, strict=True):
-            members[j] = value
-        return Group(members)
-
-
-class Without(Elementwise):
-    """A large group less one member. All such views of a group share its partial sums."""
-
-    __slots__ = ("k",)
-
-    def __init__(self, group: Cell, k: int) -> None:
-        super().__init__([group], group.size)
-        self.k = k
-
-    def compute(self, values: list[Any]) -> Any:
-        return self.apply(values, self.size)
-
-    def apply(self, values: list[Any], size: int | None) -> Any:
-        return values[0].without(self.k)
-
-
-def as_value(number: Any) -> Any:
-    """A number, or a batch of numbers, as a point mass; anything else as it is."""
-    is_number = isinstance(number, float | int) or hasattr(number, "ndim")
-    return ScalarPointMass.unvalidated(number) if is_number else number
 
 
 def _numbers(logscale: Any) -> Any:

@@ -16,16 +16,19 @@ from mprules.engine.graph import Graph
 from mprules.engine.knowns import Constraint
 from mprules.engine.loops import loop_breakers
 from mprules.engine.partition import wire
+from mprules.engine.parts import Vertex
 from mprules.engine.planning import plan
 from mprules.engine.schedule import Schedule
 from mprules.engine.settings import MOST_ITERATIONS, TOLERANCE, Settings, initial_values
-from mprules.engine.structure import Structure, Vertex
+from mprules.engine.structure import Structure
 from mprules.rules.services import Services, no_correction
 
 _REVIEW_EVERY = 10
 
 
 class Run:
+    """A model's graph under some settings, with the schedule that iterates on it."""
+
     def __init__(self, structure: Structure, settings: Settings) -> None:
         self._plate_cells: list[Cell] = []
         self.structure = structure
@@ -122,6 +125,7 @@ class Run:
             warnings.warn(f"No convergence after {limit} iterations. {advice}", ConvergenceWarning, stacklevel=3)
 
     def settle(self) -> None:
+        """Run all the iterations, if the model needs any."""
         if self.schedule.held:
             for _ in self.iterate():
                 pass

@@ -28,6 +28,8 @@ class Unit:
 
 
 class Schedule:
+    """The order in which held cells take their new values, and the damping of those on loops."""
+
     def __init__(self, graph: Graph, damping: float) -> None:
         self._graph = graph
         self._damping = damping
@@ -39,6 +41,7 @@ class Schedule:
         self.held: list[Held] = []
 
     def add(self, loops: list[Held], marginals: list[Held]) -> None:
+        """Take on more held cells, and order the turns anew."""
         for held in loops:
             self._unit(held).loops.append(held)
         for held in marginals:

@@ -9,8 +9,9 @@ from mprules.distributions import Distribution, stack
 from mprules.engine.errors import ModelError
 from mprules.engine.events import Callbacks
 from mprules.engine.model import Blocks, Initial, Model
+from mprules.engine.parts import Vertex
 from mprules.engine.pieces import select
-from mprules.engine.structure import Structure, Vertex
+from mprules.engine.structure import Structure
 from mprules.rules.wording import suggestion
 
 MOST_ITERATIONS = 2000
@@ -32,6 +33,8 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Settings:
+    """`Options`, checked and with every keyword present."""
+
     factorisation: Blocks | None = None
     init: Initial | None = None
     init_messages: Initial | None = None
@@ -46,8 +49,9 @@ class Settings:
         """The model's defaults with the caller's options over them."""
         if not isinstance(model, Model):
             raise ModelError(f"Expected a Model, not {model!r:.80}.")
-        for keyword in options.keys() - Options.__optional_keys__:
-            raise TypeError(f"Unexpected keyword {keyword!r}. {suggestion(keyword, sorted(Options.__optional_keys__))}")
+        keywords = Options.__optional_keys__
+        if unknown := [keyword for keyword in options if keyword not in keywords]:
+            raise TypeError(f"Unexpected keyword {unknown[0]!r}. {suggestion(unknown[0], sorted(keywords))}")
         return replace(cls(model.factorisation, model.init, model.init_messages), **options)
 
     def __post_init__(self) -> None:
@@ -62,6 +66,7 @@ class Settings:
 
 
 def initial_values(structure: Structure, given: Initial | None, keyword: str) -> dict[Vertex, Distribution]:
+    """The argument `keyword`, checked against the variables that it names."""
     if given is not None and not isinstance(given, Mapping):
         raise ModelError(f"{keyword}= maps variables' names to distributions, not {given!r:.80}.")
     values = {}

@@ -7,27 +7,29 @@ from typing import TypeVar
 
 from mprules.engine.cells import Cell, Held
 from mprules.engine.chains import Shift
-from mprules.engine.errors import ModelError, StalledError
+from mprules.engine.errors import InitKeyword, StalledError
 from mprules.engine.graph import Graph
 from mprules.engine.images import Projected
 from mprules.engine.loops import loop_breakers
+from mprules.engine.parts import Node, Vertex
 from mprules.engine.products import OtherElements
 from mprules.engine.rule_cells import RuleCell
-from mprules.engine.structure import Node, Vertex
+from mprules.engine.wording import MOST_SHOWN, abridged
 
 T = TypeVar("T")
-_MOST_SHOWN = 12
 _MOST_ROUNDS = 50
 
 
 def stalled_messages(graph: Graph, tangles: list[list[Cell]]) -> StalledError:
+    """`tangles` are the sets of cells that wait for each other. The error shows a cycle in the first."""
     involved = {_recipient(cell): None for tangle in tangles for cell in tangle}
     breakers = [vertex for vertex in loop_breakers(graph.structure, graph.initial_messages) if vertex in involved]
     inside = set(tangles[0])
-    start = next((cell for cell in tangles[0] if _recipient(cell) in breakers[:_MOST_SHOWN]), tangles[0][0])
+    start = next((cell for cell in tangles[0] if _recipient(cell) in breakers[:MOST_SHOWN]), tangles[0][0])
     cycle = _cycle({cell: [each for each in cell.inputs if each in inside] for cell in tangles[0]}, start)
     passed = [vertex for cell in reversed(cycle) if (vertex := _recipient(cell))]
-    names = _names(breakers if all(each.variable.name for each in breakers) else []) or _names(filter(None, involved))
+    can_name_breakers = breakers and all(each.variable.name for each in breakers)
+    names = _names(breakers if can_name_breakers else filter(None, involved))
     problem = "Messages wait for each other round the loop"
     if not names:
         advice = "Name one of these variables with g.add(name, expression), and give it in init_messages."
@@ -36,7 +38,7 @@ def stalled_messages(graph: Graph, tangles: list[list[Cell]]) -> StalledError:
     return _error(problem, passed, advice, names, "init_messages")
 
 
-def stalled_marginals(graph: Graph, waiting: Mapping[int, set[Held]]) -> ModelError:
+def stalled_marginals(graph: Graph, waiting: Mapping[int, set[Held]]) -> StalledError:
     """`waiting` holds, for each unit that cannot start, the marginals that it lacks."""
     sources = {unit: sorted({held.unit for held in lacking}) for unit, lacking in waiting.items()}
     start = next(iter(sources))
@@ -44,20 +46,20 @@ def stalled_marginals(graph: Graph, waiting: Mapping[int, set[Held]]) -> ModelEr
         start = sources[start][0]
     units = _cycle(sources, start)
     lacked = [
-        next(h for h in waiting[unit] if h.unit == after)
+        next(held.vertex for held in waiting[unit] if held.unit == after)
         for unit, after in zip(units, [*units[1:], units[0]], strict=True)
     ]
     names = _names(_enough_to_start(waiting))
     advice = f"Start them with initial marginals, such as the priors: {_argument('init', names)}."
     if not names:
         advice = "Only joint marginals could start them, and those cannot be given. Factorise further."
-    return _error("Marginals wait for each other in the cycle", [*map(_member, lacked)], advice, names, "init")
+    return _error("Marginals wait for each other in the cycle", lacked, advice, names, "init")
 
 
 def _enough_to_start(waiting: Mapping[int, set[Held]]) -> list[Vertex]:
     """Greedily: keep starting the units that lack the fewest variables. In a large model, soon take all the rest."""
     remaining = {unit: set(lacking) for unit, lacking in waiting.items()}
-    chosen: dict[Vertex, None] = {}
+    chosen: list[Vertex] = []
     for _ in range(_MOST_ROUNDS):
         if not remaining:
             break
@@ -67,22 +69,24 @@ def _enough_to_start(waiting: Mapping[int, set[Held]]) -> list[Vertex]:
         cheapest = [unit for unit, cost in costs.items() if cost == least]
         started = set(cheapest if least == 0 else cheapest[:1])
         given = set().union(*(remaining[unit] for unit in started))
-        chosen |= dict.fromkeys(
-            root for held in sorted(given, key=lambda h: h.unit) for root in named_sources(_member(held))
-        )
+        chosen += _to_initialise(given)
         remaining = {
             unit: {held for held in lacking if held not in given and held.unit not in started}
             for unit, lacking in remaining.items()
             if unit not in started
         }
-    rest = sorted(set().union(*remaining.values()), key=lambda held: held.unit)
-    return list(
-        chosen | dict.fromkeys(root for held in rest if _cost(held) < math.inf for root in named_sources(_member(held)))
-    )
+    chosen += _to_initialise(set().union(*remaining.values()))
+    return list(dict.fromkeys(chosen))
+
+
+def _to_initialise(lacking: set[Held]) -> list[Vertex]:
+    """The named variables that give these marginals initial values. A joint cannot have one."""
+    in_order = sorted(lacking, key=lambda held: held.unit)
+    return [source for held in in_order if not held.is_joint for source in named_sources(held.vertex)]
 
 
 def _cost(held: Held) -> float:
-    return math.inf if isinstance(held.subject, Node) else held.size or 1
+    return math.inf if held.is_joint else held.size or 1
 
 
 def named_sources(vertex: Vertex) -> list[Vertex]:
@@ -98,20 +102,14 @@ def named_sources(vertex: Vertex) -> list[Vertex]:
     return roots
 
 
-def _member(held: Held) -> Vertex:
-    if isinstance(held.subject, Node):
-        return next(edge.vertex for edge in held.subject.edges.values() if edge.vertex.unit == held.unit)
-    assert isinstance(held.subject, Vertex)
-    return held.subject
-
-
 def _recipient(cell: Cell) -> Vertex | None:
+    """The variable that a cell is a message to, if it is one."""
     if isinstance(cell, RuleCell) and cell.position is not None:
         return cell.node.vertices[cell.position]
     if isinstance(cell, Projected):
         return cell.node.vertices[0]
     if isinstance(cell, Shift):
-        return cell.link.vertices[not cell.forward]
+        return cell.link.vertices[0 if cell.forward else 1]
     return cell.vertex if isinstance(cell, OtherElements) else None
 
 
@@ -136,14 +134,16 @@ def _names(vertices: Iterable[Vertex]) -> tuple[str, ...]:
 
 
 def _argument(keyword: str, names: Sequence[str]) -> str:
-    shown = ", ".join(f"{name!r}: ..." for name in names[:_MOST_SHOWN])
-    rest = f" and {len(names) - _MOST_SHOWN} more, in the error's .initialise" if len(names) > _MOST_SHOWN else ""
+    shown = ", ".join(f"{name!r}: ..." for name in names[:MOST_SHOWN])
+    rest = f" and {len(names) - MOST_SHOWN} more, in the error's .initialise" if len(names) > MOST_SHOWN else ""
     return f"{keyword}={{{shown}}}{rest}"
 
 
-def _error(problem: str, cycle: list[Vertex], advice: str, names: tuple[str, ...], keyword: str) -> StalledError:
+def _error(
+    problem: str, cycle: list[Vertex], advice: str, names: tuple[str, ...], keyword: InitKeyword
+) -> StalledError:
     labels = tuple(vertex.variable.label for i, vertex in enumerate(cycle) if i == 0 or vertex is not cycle[i - 1])
     labels = labels[:-1] if len(labels) > 1 and labels[0] == labels[-1] else labels
-    shown = [*labels[:_MOST_SHOWN], *["..."] * (len(labels) > _MOST_SHOWN), labels[0]]
+    shown = [*abridged(labels), labels[0]]
     site = next((vertex.variable.factor.site for vertex in cycle if vertex.variable.factor), None)
     return StalledError(f"{problem} {' -> '.join(shown)}.", advice, labels, names, keyword, site)

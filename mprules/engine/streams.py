@@ -32,6 +32,7 @@ class Subscription:
         self.last: object = None
 
     def cancel(self) -> None:
+        """Stop calling back."""
         self._active.pop(self, None)
 
     def __enter__(self) -> Self:

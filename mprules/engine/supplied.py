@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mprules.distributions import PointMass
+from mprules.distributions import Domain, PointMass
 from mprules.engine import data
 from mprules.engine.errors import ModelError
 from mprules.engine.flattening import with_unnamed
@@ -20,7 +20,7 @@ class Inlets:
 
     def __init__(self, model: Model) -> None:
         self.variables = {name: each for name, each in model.variables.items() if each.value is PENDING}
-        self._domains: dict[Variable, list[Any]] = {variable: [] for variable in self.variables.values()}
+        self._domains: dict[Variable, list[Domain]] = {variable: [] for variable in self.variables.values()}
         for factor in with_unnamed(model.factors) if self.variables else ():
             for (interface, _), variable in zip(factor.slots, factor.variables, strict=True):
                 domain = factor.spec.domains.get(interface)
@@ -28,6 +28,7 @@ class Inlets:
                     self._domains[variable].append(domain)
 
     def checked(self, given: Mapping[str, object]) -> dict[Variable, Any]:
+        """The user's data as point masses, flat where missing."""
         if not hasattr(given, "items"):
             raise ModelError(f"Data is a mapping from names to values, as in {{'y': 2.0}}, not {given!r:.80}.")
         values = {}
@@ -39,10 +40,8 @@ class Inlets:
                     f"{suggestion(str(name), self.variables)}"
                 )
             label, domains = f"The value of {name!r}", self._domains[variable]
-            size = variable.size
-            value = values[variable] = data.observation(
-                raw, label, domains[0] if domains else None, variable.shape, size
-            )
+            first = domains[0] if domains else None
+            value = values[variable] = data.observation(raw, label, first, variable.shape, variable.size)
             if variable.factor is None and (value is FLAT or type(value) is Pieces):
                 raise ModelError(f"{label} is NaN, but an input cannot be missing: no node says what it might be.")
             for domain in domains[1:]:

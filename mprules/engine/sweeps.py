@@ -14,7 +14,7 @@ import numpy as np
 
 from mprules.distributions import Composite, Distribution
 from mprules.engine.closeness import distance, distances, parameter_distances
-from mprules.engine.pieces import FLAT, Entry, Pieces, assemble, is_batched, select, shifted
+from mprules.engine.pieces import FLAT, Entry, Index, Pieces, assemble, is_batched, select, shifted
 
 Carry = list[Any]
 """The messages that pass from one element to the next."""
@@ -42,9 +42,10 @@ class Sweep:
         self._given = given
         self._varying = [i for i, value in enumerate(given) if is_batched(value)]
         self._size = size
-        self._found: list[tuple[Any, Carry]] = []
+        self._found: list[tuple[Index, Carry]] = []
 
     def run(self, carry: Carry) -> Carry:
+        """From the carry into the first element, that into every element, as plate values."""
         self._found.append((0, carry))
         position, last = 0, self._size - 1
         if self._size >= _SHORTEST:
@@ -55,7 +56,7 @@ class Sweep:
         columns: list[list[Entry]] = [[(index, found[i]) for index, found in self._found] for i in range(len(carry))]
         return [assemble(entries, self._size) for entries in columns]
 
-    def _advance(self, carry: Carry, index: Any, size: int | None) -> Carry:
+    def _advance(self, carry: Carry, index: Index, size: int | None) -> Carry:
         given = list(self._given)
         for i in self._varying:
             given[i] = select(given[i], index)
@@ -115,8 +116,12 @@ class Sweep:
                     return first + count * length, self._mended(first, length, starts, ends, joined)
         return first, carry
 
-    def _pass(self, first: int, length: int, count: int, carry: Carry, skip: int = 0) -> tuple[Carry, list[Any]]:
-        found, stop = [], first + count * length
+    def _pass(
+        self, first: int, length: int, count: int, carry: Carry, skip: int = 0
+    ) -> tuple[Carry, list[tuple[Index, Carry]]]:
+        """Sweep `count` chunks together. Gives the carry out of each, and the carries on the way."""
+        found: list[tuple[Index, Carry]] = []
+        stop = first + count * length
         for position in range(first + skip, first + length):
             carry = self._advance(carry, slice(position, stop, length), count)
             found.append((slice(position + 1, stop + 1, length), carry))

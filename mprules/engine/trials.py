@@ -21,6 +21,8 @@ _MOST_FAILURES = 20
 
 @dataclass(frozen=True)
 class Trials:
+    """A model with `values` for its data, to be tried under various settings."""
+
     model: Model
     values: Mapping[Variable, Any]
     free_energy: bool = False
@@ -49,15 +51,20 @@ class Trials:
     def outcome(self, settings: Settings) -> Settings | RuleNotFoundError | None:
         """The settings, with priors for what had to be initialised, if they get through; or else a missing rule."""
         try:
-            for _ in ("marginals may stall", "then loops", "then it runs"):
+            for _ in range(3):  # The marginals may stall, then the loops, and then it runs.
                 try:
                     return next(self.missing_rules(settings), settings)
                 except StalledError as stall:
-                    initial = {**(getattr(settings, stall.keyword) or {}), **self._priors(stall.initialise)}
-                    settings = replace(settings, **{stall.keyword: initial})  # type: ignore[arg-type]
+                    settings = self._started(settings, stall)
         except (ValueError, TypeError, LookupError):
             pass  # These settings fail for a reason of their own.
         return None
+
+    def _started(self, settings: Settings, stall: StalledError) -> Settings:
+        priors = self._priors(stall.initialise)
+        if stall.keyword == "init":
+            return replace(settings, init={**(settings.init or {}), **priors})
+        return replace(settings, init_messages={**(settings.init_messages or {}), **priors})
 
     def _priors(self, names: tuple[str, ...]) -> dict[str, Distribution]:
         unobserved = {each: FLAT for each in self.model.variables.values() if each.factor and each.value is not None}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from mprules.engine.errors import ModelError
+from mprules.engine.wording import abridged
 from mprules.rules.nodes import Factorisation, NodeSpec
 from mprules.rules.selectors import member_label
 
@@ -27,6 +28,8 @@ PENDING = ...
 """The value of a variable whose data comes when the model runs."""
 
 _SYMBOLS = {"add": " + ", "sub": " - ", "mul": " * ", "dot": " @ "}
+_LABEL_DEPTH = 2
+_MOST_TERMS = 4
 
 
 class Site(NamedTuple):
@@ -117,7 +120,7 @@ class Variable:
     @property
     def label(self) -> str:
         """The name or, for an unnamed variable, a short formula."""
-        return self._label(depth=2)
+        return self._label(_LABEL_DEPTH)
 
     def _label(self, depth: int) -> str:
         if self.name is not None:
@@ -125,16 +128,16 @@ class Variable:
         if self.follows is not None:
             return f"previous({self.follows})"
         if self.factor is None:
-            is_number = self.plate is None and self.shape == ()
-            return f"{self.value.value:g}" if is_number else f"[{'x'.join(map(str, self.shape or ())) or 'each'}]"
+            if self.plate is None and self.shape == ():
+                return f"{self.value.value:g}"
+            return f"[{'x'.join(map(str, self.shape))}]" if self.shape else "[each]"
         if not depth:
             return "..."
-        inputs = self.factor.variables[1:]
-        terms = [each._label(depth - 1) for each in inputs[:4]] + ["..."] * (len(inputs) > 4)
-        formula = (" @ " if len(inputs[0].shape or ()) == 2 and self.factor.spec.name == "mul" else None) or _SYMBOLS[
-            self.factor.spec.name
-        ]
-        return formula.join(terms) if depth == 2 else f"({formula.join(terms)})"
+        name, inputs = self.factor.spec.name, self.factor.variables[1:]
+        is_matrix_product = name == "mul" and len(inputs[0].shape or ()) == 2
+        symbol = " @ " if is_matrix_product else _SYMBOLS[name]
+        formula = symbol.join(abridged([each._label(depth - 1) for each in inputs[: _MOST_TERMS + 1]], _MOST_TERMS))
+        return formula if depth == _LABEL_DEPTH else f"({formula})"
 
     def __repr__(self) -> str:
         return f"Variable({self.label!r})"
@@ -218,3 +221,15 @@ class Variable:
         raise ModelError(f"{self.label!r} cannot be indexed. Pick a vector's entry with `one_hot_vector @ x`.")
 
     __iter__ = None
+
+
+def require_distinct(variables: list[Variable]) -> None:
+    """Refuse a latent variable that is on one node twice."""
+    seen = set()
+    for variable in variables:
+        if variable in seen and variable.value is None:
+            raise ModelError(
+                f"{variable.label!r} is used twice on one node, whose messages would treat the two as independent. "
+                "Use it once, as in 2 * x for x + x."
+            )
+        seen.add(variable)

@@ -59,14 +59,8 @@ class Wiring:
     def reads_marginals(self) -> bool:
         """Whether a rule reads the marginal of an unknown variable."""
         declared = [registry.dependencies_for(self.spec.node, target, self.algorithm) for target in self.spec.targets]
-        names = {
-            name
-            for each in declared
-            if each
-            for read in each.reads
-            if read.channel == "q"
-            for name in read.selector.names
-        }
+        reads = [read for each in declared if each for read in each.reads]
+        names = {name for read in reads if read.channel == "q" for name in read.selector.names}
         unknown = {self.slots[position][0] for cluster in self.clusters for position in cluster}
         return len(self.clusters) > 1 or bool(names & unknown)
 
@@ -81,9 +75,9 @@ class Wiring:
 
     def message(self, position: int) -> Call:
         name, index = self.slots[position]
-        return self._calls.get(name) or self._call(
-            name, Kind.MESSAGE, Selector((name,), Form.ONE if index is None else Form.OWN)
-        )
+        if name not in self._calls:
+            return self._call(name, Kind.MESSAGE, Selector((name,), Form.ONE if index is None else Form.OWN))
+        return self._calls[name]
 
     def joint(self, cluster: Selector) -> Call:
         return self._calls.get(cluster) or self._call(cluster, Kind.MARGINAL, cluster)

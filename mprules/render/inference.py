@@ -1,17 +1,12 @@
-"""An inference result as a card, and the progress bar of a long run."""
+"""An inference result as a card."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
 import numpy as np
-from rich.progress import MofNCompleteColumn, Progress, TaskID
 
-from mprules.engine.display import Tick
 from mprules.engine.results import InferenceResult
 from mprules.render.cards import card_of
-from mprules.render.console import make_console
 from mprules.render.document import Block, Card, Facts, Lines, Table, dim
 from mprules.rules.wording import plural
 
@@ -54,18 +49,3 @@ def _moment(posterior: Any, name: str, power: float) -> str:
         return "undefined"
     text = np.array2string(value, threshold=6, edgeitems=1, formatter={"float_kind": "{:.4g}".format})
     return " ".join(text.split())
-
-
-@contextmanager
-def progress_bar() -> Iterator[Tick]:
-    """A transient bar on standard error."""
-    columns = *Progress.get_default_columns()[:2], MofNCompleteColumn()
-    tasks: dict[str, TaskID] = {}
-    with Progress(*columns, console=make_console(stderr=True), transient=True) as bar:
-
-        def tick(what: str, done: int, total: int | None) -> None:
-            if what not in tasks:
-                tasks[what] = bar.add_task(what, total=total)
-            bar.update(tasks[what], completed=done)
-
-        yield tick

@@ -1,24 +1,45 @@
-"""A progress bar for verification."""
+"""Progress bars on standard error, which vanish when the work is done."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
+from mprules.engine.display import Tick
 from mprules.render.console import make_console
 
 
 @contextmanager
-def progress_bar(description: str = "Verifying") -> Iterator[Callable[[int, int], None] | None]:
-    """A callback of `(done, total)` that draws a bar on standard error; None when that is no terminal."""
-    console = make_console(stderr=True)
-    if not console.is_interactive:
+def counters(*, forks: bool = False) -> Iterator[Tick]:
+    """A bar for each thing that is counted.
+
+    Work that `forks` gets no refresh thread and no proxy streams, since its workers would inherit their locks.
+    """
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
+
+    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    tasks: dict[str, TaskID] = {}
+    with Progress(
+        *columns,
+        console=make_console(stderr=True),
+        transient=True,
+        auto_refresh=not forks,
+        redirect_stdout=not forks,
+        redirect_stderr=not forks,
+    ) as bars:
+
+        def tick(what: str, done: int, total: int | None) -> None:
+            if what not in tasks:
+                tasks[what] = bars.add_task(what, total=total)
+            bars.update(tasks[what], completed=done, total=total, refresh=forks)
+
+        yield tick
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    """The verifier's callback of `(done, total)`; None when standard error is no terminal."""
+    if not make_console(stderr=True).is_interactive:
         yield None
         return
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-
-    columns = TextColumn(description), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    # No refresh thread and no proxy streams: the verifier forks, and its workers would inherit their locks.
-    with Progress(
-        *columns, console=console, transient=True, auto_refresh=False, redirect_stdout=False, redirect_stderr=False
-    ) as bar:
-        task = bar.add_task(description, visible=False)
-        yield lambda done, total: bar.update(task, completed=done, total=total, visible=True, refresh=True)
+    with counters(forks=True) as tick:
+        yield partial(tick, "Verifying")
