@@ -1,7 +1,8 @@
-"""Names for the sets of distributions that rules accept."""
+"""Names for the sets of distributions and of values that rules accept."""
 
 from typing import TypeAlias
 
+from mprules import domains
 from mprules.distributions import (
     Bernoulli,
     Categorical,
@@ -28,3 +29,5 @@ Binary: TypeAlias = Bernoulli | ScalarPointMass
 Class: TypeAlias = Categorical | VectorPointMass
 Switch: TypeAlias = Class | Binary
 """A binary switch with P(1) = p has the weights [1 - p, p]."""
+
+NUMBER_OR_VECTOR = domains.real | domains.real_vector("d")

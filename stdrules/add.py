@@ -87,8 +87,7 @@ def subtract(first: OpenTerm, second: OpenTerm) -> OpenTerm:
 
 def _sum_of(others: Group[OpenTerm]) -> OpenTerm:
     """In constant time, from the group's partial sums. A lone term keeps its form, so it may be improper."""
-    first = others[0] or others[1]
-    assert first is not None
+    first = next(term for term in others if term is not None)
     if len(others) == 2:
         return first
     if others.any(Flat):
@@ -113,7 +112,7 @@ def joint_of_inputs(out: Term, terms: Group[OpenTerm]) -> Distribution:
 
 
 def _joint(group: str, out: Term, terms: Sequence[OpenTerm]) -> Distribution:
-    """The normal terms are one joint, and each known term is a block of its own."""
+    """Point masses split off one by one; what remains of out ties the normals together."""
     known = {f"{group}[{j}]": term for j, term in enumerate(terms) if isinstance(term, PointMass)}
     normals = {f"{group}[{j}]": term for j, term in enumerate(terms) if not isinstance(term, PointMass)}
     if sum(isinstance(term, Flat) for term in terms) > 1:

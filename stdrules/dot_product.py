@@ -8,7 +8,6 @@ from mprules import (
     define_factor_node,
     define_marginal_update_rule,
     define_message_update_rule,
-    domains,
     no_correction,
     replace_zero_diagonal,
 )
@@ -31,12 +30,12 @@ from mprules.distributions import (
 from mprules.distributions.elementwise import everywhere
 
 from . import mul
-from ._families import Normal, Scalar
-
-_OPERAND = domains.real | domains.real_vector("d")
+from ._families import NUMBER_OR_VECTOR, Normal, Scalar
 
 
-@define_factor_node(type=Deterministic, interfaces=["out", "in1", "in2"], domains={"in1": _OPERAND, "in2": _OPERAND})
+@define_factor_node(
+    type=Deterministic, interfaces=["out", "in1", "in2"], domains={"in1": NUMBER_OR_VECTOR, "in2": NUMBER_OR_VECTOR}
+)
 def dot(in1: Value, in2: Value) -> Value:
     """The inner product of two vectors, or the product of two numbers."""
     if np.shape(in1) != np.shape(in2):

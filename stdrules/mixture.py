@@ -17,21 +17,18 @@ from mprules import (
     define_dependencies,
     define_factor_node,
     define_message_update_rule,
-    domains,
 )
 from mprules.distributions import Categorical, Distribution, Flat, MixtureDistribution, Value, overlap
 from mprules.distributions.elementwise import everywhere, log
 
-from ._families import Switch
+from ._families import NUMBER_OR_VECTOR, Switch
 from ._switch import SWITCH, by_class, pick, weights_of
-
-_VALUE = domains.real | domains.real_vector("d")
 
 
 @define_factor_node(
     type=Deterministic,
     interfaces=["out", "switch", "inputs..."],
-    domains={"out": _VALUE, "switch": SWITCH, "inputs": _VALUE},
+    domains={"out": NUMBER_OR_VECTOR, "switch": SWITCH, "inputs": NUMBER_OR_VECTOR},
     min_group_length=2,
 )
 def Mixture(switch: Value, inputs: Sequence[Value]) -> Value:

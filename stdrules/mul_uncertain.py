@@ -34,7 +34,7 @@ _SAMPLED = "an average over samples of one factor"
 _MOST_VALUES_AT_ONCE = 1 << 18
 
 
-@_rule("out", m=["A", "in"], logscale=0)
+@_rule("out", m=["A", "in"], logscale=0, batched=True)
 def product_of_normals(a: UnivariateNormal, x: UnivariateNormal) -> LogPdf:
     return LogPdf(log_density_of_product, a.mean, a.std, x.mean, x.std)
 

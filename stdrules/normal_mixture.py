@@ -3,7 +3,7 @@
 Under mean-field, component k is a normal node whose messages are raised to the power P(switch = k).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -33,20 +33,18 @@ from mprules.distributions import (
 )
 
 from . import mv_normal_mean_precision, normal_mean_precision
-from ._families import Definite, Normal, Positive, Scalar, Switch, Vector
+from ._families import NUMBER_OR_VECTOR, Definite, Normal, Positive, Scalar, Switch, Vector
 from ._residuals import mean_square, residual
 from ._switch import SWITCH, average, from_energies, pick
-
-_VALUE = domains.real | domains.real_vector("d")
 
 
 @define_factor_node(
     type=Stochastic,
     interfaces=["out", "switch", "mean...", "precision..."],
     domains={
-        "out": _VALUE,
+        "out": NUMBER_OR_VECTOR,
         "switch": SWITCH,
-        "mean": _VALUE,
+        "mean": NUMBER_OR_VECTOR,
         "precision": domains.positive | domains.positive_definite("d"),
     },
     matched_groups=[("mean", "precision")],
@@ -101,10 +99,10 @@ def towards_matrix_precision(out: Vector, switch: Switch, mean: Vector, *, k: in
 
 
 def _energies(out: Scalar | Vector, mean: Group[Scalar | Vector], precision: Group[Positive | Definite]) -> list[Value]:
-    node: Value = mv_normal_mean_precision if out.event_shape else normal_mean_precision
+    component: Callable[..., Value] = (mv_normal_mean_precision if out.event_shape else normal_mean_precision).energy
     for member in mean.selected:
         require_same_shape(out, member)
-    return [node.energy(out, m, p) for m, p in zip(mean.selected, precision.selected, strict=True)]
+    return [component(out, m, p) for m, p in zip(mean.selected, precision.selected, strict=True)]
 
 
 @define_message_update_rule(NormalMixture, "switch", q=["out", "mean...", "precision..."], batched=True)

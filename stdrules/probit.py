@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
-from scipy.special import erfcx, log_ndtr, roots_hermitenorm, roots_legendre
+from scipy.special import erfcx, log_ndtr
 
 from mprules import (
     DefaultAlgorithm,
@@ -27,6 +26,7 @@ from mprules.distributions import (
 from mprules.distributions.elementwise import weighted
 
 from ._families import Binary, Scalar
+from ._log_cdf import mean_log_cdf
 
 
 @dataclass(frozen=True)
@@ -86,29 +86,5 @@ def towards_in(out: Binary, cavity: UnivariateNormal) -> NormalWeightedMeanPreci
 @define_average_energy(Probit, q=["out", "in"], batched=True)
 def energy(out: Binary, x: Scalar) -> Value:
     if isinstance(out, PointMass):
-        return -_mean_log_cdf((2 * out.value - 1) * x.mean, x.std)
-    return -out.p * _mean_log_cdf(x.mean, x.std) - out.complement * _mean_log_cdf(-x.mean, x.std)
-
-
-_hermite = cache(roots_hermitenorm)
-_legendre = cache(roots_legendre)
-
-
-def _mean_log_cdf(mean: Value, std: Value) -> Value:
-    """E[log Φ(x)] for a normal x, to about 1e-11."""
-    mean, std = (each[..., None] for each in np.broadcast_arrays(mean, std))
-    widest = std.max()
-    if widest <= 1:
-        points, weights = _hermite(10 if widest <= 0.3 else 28)
-        return log_ndtr(mean + std * points) @ weights / math.sqrt(2 * math.pi)
-    # A wide normal hides the bend of log Φ near zero between Hermite points; x = 3 sinh u resolves both.
-    narrow = std <= 1
-    std_or_one = np.where(narrow, 1.0, std)
-    low, high = np.arcsinh((mean - 9 * std_or_one) / 3), np.arcsinh((mean + 9 * std_or_one) / 3)
-    high = np.clip(math.asinh(3), low, high)
-    points, weights = _legendre(128)
-    u = (high + low) / 2 + (high - low) / 2 * points
-    x = 3 * np.sinh(u)
-    density = np.exp(((x - mean) / std_or_one) ** 2 / -2) / (std_or_one * math.sqrt(2 * math.pi))
-    wide = (log_ndtr(x) * density * 3 * np.cosh(u) * (high - low) / 2) @ weights
-    return np.where(narrow[..., 0], _mean_log_cdf(mean[..., 0], np.minimum(std[..., 0], 1.0)), wide)[()]
+        return -mean_log_cdf((2 * out.value - 1) * x.mean, x.std)
+    return -out.p * mean_log_cdf(x.mean, x.std) - out.complement * mean_log_cdf(-x.mean, x.std)

@@ -32,18 +32,17 @@ from mprules.distributions import (
 )
 from mprules.distributions.elementwise import log
 
-from ._families import Normal, Positive, Scalar, Vector
+from ._families import NUMBER_OR_VECTOR, Normal, Positive, Scalar, Vector
 from ._residuals import mean_norm, normal_energy, scale_logscale
 from .dot_product import dot
 
 Operand = Scalar | Vector
-_OPERAND = domains.real | domains.real_vector("d")
 
 
 @define_factor_node(
     type=Stochastic,
     interfaces=["y", "theta", "x", "gamma"],
-    domains={"theta": _OPERAND, "x": _OPERAND, "gamma": domains.positive},
+    domains={"theta": NUMBER_OR_VECTOR, "x": NUMBER_OR_VECTOR, "gamma": domains.positive},
     aliases={"y": ["out"]},
 )
 def SoftDot(theta: Value, x: Value, gamma: Value) -> NormalMeanPrecision:

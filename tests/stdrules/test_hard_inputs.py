@@ -250,10 +250,19 @@ def test_every_closed_form_rule_is_batched():
         for rule in list_rules(node)
         if not (rule.batched or rule.unsupported) and rule.function.__module__.startswith("stdrules")
     }
-    assert looped == {"product_of_normals", "sampled_product", "sampled_quotient"}
+    assert looped == {"sampled_product", "sampled_quotient"}
 
 
 def test_a_known_input_that_the_switch_passes_over_does_not_stop_a_mixture():
     m = {"out": PointMass(0.5), "switch": PointMass(0.0), "inputs": [NormalMeanVariance(0, 1), PointMass(2.0)]}
     backward = message(Mixture, "inputs[0]", m)
     assert (backward.weights.tolist(), backward.components[0]) == ([1, 0], PointMass(0.5))
+
+
+def test_a_batch_of_products_of_normals_mixes_centred_distant_and_known_factors():
+    a, x = N([0.0, 1e7, 3.0], [4.0, 1.0, 0.0]), N([0.0, 0.0, 1.0], [9.0, 1.0, 4.0])
+    z = np.array([[1.5, 2e7, 0.5], [-7.0, -1e6, 9.0]])
+    centred = np.log(special.k0(abs(z[:, 0]) / 6) / (6 * np.pi))
+    expected = [centred, stats.norm(0, 1e7).logpdf(z[:, 1]), stats.norm(3, 6).logpdf(z[:, 2])]
+    product = message(operator.mul, "out", {"A": a, "in": x})
+    np.testing.assert_allclose(product.logpdf(z).T, expected, rtol=1e-9)
