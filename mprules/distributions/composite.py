@@ -53,7 +53,9 @@ class Composite(Distribution):
         return type(self), *(part.structure for part in self._parts)
 
     def __repr__(self) -> str:
-        shown = [repr(part) for part in self._parts[:6]] + ["..."] * (len(self._parts) > 6)
+        shown = [repr(part) for part in self._parts[:6]]
+        if len(shown) < len(self._parts):
+            shown.append("...")
         return f"{type(self).__name__}({', '.join(shown)})"
 
 

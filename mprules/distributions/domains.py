@@ -15,7 +15,7 @@ from .elementwise import Value, describe, sum_last
 
 # How far a sum may be from 1, or a matrix from its transpose: single-precision rounding passes.
 _ROUNDING = 1e-6
-_RANK_NAMES = ("a number", "a vector", "a matrix")
+RANK_NAMES = ("a number", "a vector", "a matrix")
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,7 +110,7 @@ class Domain:
         return ValueError(f"{label} must be {expected}{each}, but has shape {values.shape}: {describe(values)}")
 
     def _shape_in_words(self) -> str:
-        words = "a square matrix" if self.square else _RANK_NAMES[self.rank]
+        words = "a square matrix" if self.square else RANK_NAMES[self.rank]
         return f"{words} of shape {self.sizes}" if any(isinstance(size, int) for size in self.sizes) else words
 
 

@@ -40,8 +40,13 @@ class LogPdf(Composite, Nonconjugate):
     def __init__(
         self, function: Callable[..., Value], *params: Value, support: Domain = domains.real, linear: bool = False
     ) -> None:
-        if not callable(function) or support.rank or support.discrete:
-            raise ValueError(f"LogPdf needs a function and a continuous scalar support, not {function!r}, {support!r}")
+        if not callable(function):
+            raise ValueError(f"LogPdf takes the log-density as a function of x first, not {function!r:.80}")
+        if support.rank or support.discrete:
+            raise ValueError(
+                f"LogPdf needs a continuous scalar support, not {support!r}; "
+                "for a message on that support, subclass Distribution and define logpdf"
+            )
         self._function, self._bounds, self._linear = function, support.bounds, linear
         super().__init__(*(ScalarPointMass(param, batched=np.ndim(param) > 0) for param in params))
 

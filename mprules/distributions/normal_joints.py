@@ -159,15 +159,15 @@ class InputsOfSum(_NormalJoint):
 class InputsGivenSum(InputsOfSum):
     """The joint of the terms of an observed sum, known terms included.
 
-    They lie on a plane: every normal term but the last is free, and the last is the rest of the sum. `entropy()` is
-    that of the free terms, so that its negative is the node's share of the Bethe free energy.
+    Fixing the sum removes one degree of freedom, so the final normal term follows from the others, which are `free`.
+    `entropy()` is theirs, so that its negative is the node's share of the Bethe free energy.
     """
 
     __slots__ = ()
 
     @property
     def free(self) -> MultivariateNormal | None:
-        """The joint of every normal term but the last, or None if there is no other."""
+        """The joint of the normal terms before the final one, or None if there are none."""
         uncertain = [index for index, term in enumerate(self.terms) if not isinstance(term, PointMass)]
         if len(uncertain) < 2:
             return None

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from multipledispatch import Dispatcher
 
 from .base import Distribution
+from .domains import RANK_NAMES
 from .errors import MissingOperationError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -60,12 +61,19 @@ class Operation(Dispatcher):  # type: ignore[misc]
         return function(a, b)
 
     def missing(self, a: object, b: object) -> MissingOperationError:
-        for argument in (a, b):
-            if not isinstance(argument, Distribution):
-                return MissingOperationError(
-                    f"{self.name} takes distributions, but got {argument!r:.80}; write a known value as PointMass(x)"
-                )
+        """The error for a pair that has no entry."""
+        if not (isinstance(a, Distribution) and isinstance(b, Distribution)):
+            wrong = b if isinstance(a, Distribution) else a
+            return MissingOperationError(
+                f"{self.name} takes distributions, but got {wrong!r:.80}; write a known value as PointMass(x)"
+            )
         pair = f"{type(a).__name__}, {type(b).__name__}"
+        first, second = a.support.rank, b.support.rank
+        if first != second:
+            return MissingOperationError(
+                f"{self.name}({pair}) is not defined, because the shapes differ: "
+                f"a value of the first is {RANK_NAMES[first]}, but one of the second is {RANK_NAMES[second]}"
+            )
         return MissingOperationError(
             f"{self.name}({pair}) is not defined. Define it with @{self.name}.register({pair}){self._advice}"
         )

@@ -65,6 +65,8 @@ EYE = np.eye(2)
         (lambda: prod(PointMass([1, 2]), MvNormalMeanCovariance([0], [[1]])), r"shape \(2,\)"),
         (lambda: prod(MvNormalMeanPrecision([0, 0], EYE), MvNormalMeanPrecision([0], [[1]])), r"shape \(2,\)"),
         (lambda: convolve(GammaShapeRate(1, 1), GammaShapeRate(1, 2)), "rates differ"),
+        (lambda: LogPdf(np.negative, support=domains.count), "support, not count; .* subclass Distribution"),
+        (lambda: LogPdf(0.5), "function of x first, not 0.5"),
         (lambda: damp(Beta(1, 1), Beta(1, 1), 2), "between 0 and 1"),
     ],
 )
@@ -80,6 +82,8 @@ def test_bad_values(make, message):
         (lambda: Gamma(1, 1), "GammaShapeRate, GammaShapeScale"),
         (lambda: prod(Beta(1, 1), GammaShapeRate(1, 1)), r"@prod.register\(Beta, GammaShapeRate\)"),
         (lambda: prod(Beta(1, 1), 0.5), "PointMass"),
+        (lambda: convolve(MvNormalMeanCovariance([0, 0], EYE), PointMass(1.0)), "shapes differ.* vector.* number$"),
+        (lambda: prod(Beta(1, 1), Dirichlet([1, 1])), "shapes differ.* number.* vector$"),
         (lambda: convert(Beta(1, 1), GammaShapeRate), "one family"),
         (lambda: convert(NormalMeanPrecision(0, 0), NormalMeanVariance), "improper"),
         (lambda: from_scipy(stats.cauchy()), "cannot convert cauchy"),
