@@ -78,13 +78,18 @@ def _label(kind: Kind, target: Selector | None) -> str:
 def _cell(coverage: Coverage, row: Row, algorithm: type, links: dict[Rule, str]) -> Cell:
     lines: list[Line] = []
     for rule in row.declared(algorithm):
-        note = f" unsupported: {rule.unsupported}" if rule.unsupported else " approximate" * bool(rule.approximates)
         name = Span(rule.name, "strong", link=links.get(rule, ""))
-        lines.append([MARKS[coverage.status(rule)], " ", name, dim(note)])
+        lines.append([MARKS[coverage.status(rule)], " ", name, dim(_caveat(rule))])
         lines += [["  ", code(each)] for each in typed_inputs(rule)]
     for parent, count in Counter(rule.algorithm for rule in row.inherited(algorithm)).items():
         lines.append([dim(f"inherits {count} from {parent.__name__}")])
     return lines or [[dim("none")]]
+
+
+def _caveat(rule: Rule) -> str:
+    if rule.unsupported:
+        return f" unsupported: {rule.unsupported}"
+    return " approximate" if rule.approximates else ""
 
 
 def _factorisation_view(coverage: Coverage, algorithm: type) -> Iterator[Block]:
@@ -106,7 +111,7 @@ def _factorisation_view(coverage: Coverage, algorithm: type) -> Iterator[Block]:
         ]
         for each in listed
     ]
-    heading = "Factorisations" + f" under {algorithm.__name__}" * (len(coverage.algorithms) > 1)
+    heading = f"Factorisations under {algorithm.__name__}" if len(coverage.algorithms) > 1 else "Factorisations"
     yield Table(["factorisation", "messages", "free energy", "what is missing"], rows, heading)
     if not coverage.is_exhaustive:
         note = f"The node has over {MOST_FACTORISATIONS} factorisations; those with no rule of their own are left out."
@@ -150,7 +155,7 @@ def _gaps(coverage: Coverage, found: FactorisationCoverage) -> Cell:
 
 
 def _gap(need: Need, overall: Completeness) -> Line:
-    notes = ["unsupported"] * (need.status == "unsupported")
+    notes = ["unsupported"] if need.status == "unsupported" else []
     if need.if_known and not overall.if_known:
         notes.append(f"unless {_condition(need.if_known)}")
-    return [_label(need.kind, need.target), dim(f" ({' '.join(notes)})" * bool(notes))]
+    return [_label(need.kind, need.target), dim(f" ({' '.join(notes)})" if notes else "")]

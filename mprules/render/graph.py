@@ -12,6 +12,7 @@ from mprules.engine.variables import Variable
 MOST_NODES = 2000
 _MOST_IN_A_NOTEBOOK = 100
 
+_Kind = Literal["factor", "latent", "observed", "constant"]
 _DOT_STYLES = {
     "factor": "shape=box",
     "latent": "shape=ellipse",
@@ -29,7 +30,7 @@ _MERMAID_SHAPES = {
 class _Shape(NamedTuple):
     id: str
     label: str
-    kind: Literal["factor", "latent", "observed", "constant"]
+    kind: _Kind
 
 
 @dataclass
@@ -39,7 +40,7 @@ class _Picture:
     ids: dict[Variable, str] = field(default_factory=dict)
     count: int = 0
 
-    def draw(self, plate: Plate | None, label: str, kind: Literal["factor", "latent", "observed", "constant"]) -> str:
+    def draw(self, plate: Plate | None, label: str, kind: _Kind) -> str:
         self.count += 1
         self.shapes.setdefault(plate, []).append(_Shape(f"n{self.count}", label, kind))
         return f"n{self.count}"
@@ -48,7 +49,7 @@ class _Picture:
         if variable.is_constant:
             return self.draw(beside, variable.label, "constant")
         if variable not in self.ids:
-            kind: Literal["latent", "observed"] = "latent" if variable.value is None else "observed"
+            kind: _Kind = "latent" if variable.value is None else "observed"
             self.ids[variable] = self.draw(variable.plate, variable.label, kind)
             if variable.start and variable.plate:
                 current = variable.plate.followed_by(variable)

@@ -45,7 +45,7 @@ def _span(span: Span, in_table: bool) -> str:
     text = printable(re.sub(r"\s+", " ", span.text))
     if span.style not in ("code", "quoted") or not text.strip():
         return _MARKUP.sub(r"\\\g<0>", text)
-    fence, padding = _fence(text, 1), " " * ("`" in text)
+    fence, padding = _fence(text, 1), " " if "`" in text else ""
     return fence + padding + (text.replace("|", r"\|") if in_table else text) + padding + fence
 
 

@@ -53,7 +53,8 @@ def comparison_lines(miss: NearMiss, request: Request) -> list[Line]:
     if not miss.algorithm_ok:
         rows.append((False, f"algorithm: {rule.algorithm.__name__}", f"got {request.algorithm.__name__}"))
     width = max((len(wanted) for _, wanted, _ in rows), default=0)
-    title: Line = [Span(rule.name, "strong"), f"  {place(rule.origin)}", dim("  unsupported" * bool(rule.unsupported))]
+    caveat = "  unsupported" if rule.unsupported else ""
+    title: Line = [Span(rule.name, "strong"), f"  {place(rule.origin)}", dim(caveat)]
     lines: list[Line] = [["  ", YES if ok else NO, " ", code(f"{want:{width}}  "), dim(got)] for ok, want, got in rows]
     return [title, *lines]
 

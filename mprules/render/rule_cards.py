@@ -59,7 +59,7 @@ def node_diagram(spec: NodeSpec) -> Diagram:
 def node_card(spec: NodeSpec) -> Card:
     facts: list[tuple[str, Line]] = []
     for name in spec.interfaces:
-        notes = ["output"] * (name == spec.output)
+        notes = ["output"] if name == spec.output else []
         if name in spec.groups:
             notes.append(f"at least {plural(spec.min_group_length, 'member')}")
         notes += [f"as long as {other}" for other in sorted(spec.matched_with(name) - {name})]
