@@ -77,6 +77,19 @@ REFUSED = {
     r"init\['x'\] must be a distribution": lambda g: infer(g, init={"x": 1.0}),
     "iterations=0": lambda g: infer(g, iterations=0),
     "damping=1": lambda g: infer(g, damping=1),
+    "tolerance=0": lambda g: infer(g, tolerance=0),
+    "factorisation='meanfield' is unknown": lambda g: infer(g, factorisation="meanfield"),
+    "Did you mean 'after_rule'": lambda g: infer(g, callbacks={"after_rules": print}),
+    "must be a function": lambda g: infer(g, callbacks={"after_rule": 1}),
+    "'y'.*'mean' is given twice": lambda g: g.add("y", NormalMeanVariance, 0, 1, mean=0),
+    "'y'.*got 3 arguments": lambda g: g.add("y", NormalMeanVariance, 0, 1, 2),
+    "'y'.*is a group": lambda g: g.add("y", ManyPlus, inputs=g["x"]),
+    "'y'.*Pass the variable itself": lambda g: g.add("y", NormalMeanVariance, "x", 1),
+    r"factor on \['x'\].*also needs": lambda g: g.factor(NormalMeanVariance, g["x"]),
+    "divided only by a number other than 0": lambda g: g["x"] / 0,
+    "matrix on the right": lambda g: g["v"] @ np.eye(2),
+    "cannot be indexed": lambda g: g["v"][0],
+    "a whole number": lambda g: g.plate(2.5),
 }
 
 

@@ -189,3 +189,15 @@ def test_a_stream_keeps_the_model_as_it_was():
     g.add("later", NormalMeanVariance, g["x"], 1.0, observed=9.0)
     stream.observe(y=np.nan)
     assert stream.posterior("x").mean == 0
+
+
+def test_a_failed_observation_leaves_an_iterating_stream_as_it_was():
+    g = Model(factorisation="mean-field", init={"tau": GammaShapeRate(1, 1)})
+    mu, tau = g.add("mu", NormalMeanVariance, 0.0, 1.0), g.add("tau", GammaShapeRate, 2.0, 1.0)
+    g.add("y", NormalMeanPrecision, mu, tau, observed=...)
+    stream = Stream(g)
+    stream.observe(y=1.0)
+    before = stream.posterior("mu"), stream.posterior("tau")
+    with stream.subscribe("mu", lambda _: 1 / 0), pytest.raises(ZeroDivisionError):
+        stream.observe(y=50.0)
+    assert (stream.posterior("mu"), stream.posterior("tau")) == before
