@@ -68,11 +68,12 @@ def all_but_one(cells: Sequence[Cell], vertex: Vertex) -> list[Cell]:
 class Reduction(Cell):
     """One value for a whole plate from an elementwise cell, which a large plate computes in tiles and never stores."""
 
-    __slots__ = ("count", "source", "tile")
+    __slots__ = ("count", "node", "source", "tile")
 
     def __init__(self, source: Cell, count: int, numbers: int) -> None:
         super().__init__()
         self.source = source
+        self.node = source.node
         self.count = count
         self.tile = _tile_length(numbers) if isinstance(source, Elementwise) else count
 

@@ -159,6 +159,17 @@ def test_a_missing_rule_names_the_line_and_a_factorisation_that_works(size):
     assert "factorisation=" in problem.hint
 
 
+@pytest.mark.parametrize("size", [5, 200_000])
+def test_a_missing_rule_gets_advice_in_a_plate_of_any_size(size):
+    g = Model()
+    mu = g.add("mu", NormalMeanVariance, 0.0, 1.0)
+    with g.plate(size):
+        g.add("y", NormalMeanPrecision, mu, g.add("tau", GammaShapeRate, 2.0, 3.0), observed=np.zeros(size))
+    with pytest.raises(RuleNotFoundError) as caught:
+        infer(g)
+    assert "factorisation=[['mu'], ['tau']]" in caught.value.advice
+
+
 def test_the_proposed_factorisation_keeps_a_chain_whole():
     g = Model()
     A, B = (g.add(name, DirichletCollection, 1 + np.eye(2)) for name in "AB")
