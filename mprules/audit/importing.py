@@ -72,7 +72,8 @@ def _import_top_level(path: Path) -> ModuleType:
             )
         return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, file)
-    assert spec is not None and spec.loader is not None
+    if spec is None or spec.loader is None:
+        raise AuditError(f"{path} is not a Python module.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     with _importing(name):
         try:

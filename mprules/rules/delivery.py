@@ -73,7 +73,8 @@ def factorisations(spec: NodeSpec) -> Iterator[Factorisation]:
     for partition in _partitions(spec.interfaces):
         # A group alone in its block is one joint, or independent members.
         choices = [
-            dict.fromkeys([spec.cluster(block), *[spec.whole(block[0])] * (len(block) == 1)]) for block in partition
+            dict.fromkeys([spec.cluster(block), spec.whole(block[0])] if len(block) == 1 else [spec.cluster(block)])
+            for block in partition
         ]
         for clusters in product(*choices):
             yield in_order(spec, clusters)
