@@ -327,7 +327,7 @@ def test_a_third_party_class_serves_as_an_input(cls, mean_of):
 
 
 def test_a_class_that_cannot_be_made_says_what_it_lacks():
-    assert "example(rng, shape)" in waiting_time_verdict(Opaque, float).reason
+    assert "example(cls, rng, shape)" in waiting_time_verdict(Opaque, float).reason
 
 
 @pytest.mark.parametrize(("power", "status"), [(1, "verified"), (2, "wrong")])

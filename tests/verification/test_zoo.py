@@ -10,7 +10,8 @@ from mprules.audit.verification import verify_rules
 from mprules.rules.registry import registry
 
 MODULES = [
-    f"verification.zoo.{name}" for name in ("known_bugs", "stochastic", "deterministic", "approximate", "awkward")
+    f"verification.zoo.{name}"
+    for name in ("known_bugs", "stochastic", "deterministic", "approximate", "awkward", "extents", "own_classes")
 ]
 CHECKS = {"wrong_logscale": "wrong-logscale", "wrong_raises": "rule-raises", "wrong_mutates": "mutated-input"}
 

@@ -8,9 +8,11 @@ import numpy as np
 
 from mprules.audit.verification.calling import Outcome, Raised, fault, run, same_outcome
 from mprules.audit.verification.inputs.cases import Case
+from mprules.audit.verification.numerics.densities import is_undeclared
 from mprules.audit.verification.watch import Meter
 from mprules.audit.verification.wording import literal
 from mprules.distributions import Distribution, Flat, stack, take
+from mprules.rules.rule import Kind
 
 _HINT = (
     "Any input, and any one parameter of it, may carry a leading batch axis. Index and sum from the last axis "
@@ -20,9 +22,7 @@ _HINT = (
 
 def check_batches(cases: Sequence[Case], meter: Meter, thorough: bool) -> None:
     """Batches of the cases, which differ only in their numbers. There are at least as many as the longest axis."""
-    ports = [
-        i for i, given in enumerate(cases[0].inputs) if isinstance(given, Distribution) and type(given) is not Flat
-    ]
+    ports = [i for i, given in enumerate(cases[0].inputs) if not is_undeclared(type(given)) and type(given) is not Flat]
     for size, batched, partly in _arrangements(cases[0], ports, len(cases), thorough):
         try:
             inputs = [
@@ -71,6 +71,8 @@ def _compare(batch: Case, size: int, meter: Meter) -> None:
         raise fault(
             "batch-mismatch", batch, f"{raised.who} {raised}", f", a batch of {size}, where a loop works", _HINT
         ) from None
+    if batch.rule.kind is not Kind.ENERGY and is_undeclared(type(together.value)):
+        return  # Nothing says how to take an element of it.
     for index, (single, alone) in enumerate(zip(singles, looped, strict=True)):
         if {_length(together.value), _length(together.logscale)} - {None, size}:
             raise fault("batch-mismatch", batch, f"Returns {_shown(together)}", f", a batch of {size}", _HINT)

@@ -10,7 +10,7 @@ import numpy as np
 
 from mprules.audit.verification.calling import Fault, Outcome, Raised, fault, run, same_outcome
 from mprules.audit.verification.inputs.cases import Case
-from mprules.audit.verification.numerics.densities import is_ours
+from mprules.audit.verification.numerics.densities import event_shape_of, is_ours
 from mprules.audit.verification.numerics.readings import Misshapen, log_density_of, require_shape
 from mprules.audit.verification.numerics.variables import Block, OutOfReach
 from mprules.audit.verification.verdicts import Finding
@@ -51,7 +51,7 @@ def run_watched(case: Case, meter: Meter) -> Outcome:
 
 def _state(given: Any) -> list[Any]:
     state = [*getattr(given, "params", ()), *getattr(given, "__dict__", {}).values()]
-    if getattr(given, "event_shape", ()):
+    if event_shape_of(given):
         for moment in _MOMENTS:
             with suppress(Exception):
                 state.append(getattr(given, moment))

@@ -8,13 +8,13 @@ import numpy as np
 
 from mprules.audit.verification.inputs.cases import Case, by_key
 from mprules.audit.verification.inputs.draws import Draw
-from mprules.audit.verification.numerics.densities import agree
+from mprules.audit.verification.numerics.densities import agree, is_undeclared
 from mprules.audit.verification.numerics.readings import Misshapen, log_density_of
 from mprules.audit.verification.numerics.variables import Block, select
 from mprules.audit.verification.verdicts import Check, Finding
 from mprules.audit.verification.watch import Meter, Stage
-from mprules.audit.verification.wording import incoming_logscales, inputs_of, reproduction
-from mprules.distributions import Distribution, isclose
+from mprules.audit.verification.wording import incoming_logscales, inputs_of, literal, reproduction
+from mprules.distributions import isclose
 from mprules.rules.rule import Kind, Scaled, Undefined
 from mprules.rules.services import Services
 
@@ -87,7 +87,7 @@ def same_outcome(case: Case, first: Outcome, second: Outcome, tolerance: float =
     if case.rule.kind is Kind.ENERGY:
         return _same_number(first.value, second.value, tolerance)
     a, b = first.value, second.value
-    if isinstance(a, Distribution) and isinstance(b, Distribution):
+    if not is_undeclared(type(a)) and not is_undeclared(type(b)):
         with suppress(ValueError, TypeError, AttributeError):
             if a == b or isclose(a, b, rtol=tolerance, atol=tolerance * 1e-2):
                 return True
@@ -99,10 +99,10 @@ def same_outcome(case: Case, first: Outcome, second: Outcome, tolerance: float =
     try:
         logs = [log_density_of(each, case.targets, points) for each in (a, b)]
     except (Misshapen, ValueError, TypeError, AttributeError, NotImplementedError):
-        return repr(a) == repr(b)
+        return literal(a) == literal(b)
     if first.logscale is None and (finite := np.flatnonzero(np.isfinite(logs).all(0))).size > 1:
         logs = [each - each[finite[0]] for each in logs]  # With no log scale, a constant factor means nothing.
-    return agree(logs[0], logs[1], tolerance) and bool((logs[0] > -math.inf).any() or repr(a) == repr(b))
+    return agree(logs[0], logs[1], tolerance) and bool((logs[0] > -math.inf).any() or literal(a) == literal(b))
 
 
 def _same_number(first: Any, second: Any, tolerance: float) -> bool:

@@ -1,7 +1,7 @@
 """Trying one rule on enough cases to reach a verdict."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,9 +14,8 @@ from mprules.audit.verification.calling import Fault
 from mprules.audit.verification.definition import BrokenDefinition, Definition
 from mprules.audit.verification.inputs.cases import Case, draw_case
 from mprules.audit.verification.inputs.draws import Draw, Style
-from mprules.audit.verification.inputs.layouts import layouts_of
-from mprules.audit.verification.inputs.plans import Plan, Planner
-from mprules.audit.verification.inputs.supports import domains_for
+from mprules.audit.verification.inputs.plans import ABOVE_ONE, THREE, Need, Plan, Planner
+from mprules.audit.verification.inputs.supports import layouts_for
 from mprules.audit.verification.integrand import NoAnswer
 from mprules.audit.verification.judging import Doubt
 from mprules.audit.verification.numerics.variables import OutOfReach
@@ -33,6 +32,7 @@ _BUDGET = 0.15
 _FEWEST_CASES = 6
 _CASE_COST = 3e-3
 _REDRAWS = 6
+_CHANCES = 2
 _NO_DEFINITION = "its node has no definition to compare it with"
 
 
@@ -71,6 +71,8 @@ class _Examination:
         self._standard = standard_of(rule)
         self._planner = self._plan()
         self._passed: list[Plan] = []
+        self._answered: set[Need] = set()
+        """What the rule has been judged on, or has declined."""
         self._obstacles: list[tuple[Plan, OutOfReach]] = []
         self._refusals: list[Fault] = []
         self._poor: list[Fault] = []
@@ -82,7 +84,7 @@ class _Examination:
             rule.default_algorithm()
         except TypeError:
             raise OutOfReach(f"its algorithm {rule.algorithm.__name__} has settings without defaults") from None
-        layouts = layouts_of(self._definition, domains_for(rule))
+        layouts = layouts_for(rule, self._definition)
         if not layouts:
             refusal = self._definition.refusal
             if refusal is not None and not isinstance(refusal, ValueError):
@@ -102,7 +104,7 @@ class _Examination:
             for plan in self._plans():
                 self._try_and_simplify(plan)
         except OutOfTime:
-            if len(self._passed) < _FEWEST_CASES:
+            if len(self._passed) < _FEWEST_CASES or self._unanswered(self._planner.essential()):
                 raise
         # A local approximation or a sampler may be poor at an unlucky place, but not at many.
         if self._poor and 2 * len(self._poor) >= len(self._passed):
@@ -115,14 +117,21 @@ class _Examination:
         for plan, obstacle in self._obstacles:
             if not self._passed or isinstance(obstacle, Doubt):
                 raise obstacle
-            for parameter, family in sorted(plan.coverage - self._covered()):
-                raise OutOfReach(f"with a {family} for {parameter!r}, {obstacle}")
+            # A size of 3 is beyond any grid for many a right rule, so it is sought but not demanded.
+            for need in sorted(need for need in plan.needs - self._covered() if need.extent != THREE):
+                raise OutOfReach(f"with {need}, {obstacle}")
         if not self._passed:
             raise OutOfReach("the definition gives no finite answer for any input that was tried")
+        if Need(extent=ABOVE_ONE) in self._unanswered(self._planner.pool):
+            raise OutOfReach(f"with {ABOVE_ONE}, the definition gives no finite answer for any input that was tried")
         return Conclusion("verified")
 
-    def _covered(self) -> set[tuple[str, str]]:
-        return {feature for plan in self._passed for feature in plan.coverage}
+    def _covered(self) -> set[Need]:
+        """An extreme input does not count: its tolerance is wide, and it may be all but a point mass."""
+        return {need for plan in self._passed if not plan.style.is_extreme for need in plan.needs}
+
+    def _unanswered(self, plans: Iterable[Plan]) -> set[Need]:
+        return {need for plan in plans for need in plan.coverage} - self._answered
 
     def _plans(self) -> Iterator[Plan]:
         essential = self._planner.essential()
@@ -133,15 +142,14 @@ class _Examination:
                 break
             if self._standard is Standard.EXACT or not plan.style.is_extreme:
                 yield plan
-        # A family that has only been out of reach gets another chance, in the simplest company.
-        chances: Counter[tuple[str, str]] = Counter()
-        wanted = {feature for plan, _ in self._obstacles for feature in plan.coverage}
+        # A family or an extent that has not been decided gets another chance, in the simplest company.
+        chances: Counter[Need] = Counter()
+        wanted = {need for plan, _ in self._obstacles for need in plan.needs}
+        wanted |= {need for need in self._unanswered(essential) if need.extent}
         for plan in sorted(self._planner.pool, key=lambda plan: plan.simplicity):
-            for feature in (plan.coverage & wanted) - self._covered():
-                chances[feature] += 1
-                if chances[feature] <= 2:
-                    yield replace(plan, seed=plan.seed + 1)
-                    break
+            if needs := [need for need in (plan.needs & wanted) - self._covered() if chances[need] < _CHANCES]:
+                chances.update(needs)
+                yield replace(plan, seed=plan.seed + 1)
 
     def _try_and_simplify(self, plan: Plan) -> None:
         try:
@@ -179,9 +187,11 @@ class _Examination:
             except NoAnswer:
                 continue
             except OtherShape:
+                self._answered |= plan.coverage
                 return
             except Refused as refused:
                 self._refusals.append(refused.fault)
+                self._answered |= plan.coverage
                 if attempt > 1:
                     return
                 if style is Style.ORDINARY:
@@ -208,8 +218,10 @@ class _Examination:
             if self._standard not in (Standard.LOCAL, Standard.SAMPLING):
                 raise
             self._poor.append(found)
+            self._answered |= plan.coverage
             return
         self._passed.append(plan)
+        self._answered |= plan.coverage
         if self._standard in (Standard.EXACT, Standard.MOMENTS):
             self._variants.try_parametrisations(plan, case, outcome, draw)
         self._variants.try_batches(plan, case, draw)

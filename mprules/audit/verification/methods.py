@@ -9,9 +9,9 @@ import numpy as np
 
 from mprules.audit.verification.calling import Outcome
 from mprules.audit.verification.comparisons import Comparison, Energies, LogDensities, Moments, Weighed
-from mprules.audit.verification.inputs.draws import Draw
+from mprules.audit.verification.inputs.draws import Draw, Style
 from mprules.audit.verification.inputs.examples import example, usual_for
-from mprules.audit.verification.integrand import Integrand
+from mprules.audit.verification.integrand import Integrand, NoAnswer
 from mprules.audit.verification.numerics.densities import is_proper
 from mprules.audit.verification.numerics.posteriors import Marginalised
 from mprules.audit.verification.numerics.readings import blocks_of, cloud_of, draws_of, has_density, log_density_of
@@ -28,6 +28,7 @@ from mprules.audit.verification.numerics.variables import (
     length,
     select,
 )
+from mprules.audit.verification.wording import literal
 from mprules.distributions import Composite, FactorizedCluster, LogPdf, PointMass, domains, prod, prod_logscale
 from mprules.rules.rule import Kind
 
@@ -39,6 +40,11 @@ def exact_comparisons(integrand: Integrand, outcome: Outcome, draw: Draw) -> Ite
     case, result = integrand.case, outcome.value
     if case.rule.kind is Kind.ENERGY:
         yield Energies(integrand)
+    elif case.style is Style.VAGUE:
+        # Moments may not exist, and two that are both infinite need not look alike.
+        if not has_density(result, integrand.free) or (integrand.is_constrained and case.rule.kind is Kind.MARGINAL):
+            raise NoAnswer
+        yield by_log_densities(integrand, outcome, draw)
     elif integrand.is_forward:
         is_step = case.output.domain.discrete and any(not v.domain.discrete for v in integrand.hidden)
         if not is_step and not isinstance(result, LogPdf) and is_proper(result):
@@ -120,7 +126,7 @@ def by_moments(
         return Marginalised(potential, {}, {outcome.variables[0]: reference}, max(1, effort)).cloud(), math.nan
 
     truth = partial(integrand.posterior, reference=reference, guide=outcome.value)
-    subject = None if reference is None else f"a product with {reference!r}"
+    subject = None if reference is None else f"a product with {literal(reference, 6)}"
     return Moments(integrand, truth, claim, order, subject, statistics)
 
 
@@ -151,7 +157,7 @@ def _singular_message(integrand: Integrand, draw: Draw) -> Moments:
         return cloud_of(product, outcome.variables, effort, draw.rng), scale
 
     truth = partial(integrand.posterior, reference=reference, guide=None)
-    return Moments(integrand, truth, claim, 2, f"a product with {reference!r}")
+    return Moments(integrand, truth, claim, 2, f"a product with {literal(reference, 6)}")
 
 
 def _inverse(integrand: Integrand, outcome: Outcome, draw: Draw) -> Iterator[Moments]:

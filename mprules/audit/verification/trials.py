@@ -15,6 +15,7 @@ from mprules.audit.verification.inputs.families import BROAD
 from mprules.audit.verification.integrand import Integrand, NoAnswer
 from mprules.audit.verification.judging import Doubt, Ruling
 from mprules.audit.verification.methods import trial_points
+from mprules.audit.verification.numerics.densities import support_of
 from mprules.audit.verification.numerics.readings import is_normalised
 from mprules.audit.verification.numerics.spaces import NoDensity
 from mprules.audit.verification.numerics.variables import Block
@@ -130,7 +131,7 @@ class Trial:
         case, result = self.case, outcome.value
         if case.rule.kind is not Kind.MESSAGE or isinstance(result, PointMass | Flat | MixtureDistribution):
             return case
-        (target,), support = case.targets, getattr(result, "support", None)
+        (target,), support = case.targets, support_of(result)
         if isinstance(result, LogPdf):
             support = next((each for each in _INTERVALS if each.bounds == result.bounds), None)
         if not isinstance(support, Domain) or support.rank != target.domain.rank or target.domain.test is not None:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from mprules import distributions
 from mprules.audit.verification.inputs.cases import Case, by_key
 from mprules.audit.verification.inputs.plans import target_label
+from mprules.audit.verification.inputs.undeclared import constructor_parameters
+from mprules.audit.verification.numerics.densities import is_undeclared
 from mprules.audit.verification.numerics.variables import Table
 from mprules.distributions import Composite, Distribution, FactorizedCluster, LogPdf, MixtureDistribution, PointMass
 from mprules.rules.rule import Kind
@@ -43,7 +46,27 @@ def literal(value: Any, digits: int | None = None) -> str:
         return f"MixtureDistribution({numbers(value.weights, digits)}, {literal(list(value.components), digits)})"
     if isinstance(value, Distribution) and value.parameters and not isinstance(value, Composite):
         return f"{type(value).__name__}({', '.join(numbers(param, digits) for param in value.params)})"
+    if is_undeclared(type(value)) and hasattr(value, "logpdf"):
+        return _constructor_call(value, digits)
     return numbers(value, digits) if isinstance(value, float | np.ndarray) else repr(value)
+
+
+def _constructor_call(value: Any, digits: int | None) -> str:
+    """From the attributes that are named as the constructor's parameters are, where it keeps them so."""
+
+    def argument(name: str) -> str:
+        held = getattr(value, name)
+        return (
+            f"{name}=numpy.array({numbers(held, digits)})"
+            if type(held) is np.ndarray
+            else f"{name}={literal(held, digits)}"
+        )
+
+    cls = type(value)
+    with suppress(AttributeError, TypeError, ValueError):
+        return f"{cls.__name__}({', '.join(argument(each.name) for each in constructor_parameters(cls))})"
+    has_repr = any("__repr__" in vars(base) for base in cls.__mro__ if base not in (object, Distribution))
+    return repr(value) if has_repr else f"{cls.__name__}(...)"
 
 
 def values_of(row: Table) -> str:
@@ -84,6 +107,7 @@ def reproduction(case: Case, attribute: str = "value") -> str:
         named.append(rule.algorithm)
     if "rng" in rule.extras:
         arguments.append("ctx={'rng': numpy.random.default_rng(0)}")
+    if any("numpy." in argument for argument in arguments):
         modules.append("numpy")
     imports: dict[str, dict[str, None]] = {"mprules": {call: None}}
     for each in named:

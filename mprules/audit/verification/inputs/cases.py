@@ -125,10 +125,20 @@ def _attempt(case: Case, classes: Sequence[type], draw: Draw, definition: Defini
     spec, output = case.rule.spec, case.output
     inputs: dict[int, Any] = {}
     scene: Table = {}
+    gives_examples = spec.has_definition and not spec.is_deterministic and spec.logpdf is None
+
+    def from_definition() -> Any:
+        return definition.call({v: draw.value(v.domain, v.shape)[None] for v in case.layout[1:]})
 
     def fill(index: int, centre: Any = None) -> None:
         block = case.ports[index].block
-        made = example(classes[index], block, draw, centre)
+        made = example(
+            classes[index],
+            block,
+            draw,
+            centre,
+            from_definition if gives_examples and block[0].shape == output.shape else None,
+        )
         inputs[index] = _like_an_earlier(made, inputs.values()) if draw.style is Style.ALIKE else made
         scene.update(_typical(inputs[index], block, draw))
 

@@ -18,10 +18,12 @@ class Style(Enum):
     """Every distribution is concentrated, so that a local approximation is accurate."""
     ALIKE = auto()
     """Distributions of one family share their last parameter, as gammas must to have a sum."""
+    VAGUE = auto()
+    """Gammas have a shape below 1, as vague priors do. Many an integral does not exist for them."""
 
     @property
     def is_extreme(self) -> bool:
-        return self in (Style.LARGE, Style.SMALL)
+        return self in (Style.LARGE, Style.SMALL, Style.VAGUE)
 
 
 class Draw:

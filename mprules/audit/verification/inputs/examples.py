@@ -12,7 +12,15 @@ import numpy as np
 from mprules import distributions as ours
 from mprules.audit.verification.inputs.draws import Draw, Style
 from mprules.audit.verification.inputs.families import ON_ANY_SCALAR
-from mprules.audit.verification.numerics.densities import is_ours, is_proper, log_density, samples_of
+from mprules.audit.verification.inputs.undeclared import undeclared_example
+from mprules.audit.verification.numerics.densities import (
+    has_light_tails,
+    is_ours,
+    is_proper,
+    is_undeclared,
+    samples_of,
+    support_of,
+)
 from mprules.audit.verification.numerics.variables import Array, Block, OutOfReach, Variable
 from mprules.distributions import Distribution, Domain, PointMass, domains
 
@@ -20,7 +28,9 @@ _NARROW = 0.02
 """The relative standard deviation of a concentrated distribution."""
 
 
-def example(cls: Any, block: Block, draw: Draw, centre: Array | None = None) -> Any:
+def example(
+    cls: Any, block: Block, draw: Draw, centre: Array | None = None, from_definition: Callable[[], Any] | None = None
+) -> Any:
     """A proper `cls` over the block, with its mass in the domain. A concentrated one lies about `centre`, if given."""
     variable = block[0]
     if len(block) > 1 and variable.domain.discrete:
@@ -34,6 +44,8 @@ def example(cls: Any, block: Block, draw: Draw, centre: Array | None = None) -> 
     if cls in ON_ANY_SCALAR:
         parts = [example(usual_for(variable.domain), block, draw, centre) for _ in range(2)]
         return ours.LogPdf.of(parts[0]) if cls is ours.LogPdf else cls(draw.probabilities(2), parts)
+    if is_undeclared(cls) and not hasattr(cls, "example"):
+        return undeclared_example(cls, variable, draw, from_definition)
     narrow = draw.style is Style.NARROW
     for _ in range(20):
         with suppress(ValueError):
@@ -58,7 +70,7 @@ def usual_for(domain: Domain) -> type:
 
 
 def _lies_in(distribution: Any, variable: Variable) -> bool:
-    if variable.domain.test is None or getattr(distribution, "support", domains.real).name == variable.domain.name:
+    if variable.domain.test is None or (support_of(distribution) or domains.real).name == variable.domain.name:
         return True
     samples = samples_of(distribution, variable.shape, np.random.default_rng(0), 50)
     if samples is not None and isinstance(distribution, ours.UnivariateNormal):
@@ -74,17 +86,9 @@ def _make(cls: Any, variable: Variable, draw: Draw, centre: Array | None) -> Any
             with suppress(TypeError, AttributeError):
                 return _readable(ours.convert(recipe(variable, draw, centre), cls))
     for _ in range(10):
-        if _has_light_tails(made := _from_parameters(cls, variable.shape, draw)):
+        if has_light_tails(made := _from_parameters(cls, variable.shape, draw), variable):
             break
     return made
-
-
-def _has_light_tails(distribution: Distribution) -> bool:
-    """Whether a scalar density falls fast enough to have a variance with room to spare."""
-    if distribution.support.rank or distribution.support.discrete:
-        return True
-    near, far = log_density(distribution, np.array([1e4, -1e4, 1e6, -1e6])).reshape(2, 2)
-    return not ((far - near) / np.log(100) > -4.5).any()
 
 
 def _readable(distribution: Distribution) -> Distribution:
@@ -129,6 +133,8 @@ def _shape_and_mean(draw: Draw, centre: Array | None, least: float) -> tuple[flo
 
 def _gamma(_variable: Variable, draw: Draw, centre: Array | None) -> Distribution:
     shape, mean = _shape_and_mean(draw, centre, 2.3)
+    if draw.style is Style.VAGUE and centre is None:
+        shape = draw.between(0.55, 0.85)
     return ours.GammaShapeRate(shape, float(f"{shape / mean:.3g}"))
 
 

@@ -1,9 +1,12 @@
 """The families that an annotation admits."""
 
+import inspect
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from mprules import distributions as ours
+from mprules.audit.verification.inputs.undeclared import how_to_declare
+from mprules.audit.verification.numerics.densities import is_undeclared, support_of
 from mprules.audit.verification.numerics.variables import Block, OutOfReach
 from mprules.distributions import Distribution, Domain, PointMass
 from mprules.rules.families import descendants
@@ -33,9 +36,7 @@ class Family(NamedTuple):
     @property
     def support(self) -> Domain | None:
         """None where the class does not say."""
-        support = getattr(self.classes[0], "support", None)
-        says = isinstance(support, Domain) and self.classes[0] not in (*ON_ANY_SCALAR, ours.Flat)
-        return support if says else None
+        return None if self.classes[0] in (*ON_ANY_SCALAR, ours.Flat) else support_of(self.classes[0])
 
     def fits(self, block: Block) -> bool:
         support, domain = self.support, block[0].domain
@@ -81,17 +82,21 @@ def families_of(annotation: Iterable[type], package: str) -> list[Family]:
             if issubclass(cls, written) and _has_examples(cls) and cls.__module__.partition(".")[0] in known
         ]
         if not classes:
-            raise OutOfReach(
-                f"there is no way to make a {written.__name__} to try it on: "
-                "declare that class's `parameters`, or give it an `example(rng, shape)` class method"
-            )
+            advice = how_to_declare(written) + ("" if _has_logpdf(written) else ", and a method `logpdf(self, x)`")
+            raise OutOfReach(f"there is no way to make a {written.__name__} to try it on: {advice}")
         for cls in classes:
             members = found.setdefault(_family_of(cls), {})
             members[cls] = members.get(cls, False) or (named and cls is not ours.Flat)
     return [Family(tuple(members), any(members.values())) for members in found.values()]
 
 
-def _has_examples(cls: type) -> bool:
+def _has_logpdf(cls: type) -> bool:
+    return getattr(cls, "logpdf", Distribution.logpdf) is not Distribution.logpdf
+
+
+def _has_examples(cls: Any) -> bool:
     if hasattr(cls, "example") or cls in (*ON_ANY_SCALAR, ours.Flat):
         return True
+    if is_undeclared(cls):
+        return _has_logpdf(cls) and cls.__init__ is not Distribution.__init__ and not inspect.isabstract(cls)
     return issubclass(cls, Distribution) and bool(cls.parameters) and not issubclass(cls, ours.Composite)

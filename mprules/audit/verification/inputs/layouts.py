@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice, product
@@ -11,7 +12,13 @@ import numpy as np
 
 from mprules.audit.verification.definition import Definition
 from mprules.audit.verification.inputs.draws import Draw
-from mprules.audit.verification.numerics.densities import density_method, is_proper, samples_of
+from mprules.audit.verification.numerics.densities import (
+    density_method,
+    event_shape_of,
+    is_proper,
+    samples_of,
+    support_of,
+)
 from mprules.audit.verification.numerics.variables import Table, Variable
 from mprules.distributions import Domain, Flat, domains
 from mprules.rules.registry import registry
@@ -19,6 +26,7 @@ from mprules.rules.registry import registry
 Layout = tuple[Variable, ...]
 """A node's variables in interface order."""
 
+LARGE_GROUP = 4
 _MOST_ENTRIES_IN_GROUP = 6
 
 
@@ -53,14 +61,14 @@ class _Search:
         spec = self._spec
         least = max(2, spec.min_group_length)
         by_length = {}
-        for length in (least, least + 1, least + 3) if spec.groups else (least,):
+        for length in range(least, max(least, LARGE_GROUP) + 2) if spec.groups else (least,):
             # The classes of a switch are most likely the members of a group.
             tied = dict.fromkeys([*self._classes, *spec.groups], length) if spec.groups else {}
             by_length[length] = self._with_length(length, tied) or (self._with_length(length, {}) if tied else [])
         whole = {length: list(filter(self._reads_all, found)) for length, found in by_length.items()}
         for length, found in (whole if any(whole.values()) else by_length).items():
             small = [layout for layout in found if _group_entries(layout) <= _MOST_ENTRIES_IN_GROUP]
-            yield from small or (sorted(found, key=_group_entries)[:1] if length <= least + 1 else [])
+            yield from small or (sorted(found, key=_group_entries)[:1] if length <= max(least + 1, LARGE_GROUP) else [])
 
     def _reads_all(self, layout: Layout) -> bool:
         """False where the definition ignores a last entry or member, as `zip` and `x[0] + x[1]` do without a word."""
@@ -137,7 +145,7 @@ class _Search:
         try:
             if self._spec.logpdf is not None:
                 return None if math.isnan(np.asarray(returned).item()) else tuple(point)
-            outputs = self._values(returned) if self._spec.is_deterministic else self._draws(returned)
+            outputs = self._values(returned) if self._spec.is_deterministic else self._draws(returned, sizes)
         except (TypeError, ValueError, AttributeError):
             expected = "a value" if self._spec.is_deterministic or self._spec.logpdf else "a distribution"
             self._definition.refusal = TypeError(f"it returns a {type(returned).__name__}, not {expected}")
@@ -158,7 +166,7 @@ class _Search:
             return [(domains.binary, ())]
         return self._of_shape(value.shape)
 
-    def _draws(self, distribution: Any) -> list[tuple[Domain, tuple[int, ...]]]:
+    def _draws(self, distribution: Any, sizes: dict[Hashable, int]) -> list[tuple[Domain, tuple[int, ...]]]:
         density_method(distribution, discrete=False)
         if isinstance(distribution, Flat):
             return [(domain, (2,) * domain.rank) for domain in self._output.alternatives]
@@ -172,10 +180,22 @@ class _Search:
             if samples_of(distribution, shape, self._draw.rng, 2) is None:
                 return []
         else:
-            shape, support = getattr(distribution, "event_shape", ()), getattr(distribution, "support", None)
+            shape, support = self._event_shape(distribution, sizes), support_of(distribution)
         if isinstance(support, Domain) and self._spec.output not in self._spec.domains and self._output.test is None:
             return [(replace(support, sizes=()), shape)]
         return self._of_shape(shape)
+
+    def _event_shape(self, distribution: Any, sizes: dict[Hashable, int]) -> tuple[int, ...]:
+        """As the distribution says; or as its samples or its mean show; or as the output's domain names it."""
+        if (shape := event_shape_of(distribution)) is not None:
+            return shape
+        if not any(domain.rank for domain in self._output.alternatives) and self._spec.output in self._spec.domains:
+            return ()
+        with suppress(Exception):
+            return tuple(np.shape(distribution.sample(self._draw.rng, 2))[1:])
+        with suppress(Exception):
+            return tuple(np.asarray(distribution.mean, dtype=float).shape)
+        return tuple(size if isinstance(size, int) else sizes.get(size, 2) for size in self._output.sizes)
 
     def _of_shape(self, shape: tuple[int, ...]) -> list[tuple[Domain, tuple[int, ...]]]:
         fitting = [domain for domain in self._output.alternatives if domain.rank == len(shape)]

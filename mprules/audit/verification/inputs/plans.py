@@ -4,17 +4,18 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, product, zip_longest
+from itertools import chain, islice, product, zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
 from mprules.audit.verification.inputs.cases import Port, by_key, ports_of
 from mprules.audit.verification.inputs.draws import Style
 from mprules.audit.verification.inputs.families import Family, families_of
-from mprules.audit.verification.inputs.layouts import Layout
+from mprules.audit.verification.inputs.layouts import LARGE_GROUP, Layout
 from mprules.audit.verification.inputs.supports import suits_result
 from mprules.audit.verification.numerics.variables import Block
-from mprules.distributions import Flat
+from mprules.distributions import Flat, Gamma
 from mprules.rules.requests import build_request
 from mprules.rules.resolution import best_matches
 from mprules.rules.rule import Rule
@@ -23,6 +24,21 @@ from mprules.rules.selectors import Form, member_label
 _PATTERNS_PER_LAYOUT = 16
 _MOST_PARAMETRISATIONS = 27
 _FEWEST_PLANS = 16
+
+
+ABOVE_ONE, THREE, UNEQUAL = "a size above 1", "a size of 3", "unequal sizes"
+MANY = f"a group of more than {LARGE_GROUP - 1}"
+
+
+class Need(NamedTuple):
+    """Something to try a rule on: a family for a parameter, an extent, or the two at once."""
+
+    parameter: str = ""
+    family: str = ""
+    extent: str = ""
+
+    def __str__(self) -> str:
+        return " and ".join(filter(None, [self.family and f"a {self.family} for {self.parameter!r}", self.extent]))
 
 
 @dataclass(frozen=True)
@@ -38,13 +54,32 @@ class Plan:
     mirrored: bool = False
 
     @cached_property
-    def coverage(self) -> set[tuple[str, str]]:
-        """Each parameter's name with the name of a family that its annotation spells out and this plan gives it."""
-        return {
-            (port.parameter.name, family.name)
-            for port, family in zip(self.ports, self.families, strict=True)
-            if family.named
+    def coverage(self) -> set[Need]:
+        """Each family that an annotation spells out and this plan gives, and each extent that it has."""
+        sizes = {size for variable in self.layout for size in variable.shape}
+        largest = max(sizes, default=1)
+        extents = {
+            ABOVE_ONE: largest > 1,
+            THREE: largest > 2,
+            UNEQUAL: len(sizes) > 1,
+            MANY: self.members >= LARGE_GROUP,
         }
+        named = zip(self.ports, self.families, strict=True)
+        return {Need(port.parameter.name, family.name) for port, family in named if family.named} | {
+            Need(extent=extent) for extent, has in extents.items() if has
+        }
+
+    @cached_property
+    def needs(self) -> set[Need]:
+        """The coverage, and each spread-out family at each extent: a point mass cannot stand in for it there."""
+        spread = {family.name for family in self.families if not family.is_point}
+        pairs = product(self.coverage, repeat=2)
+        return self.coverage | {a._replace(extent=b.extent) for a, b in pairs if a.family in spread and b.extent}
+
+    @property
+    def members(self) -> int:
+        """The length of the groups."""
+        return 1 + max(variable.index or 0 for variable in self.layout)
 
     @property
     def kinds(self) -> Hashable:
@@ -147,12 +182,11 @@ class Planner:
         return found
 
     def essential(self) -> list[Plan]:
-        """Each family of each parameter, each alternative of the domains, unequal sizes, each k of three, groups that
-        mix point masses with densities, and point masses alone, which is where a log scale holds."""
+        """Each family of each parameter, each alternative of the domains, each extent and length, each k of three,
+        groups that mix point masses with densities, and point masses alone, which is where a log scale holds."""
 
         def features(plan: Plan) -> set[Hashable]:
             sizes = {size for variable in plan.layout for size in variable.shape}
-            is_of_three = max(variable.index or 0 for variable in plan.layout) == 2
             members = [
                 is_point for port, is_point in zip(plan.ports, plan.points, strict=True) if port.parameter.as_group
             ]
@@ -160,7 +194,8 @@ class Planner:
                 *plan.coverage,
                 plan.kinds,
                 ("unequal", len(sizes) > 1),
-                ("k", plan.k) if is_of_three else None,
+                ("k", plan.k) if plan.members == 3 else None,
+                ("members", plan.members),
                 ("mixed", plan.points[0]) if any(members) and members.count(False) > 1 else None,
                 ("known", 3 in sizes) if all(plan.points) else None,
             }
@@ -185,6 +220,8 @@ class Planner:
         ]
         mirrors = [replace(plan, mirrored=True) for plan in chain(essential, points, sizes)]
         plans = [plan for turn in zip_longest(sizes[::-1], mirrors, points, extremes, pairs) for plan in turn if plan]
+        with_gammas = (plan for plan in essential if any(issubclass(f.classes[0], Gamma) for f in plan.families))
+        yield from (replace(plan, style=Style.VAGUE) for plan in islice(with_gammas, 1))
         yield from plans
         for turn in range(max(0, _FEWEST_PLANS - len(plans)) + 4):
             plan = self.pool[turn // 2 % len(self.pool)]

@@ -1,19 +1,53 @@
 """What a rule's annotations say of its interfaces' domains."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
+from mprules.audit.verification.definition import Definition
 from mprules.audit.verification.inputs.families import BROAD
-from mprules.audit.verification.inputs.layouts import Layout
-from mprules.distributions import Distribution, Domain, Flat, LogPdf, MixtureDistribution, PointMass, domains
+from mprules.audit.verification.inputs.layouts import Layout, layouts_of
+from mprules.audit.verification.numerics.densities import support_of
+from mprules.distributions import Domain, Flat, LogPdf, MixtureDistribution, PointMass, domains
 from mprules.rules.registry import registry
 from mprules.rules.rule import Kind, Rule
 from mprules.rules.selectors import Form
 
 _SILENT = (*BROAD, PointMass, LogPdf, Flat, MixtureDistribution)
 """Classes whose `support` says nothing of their instances'."""
+_MOST_GUESSED = 3
 
 
-def domains_for(rule: Rule) -> dict[str, Domain]:
+def layouts_for(rule: Rule, definition: Definition) -> list[Layout]:
+    """Where the definition refuses numbers, as `A @ x` does, it gets arrays, if just one choice of ranks works."""
+    allowed = _domains_for(rule)
+    if layouts := layouts_of(definition, allowed):
+        return layouts
+    refusal, output = definition.refusal, rule.spec.output
+    is_stated = output in rule.spec.domains or any(_supports(other, output) for other in registry.rules(rule.node))
+    ranks = {domain.rank for domain in allowed[output].alternatives}
+    fitting = [
+        [layout for layout in layouts_of(definition, allowed | guess) if not is_stated or len(layout[0].shape) in ranks]
+        for guess in _guesses(rule, allowed)
+    ]
+    definition.refusal = refusal
+    found = [each for each in fitting if each]
+    return found[0] if len(found) == 1 else []
+
+
+def _guesses(rule: Rule, allowed: dict[str, Domain]) -> Iterator[dict[str, Domain]]:
+    """Each choice of ranks for the inputs of which nothing is said."""
+    unsaid = [
+        name
+        for name in rule.spec.inputs
+        if name not in rule.spec.domains and allowed[name] is domains.real and not _supports(rule, name, points=True)
+    ]
+    if 0 < len(unsaid) <= _MOST_GUESSED:
+        for chosen in product((domains.real, domains.real_vector, domains.real_matrix), repeat=len(unsaid)):
+            yield dict(zip(unsaid, chosen, strict=True))
+
+
+def _domains_for(rule: Rule) -> dict[str, Domain]:
     """Each interface's domain. Where none is declared it is `real`, unless the annotations clearly say otherwise."""
     spec = rule.spec
     found = {}
@@ -39,7 +73,7 @@ def suits_result(rule: Rule, layout: Layout) -> bool:
     if rule.kind is not Kind.MESSAGE or rule.target is None or any(cls in _SILENT for cls in rule.returns):
         return True
     name = rule.target.name
-    ranks = {cls.support.rank for cls in rule.returns if issubclass(cls, Distribution)}
+    ranks = {support.rank for support in map(support_of, rule.returns) if support}
     ranks &= {domain.rank for domain in rule.spec.domain(name).alternatives}
     target = next(variable for variable in layout if variable.name == name)
     return not ranks or target.is_choice or len(target.shape) in ranks
@@ -56,11 +90,7 @@ def _supports(rule: Rule, name: str, points: bool = False) -> list[Domain]:
     ]
     if rule.kind is Kind.MESSAGE and rule.target is not None and rule.target.name == name and not classes:
         classes = list(rule.returns)
-    supports = [
-        getattr(cls, "support", None)
-        for cls in classes
-        if cls not in _SILENT and (points or not issubclass(cls, PointMass))
-    ]
+    supports = [support_of(cls) for cls in classes if cls not in _SILENT and (points or not issubclass(cls, PointMass))]
     return [replace(support, sizes=()) for support in supports if isinstance(support, Domain)]
 
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, logit
 
-from mprules.audit.verification.numerics.densities import bounds_of, log_density, samples_of
+from mprules.audit.verification.numerics.densities import bounds_of, log_density, samples_of, support_of
 from mprules.audit.verification.numerics.variables import Array, OutOfReach, Variable
 from mprules.distributions import Domain, UnivariateNormal, domains
 
@@ -128,7 +128,7 @@ class Frame:
 
 def frame_of(variable: Variable, guide: Any) -> Frame:
     """Coordinates for a continuous variable, fitted to where the distribution `guide` has its mass."""
-    support = getattr(guide, "support", variable.domain)
+    support = support_of(guide) or variable.domain
     own = support.rank == variable.domain.rank and variable.domain.test is None
     chart = chart_of(support if own else variable.domain, variable.shape, bounds_of(guide))
     centre, spread = np.zeros(chart.size), np.ones(chart.size)

@@ -5,14 +5,15 @@ log-densities are made of (`Span.STATISTICS`) or for polynomials up to degree 4 
 """
 
 from enum import Enum, auto
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
 
-from mprules.audit.verification.numerics.charts import frame_of
-from mprules.audit.verification.numerics.densities import bounds_of, log_density, samples_of
-from mprules.audit.verification.numerics.integration import normal_rule, on_grid, points_per_axis, rotation
+from mprules.audit.verification.numerics.charts import Frame, frame_of
+from mprules.audit.verification.numerics.densities import bounds_of, is_ours, log_density, samples_of, support_of
+from mprules.audit.verification.numerics.integration import if_gaussian, normal_rule, on_grid, points_per_axis, rotation
 from mprules.audit.verification.numerics.variables import (
     Array,
     Block,
@@ -21,8 +22,10 @@ from mprules.audit.verification.numerics.variables import (
     Variable,
     choices,
     cross,
+    flatten,
     mixed,
     require_within_limit,
+    select,
     split,
 )
 from mprules.distributions import (
@@ -31,6 +34,7 @@ from mprules.distributions import (
     InverseWishart,
     MixtureDistribution,
     MultivariateNormal,
+    MvNormalMeanCovariance,
     PointMass,
     UnivariateNormal,
     Wishart,
@@ -60,18 +64,18 @@ def dense(distribution: Any, block: Block, effort: int, dimensions: int = 0) -> 
     variable = as_one(distribution, block)
     if variable.domain.discrete:
         points = discrete_values(variable, distribution, effort)
-        weights = np.nan_to_num(np.exp(log_density(distribution, points)))
+        weights = np.nan_to_num(np.exp(log_density(distribution, points, discrete=True)))
     else:
         points, weights = _on_grid(distribution, variable, effort, dimensions)
     kept = weights > 10.0 ** -(13 + 4 * effort)
     if not kept.any():
-        raise OutOfReach(f"no mass of {distribution!r} was found")
+        raise OutOfReach(f"no mass of a {type(distribution).__name__} was found")
     return Cloud(split(points[kept], block), weights[kept] / weights[kept].sum())
 
 
 def as_one(distribution: Any, block: Block) -> Variable:
     """The block as the one variable that the distribution takes it for."""
-    support = getattr(distribution, "support", block[0].domain)
+    support = support_of(distribution) or block[0].domain
     shape = block[0].shape if len(block) == 1 else (sum(variable.size for variable in block),)
     return Variable("", None, support, shape)
 
@@ -95,7 +99,7 @@ def discrete_values(variable: Variable, guide: Any, effort: int) -> Array:
     while True:
         require_within_limit(last - first + 2 * margin)
         values = np.arange(max(low, first - margin), min(high, last + margin) + 1)
-        logs = np.nan_to_num(log_density(guide, values), nan=-np.inf)
+        logs = np.nan_to_num(log_density(guide, values, discrete=True), nan=-np.inf)
         open_ends = logs[[0, -1]][[values[0] > low, values[-1] < high]]
         if (open_ends < logs.max() - 25 - 8 * effort).all():
             return values
@@ -109,15 +113,36 @@ def _on_grid(distribution: Any, variable: Variable, effort: int, dimensions: int
         grid = on_grid(lambda _, z: (z * z).sum(1) / -2, 1, size, per_axis, effort)
         return _as_normal(distribution, grid.points), grid.shares
     frame = frame_of(variable, distribution)
-
-    def log_mass(_rows: Array, z: Array) -> Array:
-        values, log_jacobian = frame.values(z)
-        logs = log_density(distribution, values) + log_jacobian
-        return np.where(np.isfinite(logs), logs, -np.inf)
-
-    size = frame.chart.size
+    size, log_mass = frame.chart.size, partial(_log_mass, distribution, frame)
     grid = on_grid(log_mass, 1, size, points_per_axis(max(size, dimensions), effort), effort)
     return frame.values(grid.points)[0], grid.shares
+
+
+def _log_mass(distribution: Any, frame: Frame, _rows: Array, z: Array) -> Array:
+    values, log_jacobian = frame.values(z)
+    logs = log_density(distribution, values) + log_jacobian
+    return np.where(np.isfinite(logs), logs, -np.inf)
+
+
+def _is_foreign_array(distribution: Any, block: Block) -> bool:
+    """Whether it is a third party's density over unconstrained vectors or matrices."""
+    variable = as_one(distribution, block)
+    is_foreign = not is_ours(type(distribution)) and not hasattr(distribution, "quadrature")
+    return is_foreign and bool(variable.shape) and variable.domain.test is None and not variable.domain.discrete
+
+
+def recognised(distribution: Any, block: Block) -> Any:
+    """A normal of ours over the entries, which needs no grid, for an array whose log-density proves quadratic."""
+    if isinstance(distribution, NORMALS) or not _is_foreign_array(distribution, block):
+        return distribution
+    frame = frame_of(as_one(distribution, block), distribution)
+    fit = if_gaussian(partial(_log_mass, distribution, frame), 1, frame.chart.size, effort=4)
+    if fit is None or np.isfinite(bounds_of(distribution)).any():
+        return distribution
+    x = frame.values(fit.points)[0].reshape(len(fit.points), -1)
+    mean = fit.shares @ x
+    covariance = ((x - mean).T * fit.shares) @ (x - mean)
+    return MvNormalMeanCovariance(mean, (covariance + covariance.T) / 2)
 
 
 def _as_normal(normal: Any, standard: Array) -> Array:
@@ -140,7 +165,7 @@ def compact(distribution: Any, block: Block, span: Span, effort: int, rng: np.ra
         return None
     if not variable.shape:
         return _compact_scalar(distribution, block, span, effort, rng)
-    return _by_known_statistics(distribution, block, 1, rng) if span is Span.STATISTICS else None
+    return _by_known_statistics(distribution, block, 1, effort, rng) if span is Span.STATISTICS else None
 
 
 def wide(distribution: Any, block: Block, span: Span, rng: np.random.Generator) -> Cloud:
@@ -148,7 +173,7 @@ def wide(distribution: Any, block: Block, span: Span, rng: np.random.Generator) 
     if not as_one(distribution, block).shape:
         return dense(distribution, block, 1)
     if not isinstance(distribution, NORMALS):
-        return _by_known_statistics(distribution, block, 40, rng) or dense(distribution, block, 0)
+        return _by_known_statistics(distribution, block, 40, 1, rng) or dense(distribution, block, 0)
     size = as_one(distribution, block).size
     points, weights = normal_rule(size)
     radii = np.array([0.4, 1.2, 2.6])
@@ -195,7 +220,9 @@ def _compact_scalar(distribution: Any, block: Block, span: Span, effort: int, rn
     return cloud if matched is None else Cloud({block[0]: x[chosen]}, matched)
 
 
-def _by_known_statistics(distribution: Any, block: Block, spare: int, rng: np.random.Generator) -> Cloud | None:
+def _by_known_statistics(
+    distribution: Any, block: Block, spare: int, effort: int, rng: np.random.Generator
+) -> Cloud | None:
     """For the families with too many dimensions for a grid: samples, weighted to reproduce their known moments."""
     if isinstance(distribution, Wishart | InverseWishart):
         d = block[0].shape[0]
@@ -207,10 +234,26 @@ def _by_known_statistics(distribution: Any, block: Block, spare: int, rng: np.ra
         x = distribution.sample(rng, 2 * block[0].size + spare)
         features = [x[:, :-1].reshape(len(x), -1), np.log(x).reshape(len(x), -1)]
         expected = [distribution.mean[:-1].ravel(), distribution.mean_log.ravel()]
+    elif _is_foreign_array(distribution, block):
+        return _by_moments_on_grid(distribution, block, spare, effort, rng)
     else:
         return None
     weights = _matching_weights(np.hstack(features), np.concatenate(expected))
     return None if weights is None else Cloud({block[0]: x}, weights)
+
+
+def _by_moments_on_grid(
+    distribution: Any, block: Block, spare: int, effort: int, rng: np.random.Generator
+) -> Cloud | None:
+    """A few of a grid's points, with the grid's first and second moments, so that grids need not be crossed."""
+    table, weights = dense(distribution, block, effort)
+    x = flatten(table, block)
+    x = x - weights @ x
+    first, second = np.triu_indices(x.shape[1])
+    features = np.hstack([x, x[:, first] * x[:, second]])
+    chosen = rng.choice(len(x), 2 * features.shape[1] + spare, p=weights**0.5 / (weights**0.5).sum())
+    matched = _matching_weights(features[chosen], weights @ features)
+    return None if matched is None else Cloud(select(table, chosen), matched)
 
 
 def _matching_weights(features: Array, expected: Array) -> Array | None:

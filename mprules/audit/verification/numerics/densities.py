@@ -7,12 +7,37 @@ from typing import Any
 
 import numpy as np
 
-from mprules.audit.verification.numerics.variables import Array
-from mprules.distributions import Flat, LogPdf, PointMass
+from mprules.audit.verification.numerics.variables import Array, Variable
+from mprules.distributions import Composite, Distribution, Domain, Flat, LogPdf, PointMass
 
 
 def is_ours(cls: type) -> bool:
     return cls.__module__.startswith("mprules.distributions.")
+
+
+def is_undeclared(cls: type) -> bool:
+    """Whether it is a third party's class that keeps its parameters in a way of its own."""
+    if issubclass(cls, Distribution):
+        return not (is_ours(cls) or cls.parameters or issubclass(cls, Composite | LogPdf))
+    return True
+
+
+def support_of(distribution: Any) -> Domain | None:
+    """That of a distribution or a class, if it says. The base class's default says nothing of an undeclared one."""
+    cls = distribution if isinstance(distribution, type) else type(distribution)
+    support = getattr(distribution, "support", None)
+    if is_undeclared(cls) and next((base for base in cls.__mro__ if "support" in vars(base)), None) is Distribution:
+        return support if "support" in getattr(distribution, "__dict__", {}) else None
+    return support if isinstance(support, Domain) else None
+
+
+def event_shape_of(distribution: Any) -> tuple[int, ...] | None:
+    """The shape of one value, if the distribution says."""
+    cls = type(distribution)
+    if is_undeclared(cls) and getattr(cls, "event_shape", None) is Distribution.event_shape:
+        support = support_of(distribution)
+        return () if support and not support.rank else None
+    return getattr(distribution, "event_shape", None)
 
 
 def density_method(distribution: Any, discrete: bool) -> Callable[[Any], Any]:
@@ -73,6 +98,16 @@ def samples_of(distribution: Any, shape: tuple[int, ...], rng: np.random.Generat
     except Exception:
         return None
     return samples if np.isfinite(samples).all() else None
+
+
+def has_light_tails(distribution: Any, variable: Variable) -> bool:
+    """Whether a scalar density falls fast enough to have a variance with room to spare."""
+    support = support_of(distribution) or variable.domain
+    if support.rank or support.discrete:
+        return True
+    values = np.array([1e4, -1e4, 1e6, -1e6])
+    near, far = np.where(support.holds(values), log_density(distribution, values), -np.inf).reshape(2, 2)
+    return not ((far - near) / np.log(100) > -4.5).any()
 
 
 def bounds_of(distribution: Any) -> tuple[float, float]:

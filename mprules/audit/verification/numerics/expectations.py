@@ -9,6 +9,8 @@ import numpy as np
 
 from mprules.audit.verification.numerics import cubature
 from mprules.audit.verification.numerics.cubature import Span
+from mprules.audit.verification.numerics.integration import EFFORTS
+from mprules.audit.verification.numerics.scattering import SCATTERED, scattered
 from mprules.audit.verification.numerics.variables import (
     Array,
     Block,
@@ -51,7 +53,9 @@ class Expectation:
         self._function, self._span, self._rng = function, span, rng
         choices = {block: each for block, each in marginals.items() if all(v.is_choice for v in block)}
         self._choices = independent([cubature.dense(each, block, 0) for block, each in choices.items()])
-        self._marginals = {block: each for block, each in marginals.items() if block not in choices}
+        self._marginals = {
+            block: cubature.recognised(each, block) for block, each in marginals.items() if block not in choices
+        }
         self._compact: dict[int, dict[Block, Cloud | None]] = {}
         self._clouds: dict[Hashable, Cloud] = {}
         self._uses: dict[Hashable, dict[Block, _Use]] = {}
@@ -104,6 +108,11 @@ class Expectation:
         hard = [block for block, use in uses.items() if use is _Use.OTHERWISE or compact[block] is None]
         dimensions = sum(cubature.dimension_of(self._marginals[block], block) for block in hard)
         clouds = []
+        if self._span is Span.POWERS and dimensions in SCATTERED and all(map(_is_real_number, hard)):
+            clouds.append(
+                scattered([cubature.dense(self._marginals[b], b, EFFORTS[-1]) for b in hard], effort, self._rng)
+            )
+            uses = {block: use for block, use in uses.items() if block not in hard}
         for block, use in uses.items():
             cloud = None if block in hard else compact[block]
             cloud = cloud or cubature.dense(self._marginals[block], block, effort, dimensions)
@@ -136,6 +145,10 @@ class Expectation:
             differences.append(difference.weights)
         values = np.split(self._function(concatenate(tables)), np.cumsum([length(table) for table in tables])[:-1])
         return {block: _use(*found) for block, *found in zip(usual, values, differences, strict=True)}
+
+
+def _is_real_number(block: Block) -> bool:
+    return len(block) == 1 and not block[0].shape and not block[0].domain.discrete
 
 
 def _use(values: Array, difference: Array) -> _Use:

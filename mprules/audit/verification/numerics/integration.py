@@ -35,7 +35,7 @@ def integrate(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integ
         rows, points = np.arange(count), np.zeros((count, 0))
         return Integrals(h(rows, points), rows, points, np.ones(count))
     # A function can be quadratic in pieces, so the shortcut is not trusted further where a grid is affordable.
-    if (effort < 2 or dimension > 2) and (exact := _gaussian(h, count, dimension, effort)):
+    if (effort < 2 or dimension > 2) and (exact := if_gaussian(h, count, dimension, effort)):
         return exact
     if dimension == 1:
         return by_bisection(h, count, effort, _PANELS[effort], _TOLERANCES[effort])
@@ -80,7 +80,7 @@ def _quadratic(logs: Array, dimension: int) -> tuple[Array, Array]:
     return (up - down) / 2, curvature
 
 
-def _gaussian(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integrals | None:
+def if_gaussian(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integrals | None:
     """The integrals in closed form, if `h` proves quadratic at points that did not go into the fit."""
     stencil = _stencil(dimension)
     trials = np.random.default_rng(effort).standard_normal((2 + 12 * effort, dimension)) * (1.5 + effort / 2)

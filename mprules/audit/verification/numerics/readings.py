@@ -6,7 +6,7 @@ import numpy as np
 
 from mprules.audit.verification.numerics import cubature
 from mprules.audit.verification.numerics.cubature import NORMALS, Span
-from mprules.audit.verification.numerics.densities import is_proper, log_density, samples_of
+from mprules.audit.verification.numerics.densities import event_shape_of, is_proper, log_density, samples_of
 from mprules.audit.verification.numerics.variables import (
     Array,
     Block,
@@ -43,8 +43,8 @@ def blocks_of(distribution: Any, variables: Block) -> list[tuple[Block, Any]]:
 
 
 def event_shape(distribution: Any, block: Block) -> tuple[int, ...]:
-    shape: tuple[int, ...] = getattr(distribution, "event_shape", block[0].shape)
-    return block[0].shape if isinstance(distribution, Flat) else shape
+    shape = block[0].shape if isinstance(distribution, Flat) else event_shape_of(distribution)
+    return cubature.as_one(distribution, block).shape if shape is None else shape
 
 
 def _is_table(distribution: Any, block: Block) -> bool:
@@ -71,7 +71,8 @@ def log_density_of(distribution: Any, variables: Block, table: Table) -> Array:
         if _is_table(part, block) and (len(block) > 1 or event_shape(part, block) != block[0].shape):
             total += np.log(part.probabilities)[tuple(class_index(table[variable]) for variable in block)]
         else:
-            total += log_density(part, flatten(table, block).reshape(-1, *event_shape(part, block)))
+            values = flatten(table, block).reshape(-1, *event_shape(part, block))
+            total += log_density(part, values, cubature.as_one(part, block).domain.discrete)
     return total
 
 

@@ -71,6 +71,8 @@ class LevelSet(Space):
             if not isinstance(frame.chart, Box):
                 raise OutOfReach("an observed output cannot be solved for a simplex or a positive definite matrix")
             self._axes += [(frame.chart, *each) for each in zip(frame.centre, frame.spread, strict=True)]
+        if not self.dimension:
+            raise NoDensity("an observed output makes the exact message a Dirac delta, with no density to compare")
         if self.dimension < output.size:
             raise NoDensity("the observed output has more dimensions than the inputs that are not known")
         self._pivots, self._is_affine = self._choose_pivots(known)
