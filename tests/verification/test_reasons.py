@@ -95,3 +95,14 @@ def test_a_site_for_an_observed_output_has_no_density_to_match():
         return NormalMeanVariance(x.mean + (out.value - math.sin(x.mean)) / math.cos(x.mean), 1e-9)
 
     assert "Dirac delta" in reason_of(wave)
+
+
+def test_a_rule_declared_unsupported_is_not_called_wrong():
+    @define_factor_node(type=Deterministic, interfaces=["out", "x"])
+    def cube(x):
+        return x**3
+
+    @define_message_update_rule(cube, target="out", m=["x"], unsupported="the cube of a normal has no closed form")
+    def forward(x: UnivariateNormal) -> None: ...
+
+    assert "declared unsupported" in reason_of(cube)

@@ -80,6 +80,8 @@ class _Examination:
 
     def _plan(self) -> Planner:
         rule = self._rule
+        if rule.unsupported:
+            raise OutOfReach("it is declared unsupported, and gives no result")
         try:
             rule.default_algorithm()
         except TypeError:

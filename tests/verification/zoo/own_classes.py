@@ -7,7 +7,15 @@ import numpy as np
 
 from mprules import Stochastic, define_factor_node, domains
 from mprules import define_message_update_rule as message
-from mprules.distributions import Beta, Distribution, Gamma, GammaShapeRate, MultivariateNormal, PointMass
+from mprules.distributions import (
+    Beta,
+    Distribution,
+    Gamma,
+    GammaShapeRate,
+    MultivariateNormal,
+    MvNormalWeightedMeanPrecision,
+    PointMass,
+)
 
 
 class Exponential(Distribution):
@@ -118,3 +126,34 @@ def of_vectors(centre: Ball, variance: PointMass) -> Ball:
 @message(blur, target="centre", q=["out", "variance"])
 def wrong_of_vectors(out: MultivariateNormal, variance: PointMass) -> Ball:
     return Ball(out.mean[::-1], variance.value)
+
+
+@dataclass
+class Rows:
+    """A matrix normal. Only its logpdf shows which axis `spread` goes with."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+
+    def logpdf(self, x):
+        squares = np.trace((x - self.centre) @ np.linalg.solve(self.spread, (x - self.centre).T))
+        return -(len(x) * np.linalg.slogdet(2 * np.pi * self.spread)[1] + squares) / 2
+
+
+@define_factor_node(
+    type=Stochastic,
+    interfaces=["out", "w", "z"],
+    domains={"out": domains.real_vector("d"), "w": domains.real_matrix("d", "k"), "z": domains.real_vector("k")},
+)
+def loadings(w, z):
+    return Ball(w @ z, 1.0)
+
+
+@message(loadings, target="z", q=["out", "w"])
+def from_two_arrays(out: MultivariateNormal, w: Rows) -> MultivariateNormal:
+    return MvNormalWeightedMeanPrecision(w.centre.T @ out.mean, w.centre.T @ w.centre + len(w.centre) * w.spread)
+
+
+@message(loadings, target="z", q=["out", "w"])
+def wrong_from_two_arrays(out: PointMass, w: Rows) -> MultivariateNormal:
+    return MvNormalWeightedMeanPrecision(w.centre.T @ out.mean, w.centre.T @ w.centre + len(w.spread) * w.spread)

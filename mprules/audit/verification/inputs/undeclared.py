@@ -3,6 +3,8 @@
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,14 @@ from mprules.audit.verification.inputs.draws import Draw
 from mprules.audit.verification.numerics.densities import event_shape_of, has_light_tails, is_proper, log_density
 from mprules.audit.verification.numerics.posteriors import Marginalised
 from mprules.audit.verification.numerics.variables import Array, OutOfReach, Table, Variable
-from mprules.distributions import Distribution, domains
+from mprules.distributions import Distribution, Domain, domains
 
 _FROM_DEFINITION, _FROM_SIGNATURE = 6, 24
+_MOST_GUESSED = 2
 _MASS_TOLERANCE = 1e-3
+
+_Form = tuple[Domain, tuple[int, ...]]
+"""An argument's domain, and for each of its axes, the axis of a value that is as long."""
 
 
 def how_to_declare(cls: type) -> str:
@@ -48,18 +54,29 @@ def undeclared_example(cls: type, variable: Variable, draw: Draw, from_definitio
     )
 
 
+def _wanted(cls: type) -> list[inspect.Parameter]:
+    return [each for each in constructor_parameters(cls) if each.default is each.empty or type(each.default) is float]
+
+
+def _says(parameter: inspect.Parameter, *classes: type) -> bool:
+    return any(parameter.annotation in (cls, cls.__name__) for cls in classes)
+
+
 def _from_signature(cls: type, variable: Variable, draw: Draw, is_varied: bool) -> Any:
-    """Positive arguments, since a negative scale can pass for valid. Of an array's, all but one must say `float`."""
-    wanted = [p for p in constructor_parameters(cls) if p.default is p.empty or type(p.default) is float]
-    arrays = [p for p in wanted if variable.shape and p.annotation not in (float, "float", int, "int")]
-    if variable.shape and len(arrays) != 1:
+    forms = _forms_of(cls, variable.domain) if variable.shape else {}
+    if forms is None:
         raise TypeError("the shapes of its arguments are not known")
+    return _construct(cls, forms, variable, draw, is_varied)
+
+
+def _construct(cls: type, forms: dict[str, _Form], variable: Variable, draw: Draw, is_varied: bool) -> Any:
+    """Numbers are positive, since a negative scale can pass for valid."""
     arguments: dict[str, Any] = {}
-    for parameter in wanted:
-        is_free = is_varied and parameter.annotation not in (float, "float")
-        if parameter in arrays:
-            arguments[parameter.name] = draw.value(variable.domain, variable.shape)
-        elif parameter.annotation in (int, "int") or (is_free and draw.pick(3) == 0):
+    for parameter in _wanted(cls):
+        if parameter.name in forms:
+            domain, axes = forms[parameter.name]
+            arguments[parameter.name] = draw.value(domain, tuple(variable.shape[axis] for axis in axes))[()]
+        elif _says(parameter, int) or (is_varied and not _says(parameter, float) and draw.pick(3) == 0):
             arguments[parameter.name] = 2 + draw.pick(6)
         elif is_varied and draw.pick(2):
             arguments[parameter.name] = float(draw.value(domains.unit_interval, ()))
@@ -68,9 +85,35 @@ def _from_signature(cls: type, variable: Variable, draw: Draw, is_varied: bool) 
     return cls(**arguments)
 
 
+@cache
+def _forms_of(cls: type, domain: Domain) -> dict[str, _Form] | None:
+    """For a class over arrays, whose first array is taken to be like a value: the only forms that give a density."""
+    first, *others = (parameter for parameter in _wanted(cls) if not _says(parameter, float, int))
+    if len(others) > _MOST_GUESSED:
+        return None
+    axes = tuple(range(domain.rank))
+    arrays: list[_Form] = [(domains.positive, (axis,)) for axis in axes]
+    arrays += [(domains.positive_definite, (axis, axis)) for axis in axes]
+    number: _Form = (domains.positive, ())
+    options = [arrays if each.annotation is not each.empty else [number, *arrays] for each in others]
+    probe = Variable("", None, domain, (2, 2 if domain.square else 3)[: domain.rank])
+    found = []
+    for chosen in product(*options):
+        forms = {first.name: (domain, axes)} | {each.name: form for each, form in zip(others, chosen, strict=True)}
+        with suppress(Exception):
+            if not others or _is_density(_construct(cls, forms, probe, Draw(np.random.default_rng(0)), False), probe):
+                found.append(forms)
+    return found[0] if len(found) == 1 else None
+
+
 def _is_density(made: Any, variable: Variable) -> bool:
     if not (is_proper(made) and event_shape_of(made) in (None, variable.shape) and has_light_tails(made, variable)):
         return False
+    if variable.domain.discrete and not variable.is_choice and not variable.shape:
+        # Summing an invalid one would go on to the limit.
+        *near, far = log_density(made, np.append(np.arange(30.0), 1000), discrete=True)
+        if not np.isfinite(near).any() or far > -30:
+            return False
 
     def potential(table: Table) -> Array:
         return log_density(made, table[variable], variable.domain.discrete)
