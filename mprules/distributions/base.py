@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -95,7 +96,10 @@ class Distribution:
             for index, name in enumerate(cls.parameters):
                 if name not in vars(cls):
                     setattr(cls, name, property(_parameter_getter(index)))
-        generic = cls.__init__ is Distribution.__init__
+        if not cls.parameters and "__slots__" not in vars(cls):
+            # It may keep its numbers in attributes of its own, which makes it one opaque value that never batches.
+            cls._params, cls._cache = (), None  # type: ignore[misc]
+        generic = cls.parameters and cls.__init__ is Distribution.__init__
         setattr(cls, "__signature__", _signature(cls.parameters) if generic else None)  # noqa: B010
 
     def __init__(self, *params: Value, **named: Value) -> None:
@@ -160,7 +164,11 @@ class Distribution:
     @property
     def structure(self) -> object:
         """Everything but `params`, as a hashable key. Distributions of one structure can be stacked into a batch."""
-        return type(self)
+        return (type(self), id(self)) if not self._params and self._own_attributes() else type(self)
+
+    def _own_attributes(self) -> dict[str, Any]:
+        named = [field.name for field in fields(self)] if is_dataclass(self) else getattr(self, "__dict__", ())
+        return {name: getattr(self, name) for name in named if name not in Distribution.__slots__}
 
     @property
     def batch_size(self) -> int | None:
@@ -173,6 +181,8 @@ class Distribution:
     def event_shape(self) -> tuple[int, ...]:
         """The shape of one value: by default, that of the first parameter of the support's rank."""
         rank = self.support.rank
+        if rank and not self._params:
+            return np.shape(self.mean)
         return tuple(self._params[self._ranks.index(rank)].shape[-rank:]) if rank else ()
 
     @property
@@ -246,9 +256,9 @@ class Distribution:
     def __hash__(self) -> int:
         return hash((self.structure, *(np.add(param, 0.0).tobytes() for param in self.params)))
 
-    def __setstate__(self, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
+    def __setstate__(self, state: dict[str, Any] | tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
         # Pickle and deepcopy hand arrays back writable.
-        attributes, slots = state
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
         for name, value in {**(attributes or {}), **slots}.items():
             object.__setattr__(self, name, value)
         for value in (*self._params, *(self._cache or {}).values()):
@@ -256,8 +266,9 @@ class Distribution:
                 value.setflags(write=False)
 
     def __repr__(self) -> str:
-        fields = (f"{name}={describe(param)}" for name, param in zip(self.parameters, self._params, strict=False))
-        return f"{type(self).__name__}({', '.join(fields)})"
+        shown = [f"{name}={describe(param)}" for name, param in zip(self.parameters, self._params, strict=False)]
+        shown = shown or [f"{name}={value!r}" for name, value in self._own_attributes().items()]
+        return f"{type(self).__name__}({', '.join(shown)})"
 
 
 def require_same_shape(a: Distribution, b: Distribution) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from mprules.distributions import Composite, Distribution, ExponentialFamily, broadcast, convert
 from mprules.engine.data import total
 from mprules.engine.errors import ModelError
-from mprules.engine.pieces import Pieces, alike, assemble, select
+from mprules.engine.pieces import FLAT, Pieces, alike, assemble, select
 
 
 class Elements(Sequence[Any]):
@@ -45,7 +45,9 @@ def presented(value: Any, size: int | None, name: str) -> Any:
     for param in value.params:
         if math.isnan(param if type(param) is float else total(param)) and np.isnan(param).any():
             raise ModelError(f"The result for {name!r} is NaN: {value!r}. Run `mprules check` on the model's rules.")
-    return value if size is None else broadcast(value, size)
+    if size is None or value is FLAT:
+        return value
+    return broadcast(value, size) if value.params else Elements(Pieces(np.zeros(size, np.intp), [value]))
 
 
 def _in_one_parametrisation(value: Any, size: int) -> Any:
