@@ -104,7 +104,7 @@ class Group(Sequence[T_co | None], Generic[T_co]):
     def __iter__(self) -> Iterator[T_co | None]:
         if self._left_out is None:
             return iter(self._members)
-        return iter((*self._members[: self._left_out], None, *self._members[self._left_out + 1 :]))
+        return (None if index == self._left_out else member for index, member in enumerate(self._members))
 
     def __len__(self) -> int:
         return len(self._members)

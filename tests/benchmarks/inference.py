@@ -19,8 +19,8 @@ from stdrules import MvNormalMeanCovariance
 
 def best_time(function, *arguments, seconds=1.5):
     """The shortest time of the runs that fit in `seconds`, at least two, and the function's result."""
-    times = []
-    while len(times) < 2 or sum(times) < seconds:
+    times, deadline = [], time.perf_counter() + seconds
+    while len(times) < 2 or time.perf_counter() < deadline:
         start = time.perf_counter()
         result = function(*arguments)
         times.append(time.perf_counter() - start)

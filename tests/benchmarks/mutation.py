@@ -25,9 +25,8 @@ from mprules.audit.verification.definition import Definition
 from mprules.audit.verification.examination import examine
 from mprules.audit.verification.inputs.cases import draw_case
 from mprules.audit.verification.inputs.draws import Draw, Style
-from mprules.audit.verification.inputs.layouts import layouts_of
 from mprules.audit.verification.inputs.plans import Planner
-from mprules.audit.verification.inputs.supports import domains_for
+from mprules.audit.verification.inputs.supports import layouts_for
 from mprules.audit.verification.isolation import Job
 from mprules.audit.verification.numerics.variables import OutOfReach
 from mprules.audit.verification.watch import Meter, Stage, Watch
@@ -149,7 +148,7 @@ def fresh_cases(index):
     """Up to 150 inputs that verification with seed 0 has not seen, and what the unchanged rule gives for them."""
     rule, rng = RULES[index], np.random.default_rng(1234)
     definition = Definition(rule.spec, Meter(Watch(), 6000))
-    planner = Planner(rule, layouts_of(definition, domains_for(rule)), rng)
+    planner = Planner(rule, layouts_for(rule, definition), rng)
     cases = []
     for turn, choice in enumerate(np.resize(rng.permutation(len(planner.pool)), 150)):
         plan = planner.pool[choice]

@@ -76,7 +76,7 @@ def plate_memory(rng):
 
 def main(word=""):
     print("| unrolled model | n | seconds | MB | time against n/10 | memory against n/10 |\n" + "|---" * 6 + "|")
-    for job, n in [(chain, 100_000), (neighbours, 100_000), (large_sum, 10_000)]:
+    for job, n in [(large_sum, 10_000), (chain, 100_000), (neighbours, 100_000)]:
         if word in job.__name__:
             (small, large), (few, many) = zip(
                 *[(seconds(job, k), peak_bytes(job, k)[0]) for k in (n // 10, n)], strict=True
