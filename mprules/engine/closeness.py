@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from mprules.distributions import Composite, Distribution
 from mprules.engine.pieces import alike, select
 
+_TILE = 1 << 14
+"""Elements compared at once, so that comparing two plates takes no memory to speak of."""
+
 
 def distances(a: Any, b: Any, size: int, floor: float = 0.0) -> NDArray[np.float64]:
     """For each element of two plate values, the largest relative difference. `floor` is added to a probability."""
@@ -19,7 +22,10 @@ def distances(a: Any, b: Any, size: int, floor: float = 0.0) -> NDArray[np.float
 
 
 def distance(a: Any, b: Any, size: int | None, floor: float = 0.0) -> float:
-    return float(np.max(_distance(a, b, floor) if size is None else distances(a, b, size, floor)))
+    if size is None:
+        return float(np.max(_distance(a, b, floor)))
+    tiles = (slice(start, min(start + _TILE, size)) for start in range(0, size, _TILE))
+    return float(np.max([distances(select(a, at), select(b, at), at.stop - at.start, floor).max() for at in tiles]))
 
 
 def parameter_distances(a: Distribution, b: Distribution, floor: float = 0.0) -> list[Any]:
