@@ -8,10 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .base import Distribution
-from .comparison import convert
+from .comparison import in_one_parametrisation
 from .elementwise import Value
-from .errors import ImproperError
-from .exponential_family import ExponentialFamily
 from .operations import prod
 
 _D = TypeVar("_D", bound=Distribution)
@@ -47,7 +45,11 @@ def stack(elements: Sequence[_D]) -> _D:
     """One batch from unbatched distributions of one family and size. Anything else raises `TypeError`."""
     if not elements:
         raise TypeError("cannot stack an empty list of distributions")
-    alike = _in_one_parametrisation(elements)
+    is_uniform = len({element.structure for element in elements}) == 1
+    alike: Sequence[Any] | None = elements if is_uniform else in_one_parametrisation(elements)
+    if alike is None:
+        names = ", ".join(dict.fromkeys(type(element).__name__ for element in elements))
+        raise TypeError(f"cannot stack distributions that have no parametrisation in common: {names}")
     first = alike[0]
     try:
         params = [np.array(column, order="F") for column in zip(*(element.params for element in alike), strict=True)]
@@ -57,21 +59,6 @@ def stack(elements: Sequence[_D]) -> _D:
         raise TypeError("cannot stack distributions that are batches already")
     stacked: _D = first.with_params(*params)
     return stacked
-
-
-def _in_one_parametrisation(elements: Sequence[Distribution]) -> Sequence[Any]:
-    if len({element.structure for element in elements}) == 1:
-        return elements
-    first = elements[0]
-    if isinstance(first, ExponentialFamily):
-        for cls in dict.fromkeys([*(type(element) for element in elements), *first.family.parametrisations()]):
-            try:
-                if cls.parameters:
-                    return [convert(element, cls) for element in elements]
-            except (TypeError, ImproperError):
-                continue
-    names = ", ".join(dict.fromkeys(type(element).__name__ for element in elements))
-    raise TypeError(f"cannot stack distributions that have no parametrisation in common: {names}")
 
 
 def prod_over_batch(d: Distribution, n: int) -> Distribution:

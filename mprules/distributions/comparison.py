@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import numpy as np
 
 from .base import Distribution
-from .composite import FactorizedCluster
+from .composite import Composite, FactorizedCluster
 from .elementwise import Value
 from .errors import ImproperError
 from .exponential_family import ExponentialFamily
@@ -27,6 +28,18 @@ def convert(d: Distribution, cls: type[_D]) -> _D:
         return cls.unvalidated(*[getattr(d, name) for name in cls.parameters])
     except ImproperError as error:
         raise TypeError(f"{failure}: {error}") from None
+
+
+def in_one_parametrisation(members: Sequence[Distribution]) -> list[Distribution] | None:
+    """The members in the first ordinary parametrisation that holds them all, trying their own first; or None."""
+    first = members[0]
+    if isinstance(first, ExponentialFamily):
+        classes: list[type[Distribution]] = [*map(type, members), *first.family.parametrisations()]
+        for cls in dict.fromkeys(classes):
+            if cls.parameters and not issubclass(cls, Composite):
+                with suppress(TypeError, ValueError):
+                    return [convert(member, cls) for member in members]
+    return None
 
 
 def isclose(a: Distribution, b: Distribution, rtol: float = 1e-8, atol: float = 1e-12) -> bool:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mprules.distributions import Composite, Distribution, ExponentialFamily, broadcast, convert
+from mprules.distributions import Composite, Distribution, ExponentialFamily, broadcast
+from mprules.distributions.comparison import in_one_parametrisation
 from mprules.engine.data import total
 from mprules.engine.errors import ModelError
 from mprules.engine.pieces import FLAT, Pieces, alike, assemble, select
@@ -37,7 +38,7 @@ class Elements(Sequence[Any]):
 def presented(value: Any, size: int | None, name: str) -> Any:
     """A value for the user: free of NaN, and in a plate with a batch axis on every parameter."""
     if type(value) is Pieces or (isinstance(value, Composite) and isinstance(value, ExponentialFamily)):
-        value = _in_one_parametrisation(value, size or 1)
+        value = _as_one_distribution(value, size or 1)
     if type(value) is Pieces:
         return Elements(value)
     if not isinstance(value, Distribution):
@@ -50,15 +51,9 @@ def presented(value: Any, size: int | None, name: str) -> Any:
     return broadcast(value, size) if value.params else Elements(Pieces(np.zeros(size, np.intp), [value]))
 
 
-def _in_one_parametrisation(value: Any, size: int) -> Any:
+def _as_one_distribution(value: Any, size: int) -> Any:
     """The value as one ordinary distribution, if it is all of one family."""
-    parts = [(index, select(value, index)) for index, _ in alike([value], size)]
-    if all(isinstance(part, ExponentialFamily) for _, part in parts):
-        classes: list[Any] = [*(type(part) for _, part in parts), *parts[0][1].family.parametrisations()]
-        for cls in dict.fromkeys(classes):
-            try:
-                if cls.parameters and not issubclass(cls, Composite):
-                    return assemble([(index, convert(part, cls)) for index, part in parts], size)
-            except (TypeError, ValueError):
-                continue
-    return value
+    indices = [index for index, _ in alike([value], size)]
+    parts = [select(value, index) for index in indices]
+    converted = in_one_parametrisation(parts) if all(isinstance(part, ExponentialFamily) for part in parts) else None
+    return value if converted is None else assemble(zip(indices, converted, strict=True), size)
