@@ -3,7 +3,7 @@ import sys
 import pytest
 from support.projects import Project
 
-from mprules.rules.registry import registry
+from mprules.rules.resolve.registry import registry
 
 
 @pytest.fixture

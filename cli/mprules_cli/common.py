@@ -13,7 +13,7 @@ from mprules.audit.errors import AuditError
 from mprules.audit.settings import Settings, find_settings
 
 if TYPE_CHECKING:
-    from mprules.audit.targets import Scope
+    from mprules.audit.loading.targets import Scope
 
 Targets = Annotated[
     list[str] | None,
@@ -69,7 +69,7 @@ def load(targets: list[str] | None, settings: Settings) -> "Scope":
     """What the targets declare; without any, the project's own targets."""
     if not targets and not settings.targets:
         fail('No target is given. Name one, or set targets = ["my_package"] under [tool.mprules] in pyproject.toml.')
-    from mprules.audit.targets import load_targets
+    from mprules.audit.loading.targets import load_targets
 
     with running_user_code():
         base = Path.cwd() if targets else settings.root

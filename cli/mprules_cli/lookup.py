@@ -9,8 +9,8 @@ from mprules.audit.settings import Settings
 from mprules_cli.common import fail, load, project_settings, refusing
 
 if TYPE_CHECKING:
-    from mprules.audit.targets import Scope
-    from mprules.rules.nodes import NodeSpec
+    from mprules.audit.loading.targets import Scope
+    from mprules.rules.spec.node import NodeSpec
 
 Node = Annotated[
     str,
@@ -42,8 +42,8 @@ def load_well_formed(targets: list[str] | None, settings: Settings) -> "Scope":
 def find_node(written: str, imports: list[str] | None) -> "NodeSpec":
     """Look in the named module, else in the imports and the project's targets, else in the installed rule packages."""
     from mprules.audit.naming import nodes_named, one_node
-    from mprules.rules.installed import installed_packages
-    from mprules.rules.registry import registry
+    from mprules.rules.explain.installed_packages import installed_packages
+    from mprules.rules.resolve.registry import registry
 
     if written.endswith(".py"):
         fail(f"{written} is a file, not a node. Write {written}:NAME.")

@@ -32,12 +32,12 @@ def command(
     imports: Imports = None,
 ) -> None:
     """Print, ready to paste, the rules that a node still lacks for a factorisation."""
+    from mprules._text import plural
     from mprules.audit.coverage.missing import missing_rules
     from mprules.audit.naming import algorithm_named, factorisation_named
-    from mprules.rules.delivery import formula
-    from mprules.rules.problems import Malformed
-    from mprules.rules.stubs import source_of
-    from mprules.rules.wording import plural
+    from mprules.rules.errors import Malformed
+    from mprules.rules.explain.stubs import source_of
+    from mprules.rules.resolve.delivery import formula
 
     spec = find_node(node, imports)
     try:

@@ -45,8 +45,8 @@ def command(
     """
     from mprules.audit.naming import algorithm_named, request_named
     from mprules.render.console import make_console, printable
-    from mprules.rules.registry import registry
-    from mprules.rules.resolution import AmbiguousRuleError, RuleNotFoundError, resolve
+    from mprules.rules.resolve.registry import registry
+    from mprules.rules.resolve.resolution import AmbiguousRuleError, RuleNotFoundError, resolve
 
     spec = find_node(node, imports)
     with refusing():

@@ -3,20 +3,20 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from mprules.audit.ambiguity import check_ties
 from mprules.audit.catalogue import checks, selection
 from mprules.audit.errors import AuditError
 from mprules.audit.issues import Place, Report, RuleIssue, issue
-from mprules.audit.operations import check_operations
-from mprules.audit.reachability import check_reachable
+from mprules.audit.loading.targets import Scope, load_targets
+from mprules.audit.static.ambiguity import check_ties
+from mprules.audit.static.operations import check_operations
+from mprules.audit.static.reachability import check_reachable
 from mprules.audit.suppressions import Suppressions
-from mprules.audit.targets import Scope, load_targets
-from mprules.rules.nodes import NodeSpec
-from mprules.rules.rule import Rule
+from mprules.rules.spec.node import NodeSpec
+from mprules.rules.spec.rule import Rule
 
 if TYPE_CHECKING:
     from mprules.audit.verification import Verdict
-    from mprules.engine.model import Model
+    from mprules.engine.model.model import Model
 
 Progress = Callable[[int, int], None]
 
@@ -139,7 +139,7 @@ def _no_definition(spec: NodeSpec) -> RuleIssue:
 
 
 def _diagnosed(model: "Model") -> list[RuleIssue]:
-    from mprules.engine.diagnosis import diagnose
+    from mprules.engine.diagnose.diagnosis import diagnose
 
     try:
         return [issue(problem.check, problem, problem.message, problem.hint) for problem in diagnose(model)]

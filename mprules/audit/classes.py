@@ -3,7 +3,7 @@
 import inspect
 
 from mprules.distributions import Distribution, PointMass
-from mprules.rules.families import descendants
+from mprules.rules.spec.type_relations import descendants
 
 Union = tuple[type, ...]
 

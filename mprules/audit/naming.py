@@ -6,19 +6,19 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from mprules._text import suggestion
 from mprules.audit.errors import AuditError
 from mprules.distributions import Distribution, PointMass
-from mprules.rules.delivery import MEAN_FIELD, formula, parse_factorisation, unfactorised
-from mprules.rules.families import descendants
-from mprules.rules.nodes import Factorisation, NodeSpec
-from mprules.rules.problems import Malformed
-from mprules.rules.registry import registry
-from mprules.rules.requests import build_request
-from mprules.rules.resolution import Request
-from mprules.rules.rule import Kind
-from mprules.rules.selectors import member_label, split_member
-from mprules.rules.splits import Split
-from mprules.rules.wording import suggestion
+from mprules.rules.errors import Malformed
+from mprules.rules.resolve.delivery import MEAN_FIELD, formula, parse_factorisation, unfactorised
+from mprules.rules.resolve.point_masses import Split
+from mprules.rules.resolve.registry import registry
+from mprules.rules.resolve.request import build_request
+from mprules.rules.resolve.resolution import Request
+from mprules.rules.spec.node import Factorisation, NodeSpec
+from mprules.rules.spec.rule import Kind
+from mprules.rules.spec.selectors import member_label, split_member
+from mprules.rules.spec.type_relations import descendants
 
 _OPERATORS = {"+": "add", "-": "sub", "*": "mul"}
 _LEFT_OUT = ("_", "None")

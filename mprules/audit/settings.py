@@ -7,8 +7,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from mprules._text import suggestion
 from mprules.audit.errors import AuditError
-from mprules.rules.wording import suggestion
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ from itertools import combinations
 from typing import Any
 
 from mprules.distributions import FactorizedCluster
-from mprules.rules.calls import call_marginal_update_rule, which_marginal_update_rule
-from mprules.rules.groups import Group
-from mprules.rules.nodes import NodeSpec
-from mprules.rules.registry import registry
-from mprules.rules.requests import build_request
-from mprules.rules.resolution import RuleNotFoundError, resolve
-from mprules.rules.rule import Kind, Rule
-from mprules.rules.selectors import Channel, Form, Key, Read, Selector, member_label, split_member
-from mprules.rules.services import Services
+from mprules.rules.call.direct import call_marginal_update_rule, which_marginal_update_rule
+from mprules.rules.resolve.registry import registry
+from mprules.rules.resolve.request import build_request
+from mprules.rules.resolve.resolution import RuleNotFoundError, resolve
+from mprules.rules.spec.group import Group
+from mprules.rules.spec.node import NodeSpec
+from mprules.rules.spec.rule import Kind, Rule
+from mprules.rules.spec.selectors import Channel, Form, Key, Read, Selector, member_label, split_member
+from mprules.rules.spec.services import Services
 
 Input = tuple[Channel, Key]
 _MOST_INPUTS_TO_PERMUTE = 8

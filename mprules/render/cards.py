@@ -12,11 +12,11 @@ from rich.text import Text
 from mprules.render import near_miss_cards, rule_cards
 from mprules.render.document import Card, Source
 from mprules.render.terminal import TerminalCard, plain_text
-from mprules.rules.near_miss import NearMissReport
-from mprules.rules.nodes import NodeSpec
-from mprules.rules.resolution import RuleNotFoundError
-from mprules.rules.results import RuleResult
-from mprules.rules.rule import Rule
+from mprules.rules.call.rule_result import RuleResult
+from mprules.rules.explain.near_miss import NearMissReport
+from mprules.rules.resolve.resolution import RuleNotFoundError
+from mprules.rules.spec.node import NodeSpec
+from mprules.rules.spec.rule import Rule
 
 
 @singledispatch

@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from mprules._text import plural
 from mprules.audit.coverage import MOST_FACTORISATIONS, Completeness, Coverage, FactorisationCoverage, Need, Row
 from mprules.render.cards import card_of
 from mprules.render.document import NO, YES, Block, Card, Cell, Line, Lines, Span, Table, code, dim
 from mprules.render.markdown import card_markdown
 from mprules.render.rule_cards import node_diagram
-from mprules.rules.delivery import factorisation_name, formula
-from mprules.rules.families import union
-from mprules.rules.registry import registry
-from mprules.rules.rule import Kind, Rule
-from mprules.rules.selectors import Selector
-from mprules.rules.wording import plural
+from mprules.rules.resolve.delivery import factorisation_name, formula
+from mprules.rules.resolve.registry import registry
+from mprules.rules.spec.rule import Kind, Rule
+from mprules.rules.spec.selectors import Selector
+from mprules.rules.spec.type_relations import union
 
 MARKS = {
     "verified": YES,

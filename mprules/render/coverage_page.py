@@ -9,7 +9,7 @@ from mprules.render.coverage_cards import MARKS, coverage_card, tally, typed_inp
 from mprules.render.document import Card, Span
 from mprules.render.rule_cards import source_code
 from mprules.render.web import render
-from mprules.rules.rule import Rule
+from mprules.rules.spec.rule import Rule
 
 
 class _RuleEntry(NamedTuple):

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from mprules.engine.errors import ModelError
-from mprules.engine.flattening import with_unnamed
-from mprules.engine.model import Model
-from mprules.engine.plates import Plate
-from mprules.engine.variables import Variable
+from mprules.engine.model.expressions import with_unnamed
+from mprules.engine.model.model import Model
+from mprules.engine.model.plates import Plate
+from mprules.engine.model.variables import Variable
 
 MOST_NODES = 2000
 _MOST_IN_A_NOTEBOOK = 100

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mprules.engine.results import InferenceResult
+from mprules._text import plural
+from mprules.engine.api.inference_result import InferenceResult
 from mprules.render.cards import card_of
 from mprules.render.document import Block, Card, Facts, Lines, Table, dim
-from mprules.rules.wording import plural
 
 _MOST_ROWS = 20
 

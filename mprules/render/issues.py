@@ -6,10 +6,10 @@ from textwrap import indent
 
 from rich.text import Text
 
+from mprules._text import plural
 from mprules.audit.issues import Report, RuleIssue
 from mprules.audit.source import Source
 from mprules.render.console import display_path, printable
-from mprules.rules.wording import plural
 
 _COLOURS = {"error": "bold red", "warning": "bold yellow"}
 _EXCERPT_LINES = 8

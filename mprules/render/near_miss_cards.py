@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
+from mprules._text import name_of, plural
 from mprules.render.document import NO, YES, Block, Card, Diagram, Line, Lines, Source, Span, code, dim, prose
 from mprules.render.rule_cards import edge, place, target_edge, target_label
-from mprules.rules.comparison import NearMiss
-from mprules.rules.families import union
-from mprules.rules.near_miss import NearMissReport
-from mprules.rules.resolution import Request, RuleNotFoundError
-from mprules.rules.rule import role_of
-from mprules.rules.wording import name_of, plural
+from mprules.rules.explain.mismatch import NearMiss
+from mprules.rules.explain.near_miss import NearMissReport
+from mprules.rules.resolve.resolution import Request, RuleNotFoundError
+from mprules.rules.spec.rule import role_of
+from mprules.rules.spec.type_relations import union
 
 
 def report_card(report: NearMissReport) -> Card:

@@ -5,20 +5,20 @@ import textwrap
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from mprules._text import name_of, plural
 from mprules.distributions.elementwise import describe
 from mprules.render.console import display_path
 from mprules.render.document import Card, Diagram, Edge, Facts, Line, Lines, code, dim
-from mprules.rules.delivery import formula
-from mprules.rules.families import union
-from mprules.rules.groups import Group
-from mprules.rules.nodes import NodeSpec
-from mprules.rules.origins import Origin
-from mprules.rules.registry import registry
-from mprules.rules.resolution import Request
-from mprules.rules.results import RuleResult
-from mprules.rules.rule import Kind, Rule, role_of
-from mprules.rules.selectors import Form, Read, Selector
-from mprules.rules.wording import name_of, plural
+from mprules.rules.call.rule_result import RuleResult
+from mprules.rules.resolve.delivery import formula
+from mprules.rules.resolve.registry import registry
+from mprules.rules.resolve.resolution import Request
+from mprules.rules.spec.group import Group
+from mprules.rules.spec.node import NodeSpec
+from mprules.rules.spec.origin import Origin
+from mprules.rules.spec.rule import Kind, Rule, role_of
+from mprules.rules.spec.selectors import Form, Read, Selector
+from mprules.rules.spec.type_relations import union
 
 MOST_MEMBERS = 8
 

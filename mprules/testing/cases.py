@@ -6,8 +6,8 @@ from typing import Any
 
 import pytest
 
-from mprules.rules.calls import call_average_energy, call_marginal_update_rule, call_message_update_rule
-from mprules.rules.results import RuleResult
+from mprules.rules.call.direct import call_average_energy, call_marginal_update_rule, call_message_update_rule
+from mprules.rules.call.rule_result import RuleResult
 from mprules.testing.differences import ATOL, RTOL, mismatch
 
 Target = str | tuple[str, ...] | None

@@ -14,9 +14,9 @@ from mprules.audit.settings import read_settings
 if TYPE_CHECKING:
     from mprules.audit.checking import Audit
     from mprules.audit.issues import RuleIssue
-    from mprules.audit.targets import Scope
+    from mprules.audit.loading.targets import Scope
     from mprules.audit.verification import Verdict
-    from mprules.rules.rule import Rule
+    from mprules.rules.spec.rule import Rule
 
 
 class Project(pytest.File):
@@ -32,7 +32,7 @@ class Project(pytest.File):
                 return
             from mprules.audit.catalogue import selection
             from mprules.audit.checking import Audit
-            from mprules.audit.targets import load_targets
+            from mprules.audit.loading.targets import load_targets
 
             selected = selection(settings.select, settings.ignore)
             self.audit = Audit(selected, static=settings.static, seed=settings.seed, time_limit=settings.time_limit)

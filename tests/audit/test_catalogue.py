@@ -9,7 +9,7 @@ from support.projects import Project
 from mprules import AuditError
 from mprules.audit import verification
 from mprules.audit.catalogue import checks, selection
-from mprules.rules import problems
+from mprules.rules import errors as problems
 
 # These examples have a node without a definition on purpose.
 UNDEFINED = {"no-definition", "unverified-rule"}

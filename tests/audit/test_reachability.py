@@ -4,8 +4,8 @@ import pytest
 from support.projects import IMPORTS, found
 
 from mprules import check_rules, list_rules, nodespec
-from mprules.audit.targets import load_targets
-from mprules.rules.delivery import deliveries, factorisations, parts_of
+from mprules.audit.loading.targets import load_targets
+from mprules.rules.resolve.delivery import deliveries, factorisations, parts_of
 
 NODES = f"""{IMPORTS}
 N, P = UnivariateNormal, PointMass

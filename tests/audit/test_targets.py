@@ -5,7 +5,7 @@ import pytest
 from support.projects import IMPORTS, MALFORMED, NODE, RIGHT, UNDEFINED, found
 
 from mprules import AuditError, DeclarationError, check_rules
-from mprules.audit.targets import load_targets
+from mprules.audit.loading.targets import load_targets
 
 CRASH = "raise RuntimeError('must not be imported')"
 

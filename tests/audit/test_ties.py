@@ -11,10 +11,10 @@ import pytest
 from support.projects import IMPORTS, NODE, found
 
 from mprules import Deterministic, Group, check_rules, define_factor_node, define_message_update_rule, list_rules
-from mprules.rules.registry import registry
-from mprules.rules.requests import build_request
-from mprules.rules.resolution import best_matches, covers
-from mprules.rules.rule import Kind
+from mprules.rules.resolve.registry import registry
+from mprules.rules.resolve.request import build_request
+from mprules.rules.resolve.resolution import best_matches, covers
+from mprules.rules.spec.rule import Kind
 
 CHECKS = ["duplicate-rule", "ambiguous-rules", "ambiguous-short-group"]
 

@@ -20,17 +20,17 @@ from types import CodeType, FunctionType
 import numpy as np
 
 import stdrules
-from mprules.audit.verification.calling import Raised, run, same_outcome
-from mprules.audit.verification.definition import Definition
-from mprules.audit.verification.examination import examine
-from mprules.audit.verification.inputs.cases import draw_case
-from mprules.audit.verification.inputs.draws import Draw, Style
-from mprules.audit.verification.inputs.plans import Planner
-from mprules.audit.verification.inputs.supports import layouts_for
-from mprules.audit.verification.isolation import Job
-from mprules.audit.verification.numerics.variables import OutOfReach
-from mprules.audit.verification.watch import Meter, Stage, Watch
-from mprules.rules.registry import registry
+from mprules.audit.verification.cases.case import draw_case
+from mprules.audit.verification.cases.domain_inference import layouts_for
+from mprules.audit.verification.cases.selection import Planner
+from mprules.audit.verification.cases.values import Draw, Style
+from mprules.audit.verification.checks.invoke import Raised, run, same_outcome
+from mprules.audit.verification.one_rule import examine
+from mprules.audit.verification.process.watchdog import Meter, Stage, Watch
+from mprules.audit.verification.workers import Job
+from mprules.numerics.tables import OutOfReach
+from mprules.rules.definition.evaluate import Definition
+from mprules.rules.resolve.registry import registry
 
 PACKAGE = Path(stdrules.__file__).parent
 RULES = [rule for module in registry.modules().values() for rule in module.rules if not rule.unsupported]

@@ -6,7 +6,7 @@ from timeit import repeat
 
 from mprules import rule_coverage
 from mprules.distributions import PointMass, UnivariateNormal
-from mprules.rules.near_miss import explain
+from mprules.rules.explain.near_miss import explain
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.nodes import TAU, bare, declare, failure

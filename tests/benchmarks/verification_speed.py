@@ -12,7 +12,7 @@ from pathlib import Path
 
 import stdrules  # noqa: F401
 from mprules.audit.verification import verify_rules
-from mprules.rules.registry import registry
+from mprules.rules.resolve.registry import registry
 
 FIVE_RULES = """
 import math

@@ -13,7 +13,7 @@ import stdrules
 from mprules import Deterministic, Model, ModelError, RuleNotFoundError, Stochastic, define_factor_node, infer
 from mprules import define_message_update_rule as message
 from mprules.distributions import ContradictionError, PointMass
-from mprules.engine.diagnosis import diagnose
+from mprules.engine.diagnose.diagnosis import diagnose
 from stdrules import (
     AND,
     Bernoulli,

@@ -9,7 +9,7 @@ from support.repeats import repeat
 
 from mprules import Model, ModelError, Stochastic, define_factor_node, define_message_update_rule, infer
 from mprules.distributions import PointMass, UnivariateNormal
-from mprules.engine import products
+from mprules.engine.cells import product_cells as products
 from stdrules import (
     OR,
     Bernoulli,

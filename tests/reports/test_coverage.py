@@ -23,8 +23,8 @@ from mprules.distributions import (
     PointMass,
     UnivariateNormal,
 )
-from mprules.rules.delivery import formula
-from mprules.rules.rule import Kind
+from mprules.rules.resolve.delivery import formula
+from mprules.rules.spec.rule import Kind
 
 N = UnivariateNormal
 

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 from support.projects import MALFORMED, NODE, RIGHT, WRONG
 
-from mprules.rules.registry import registry
+from mprules.rules.resolve.registry import registry
 
 REGION = "<!-- mprules coverage: start -->\n<!-- mprules coverage: end -->\n"
 

@@ -4,7 +4,7 @@ import pytest
 from support.projects import IMPORTS, NODE, RIGHT
 
 from mprules import check_rules, rule_coverage
-from mprules.rules.delivery import formula
+from mprules.rules.resolve.delivery import formula
 
 SHAPES = f"""{IMPORTS}
 @dataclass(frozen=True)

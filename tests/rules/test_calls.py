@@ -7,7 +7,7 @@ from support.nodes import TAU, TWO, X, bare, declare, failure, make_noisy, make_
 
 from mprules import Group, Scaled, call_message_update_rule, define_message_update_rule, define_service, domains
 from mprules.distributions import Distribution, Flat, MvNormalMeanCovariance, NormalMeanVariance, PointMass
-from mprules.rules.services import replace_zero_diagonal
+from mprules.rules.spec.services import replace_zero_diagonal
 
 
 def test_a_log_scale_is_a_number_a_function_or_computed_in_the_body():

@@ -25,8 +25,8 @@ from mprules import (
     nodespec,
 )
 from mprules.distributions import Distribution, Gamma, UnivariateNormal
-from mprules.rules.delivery import delivered, factorisation_delivering, factorisations, mean_field, unfactorised
-from mprules.rules.rule import Kind
+from mprules.rules.resolve.delivery import delivered, factorisation_delivering, factorisations, mean_field, unfactorised
+from mprules.rules.spec.rule import Kind
 
 N = UnivariateNormal
 Bounded = typing.TypeVar("Bounded", bound=Gamma)
@@ -149,7 +149,7 @@ def test_parameters_are_matched_with_selectors():
         {"dependencies": ["out"]},
         {"type": Deterministic, "logpdf": lambda out, x: 0},
     ],
-    ids=str,
+    ids=lambda options: ",".join(options),
 )
 def test_a_malformed_node_raises_at_once(keywords):
     decorate = define_factor_node(**{"type": Stochastic, "interfaces": ["out", "x"], **keywords})

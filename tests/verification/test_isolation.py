@@ -10,7 +10,7 @@ import pytest
 
 from mprules import Deterministic, define_factor_node, define_message_update_rule, list_rules
 from mprules.audit.verification import verify_rules
-from mprules.audit.verification.watch import Stage, Watch
+from mprules.audit.verification.process.watchdog import Stage, Watch
 from mprules.distributions import NormalMeanVariance, UnivariateNormal
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="a crash is survived only where processes can fork")

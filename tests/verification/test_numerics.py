@@ -6,14 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from mprules.audit.verification.judging import Doubt, Ruling, judge
-from mprules.audit.verification.numerics import cubature
-from mprules.audit.verification.numerics.charts import frame_of
-from mprules.audit.verification.numerics.cubature import Span
-from mprules.audit.verification.numerics.densities import log_density
-from mprules.audit.verification.numerics.expectations import Expectation
-from mprules.audit.verification.numerics.integration import integrate, normal_rule
-from mprules.audit.verification.numerics.variables import OutOfReach, Variable
+from mprules.audit.verification.checks.convergence import Doubt, Ruling, judge
 from mprules.distributions import (
     Beta,
     Categorical,
@@ -26,6 +19,13 @@ from mprules.distributions import (
     Wishart,
     domains,
 )
+from mprules.numerics import point_sets as cubature
+from mprules.numerics.adapters import log_density
+from mprules.numerics.charts import frame_of
+from mprules.numerics.expectation import Expectation
+from mprules.numerics.integrate.methods import integrate, normal_rule
+from mprules.numerics.point_sets import Span
+from mprules.numerics.tables import OutOfReach, Variable
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 SCALE = np.array([[0.5, 0.2], [0.2, 0.3]])

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from mprules.audit.verification import verify_rules
-from mprules.rules.registry import registry
+from mprules.rules.resolve.registry import registry
 
 MODULES = [
     f"verification.zoo.{name}"

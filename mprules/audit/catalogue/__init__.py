@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from mprules._text import suggestion
 from mprules.audit.errors import AuditError
-from mprules.rules.wording import suggestion
 
 Severity = Literal["error", "warning"]
 

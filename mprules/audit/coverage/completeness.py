@@ -6,10 +6,10 @@ from itertools import combinations, islice
 
 from mprules.audit.coverage.needs import Known, Need, Needs, Slot, needs_point_mass
 from mprules.distributions import PointMass
-from mprules.rules.delivery import factorisation_delivering, factorisations, mean_field, unfactorised
-from mprules.rules.families import overlap
-from mprules.rules.nodes import Factorisation, NodeSpec
-from mprules.rules.rule import Kind
+from mprules.rules.resolve.delivery import factorisation_delivering, factorisations, mean_field, unfactorised
+from mprules.rules.spec.node import Factorisation, NodeSpec
+from mprules.rules.spec.rule import Kind
+from mprules.rules.spec.type_relations import overlap
 
 MOST_FACTORISATIONS = 52
 """Those of five interfaces. Past it: belief propagation, mean field, and those that some rule is written for."""

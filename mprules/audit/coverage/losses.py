@@ -9,11 +9,11 @@ from mprules.audit.coverage.stored import Json, read_json
 from mprules.audit.coverage.table import Coverage
 from mprules.audit.errors import AuditError
 from mprules.distributions import Distribution
-from mprules.rules.families import descendants
-from mprules.rules.problems import Malformed
-from mprules.rules.resolution import Request, best_matches
-from mprules.rules.rule import Kind, role_of
-from mprules.rules.selectors import Form, Read, parse_selector
+from mprules.rules.errors import Malformed
+from mprules.rules.resolve.resolution import Request, best_matches
+from mprules.rules.spec.rule import Kind, role_of
+from mprules.rules.spec.selectors import Form, Read, parse_selector
+from mprules.rules.spec.type_relations import descendants
 
 
 @dataclass(frozen=True)

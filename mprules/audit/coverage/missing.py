@@ -5,11 +5,11 @@ from dataclasses import replace
 from mprules import distributions as families
 from mprules.audit.coverage.needs import Known, Need, Needs
 from mprules.distributions import Distribution, PointMass
-from mprules.rules.families import family
-from mprules.rules.nodes import Factorisation, NodeSpec
-from mprules.rules.registry import registry
-from mprules.rules.selectors import Form, Read, Selector
-from mprules.rules.stubs import Stub, would_tie
+from mprules.rules.explain.stubs import Stub, would_tie
+from mprules.rules.resolve.registry import registry
+from mprules.rules.spec.node import Factorisation, NodeSpec
+from mprules.rules.spec.selectors import Form, Read, Selector
+from mprules.rules.spec.type_relations import family
 
 _USUAL_FAMILY: dict[str, type] = {
     "real": families.UnivariateNormal,

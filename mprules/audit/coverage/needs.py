@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mprules.distributions import PointMass
-from mprules.rules.algorithms import lineage
-from mprules.rules.delivery import deliveries, in_order, parts_of
-from mprules.rules.families import overlap
-from mprules.rules.nodes import Factorisation, NodeSpec
-from mprules.rules.registry import registry
-from mprules.rules.resolution import covers
-from mprules.rules.rule import Kind, Rule, role_of
-from mprules.rules.selectors import Form, Read, Selector
+from mprules.rules.resolve.delivery import deliveries, in_order, parts_of
+from mprules.rules.resolve.registry import registry
+from mprules.rules.resolve.resolution import covers
+from mprules.rules.spec.algorithms import lineage
+from mprules.rules.spec.node import Factorisation, NodeSpec
+from mprules.rules.spec.rule import Kind, Rule, role_of
+from mprules.rules.spec.selectors import Form, Read, Selector
+from mprules.rules.spec.type_relations import overlap
 
 Known = frozenset[str]
 """Interfaces that carry point masses: constants and observations."""

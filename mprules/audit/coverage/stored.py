@@ -9,11 +9,11 @@ from typing import Any
 from mprules.audit.coverage.completeness import Completeness, FactorisationCoverage
 from mprules.audit.coverage.needs import Need
 from mprules.audit.coverage.table import Coverage
-from mprules.audit.discovery import import_root
 from mprules.audit.errors import AuditError
-from mprules.rules.delivery import formula
-from mprules.rules.rule import Rule
-from mprules.rules.selectors import Read
+from mprules.audit.loading.discovery import import_root
+from mprules.rules.resolve.delivery import formula
+from mprules.rules.spec.rule import Rule
+from mprules.rules.spec.selectors import Read
 
 FORMAT = "mprules-coverage"
 VERSION = 1

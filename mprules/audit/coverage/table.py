@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from mprules.audit.coverage.completeness import FactorisationCoverage, completeness, has_too_many_factorisations
 from mprules.audit.coverage.needs import Needs
-from mprules.rules.delivery import unfactorised
 from mprules.rules.display import Displayable
-from mprules.rules.nodes import NodeSpec
-from mprules.rules.registry import nodespec, registry
-from mprules.rules.rule import Kind, Rule, role_of
-from mprules.rules.selectors import Selector
+from mprules.rules.resolve.delivery import unfactorised
+from mprules.rules.resolve.registry import nodespec, registry
+from mprules.rules.spec.node import NodeSpec
+from mprules.rules.spec.rule import Kind, Rule, role_of
+from mprules.rules.spec.selectors import Selector
 
 if TYPE_CHECKING:
     from mprules.audit.verification import Verdict

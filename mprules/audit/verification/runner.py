@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable, Iterable
 
-from mprules.audit.verification.isolation import Job, in_processes, in_threads
 from mprules.audit.verification.verdicts import Verdict
-from mprules.rules.rule import Rule
+from mprules.audit.verification.workers import Job, in_processes, in_threads
+from mprules.rules.spec.rule import Rule
 
 TIME_LIMIT = 10.0
 

@@ -6,18 +6,18 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
-from mprules.audit.verification.batches import check_batches
-from mprules.audit.verification.behaviour import OtherShape
-from mprules.audit.verification.calling import Outcome, Raised, run, same_outcome
-from mprules.audit.verification.definition import Definition
-from mprules.audit.verification.inputs.cases import Case, draw_case
-from mprules.audit.verification.inputs.draws import Draw
-from mprules.audit.verification.inputs.plans import Plan, Planner
-from mprules.audit.verification.integrand import NoAnswer
-from mprules.audit.verification.numerics.variables import OutOfReach
-from mprules.audit.verification.trials import Refused, Trial
-from mprules.audit.verification.watch import Meter
+from mprules.audit.verification.cases.case import Case, draw_case
+from mprules.audit.verification.cases.selection import Plan, Planner
+from mprules.audit.verification.cases.values import Draw
+from mprules.audit.verification.checks.batches import check_batches
+from mprules.audit.verification.checks.behaviour import OtherShape
+from mprules.audit.verification.checks.invoke import Outcome, Raised, run, same_outcome
+from mprules.audit.verification.one_case import Refused, Trial
+from mprules.audit.verification.process.watchdog import Meter
 from mprules.distributions import LogPdf, convert
+from mprules.numerics.tables import OutOfReach
+from mprules.rules.definition.evaluate import Definition
+from mprules.rules.definition.integrand import NoAnswer
 
 _CALL_COST, _BATCHES_COST = 2e-4, 3e-3
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mprules.rules.rule import Rule
+from mprules.rules.spec.rule import Rule
 
 Status = Literal["verified", "wrong", "unverified"]
 Check = Literal[

@@ -1,0 +1,223 @@
+"""One input to a rule, and how it is drawn."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mprules.audit.verification.cases.examples import example
+from mprules.audit.verification.cases.shape_search import Layout
+from mprules.audit.verification.cases.values import Draw, Style
+from mprules.distributions import Distribution, Flat, PointMass
+from mprules.numerics.adapters import is_proper, samples_of
+from mprules.numerics.tables import Block, Table, Variable, choices, select, split
+from mprules.rules.definition.evaluate import Definition
+from mprules.rules.spec.rule import Kind, Parameter, Rule
+from mprules.rules.spec.selectors import Form
+
+_ATTEMPTS = 40
+
+
+class Port(NamedTuple):
+    """Where one distribution enters a rule: a parameter, or one member of a parameter's group."""
+
+    parameter: Parameter
+    block: Block
+
+
+def ports_of(rule: Rule, layout: Layout, k: int | None) -> list[Port]:
+    ports = []
+    for parameter in rule.parameters:
+        form = parameter.selector.form
+        members = tuple(variable for variable in layout if variable.name in parameter.selector.names)
+        if form is Form.JOINT:
+            ports.append(Port(parameter, members))
+        else:
+            read = [v for v in members if form in (Form.ONE, Form.ALL) or (v.index == k) == (form is Form.OWN)]
+            ports += [Port(parameter, (variable,)) for variable in read]
+    return ports
+
+
+def by_key(ports: Sequence[Port], inputs: Sequence[Any], layout: Layout) -> dict[str, dict[Any, Any]]:
+    """One thing for each port, arranged as the `m` and `q` of a call."""
+    arranged: dict[str, dict[Any, Any]] = {"m": {}, "q": {}}
+    for (parameter, block), given in zip(ports, inputs, strict=True):
+        channel, key = arranged[parameter.channel], parameter.selector.key
+        if parameter.selector.form in (Form.ONE, Form.JOINT):
+            channel[key] = given
+        else:
+            channel.setdefault(key, [None for variable in layout if variable.name == key])[block[0].index] = given
+    return arranged
+
+
+@dataclass(frozen=True)
+class Case:
+    """A distribution for each port. `scene` is one row of values, of all variables, that the definition accepts."""
+
+    rule: Rule
+    layout: Layout
+    k: int | None
+    ports: Sequence[Port]
+    inputs: Sequence[Any]
+    scene: Table
+    style: Style
+    logscales: dict[Variable, float] = field(default_factory=dict)
+    """Of incoming messages, where they are not 0."""
+
+    @property
+    def output(self) -> Variable:
+        return self.layout[0]
+
+    @property
+    def targets(self) -> Block:
+        """What the result is over."""
+        target = self.rule.target
+        if target is None:
+            return ()
+        return tuple(
+            v for v in self.layout if v.name in target.names and (target.form is not Form.OWN or v.index == self.k)
+        )
+
+    @property
+    def own_edge(self) -> Any:
+        """The input on a message's own target, if the rule reads one."""
+        if self.rule.kind is not Kind.MESSAGE:
+            return None
+        return next((given for port, given in self.given() if port.block == self.targets), None)
+
+    @property
+    def has_flat_input(self) -> bool:
+        """Such an input is not normalised, and may leave an integral infinite."""
+        return any(isinstance(given, Flat) for given in self.inputs)
+
+    def given(self) -> Iterator[tuple[Port, Any]]:
+        return zip(self.ports, self.inputs, strict=True)
+
+    def with_domain(self, variable: Variable, domain: Any) -> "Case":
+        """This case with another domain for one variable."""
+
+        def updated(block: Block) -> Block:
+            return tuple(replace(each, domain=domain) if each == variable else each for each in block)
+
+        ports = [Port(parameter, updated(block)) for parameter, block in self.ports]
+        scene = dict(zip(updated(tuple(self.scene)), self.scene.values(), strict=True))
+        return replace(self, layout=updated(self.layout), ports=ports, scene=scene)
+
+
+def draw_case(
+    rule: Rule, layout: Layout, k: int | None, classes: Sequence[type], draw: Draw, definition: Definition
+) -> Case | None:
+    """A case with an input of each class, or None if the definition accepts none of many that are tried."""
+    case = Case(rule, layout, k, ports_of(rule, layout, k), (), {}, draw.style)
+    for port, cls in zip(case.ports, classes, strict=True):
+        support = getattr(cls, "support", None)
+        if len(port.block) == 1 and getattr(support, "discrete", False) and not port.block[0].domain.discrete:
+            case = case.with_domain(port.block[0], support)
+    for attempt in range(_ATTEMPTS if rule.spec.has_definition else 1):
+        if drawn := _attempt(case, classes, draw, definition, attempt):
+            return _with_logscales(drawn, draw, definition) if "logscales" in rule.extras else drawn
+    return None
+
+
+def _attempt(case: Case, classes: Sequence[type], draw: Draw, definition: Definition, attempt: int) -> Case | None:
+    spec, output = case.rule.spec, case.output
+    inputs: dict[int, Any] = {}
+    scene: Table = {}
+    gives_examples = spec.has_definition and not spec.is_deterministic and spec.logpdf is None
+
+    def from_definition() -> Any:
+        return definition.call({v: draw.value(v.domain, v.shape)[None] for v in case.layout[1:]})
+
+    def fill(index: int, centre: Any = None) -> None:
+        block = case.ports[index].block
+        made = example(
+            classes[index],
+            block,
+            draw,
+            centre,
+            from_definition if gives_examples and block[0].shape == output.shape else None,
+        )
+        inputs[index] = _like_an_earlier(made, inputs.values()) if draw.style is Style.ALIKE else made
+        scene.update(_typical(inputs[index], block, draw))
+
+    on_output = [index for index, port in enumerate(case.ports) if port.block == (output,)]
+    for index in (index for index in range(len(classes)) if index not in on_output):
+        fill(index)
+    in_joint = output in scene
+    scene |= {v: draw.value(v.domain, v.shape)[None] for v in case.layout if v not in scene}
+    # An observation is any value of the domain, and failing that one that the node gives.
+    if (
+        spec.has_definition
+        and not in_joint
+        and (spec.is_deterministic or attempt % 2 or draw.style is not Style.ORDINARY)
+    ):
+        scene[output] = _output_at(scene, output, draw, definition)
+        if not output.domain.holds(scene[output]).all():
+            return None
+    given = scene[output]
+    for index in on_output:
+        fill(index, given[0])
+    if spec.is_deterministic:
+        scene[output] = given
+    elif spec.has_definition and not np.isfinite(definition.log_density(scene)).all():
+        return None
+    return replace(case, inputs=[inputs[index] for index in range(len(classes))], scene=scene)
+
+
+def _like_an_earlier(made: Any, earlier: Any) -> Any:
+    for other in earlier:
+        if isinstance(made, Distribution) and type(other) is type(made) and len(made.parameters) > 1:
+            with suppress(ValueError):
+                return type(made)(*made.params[:-1], other.params[-1])
+    return made
+
+
+def _typical(distribution: Any, block: Block, draw: Draw) -> Table:
+    """One value of the block, of those that the distribution gives."""
+    if isinstance(distribution, PointMass):
+        return {block[0]: np.asarray(distribution.value)[None]}
+    if len(block) == 1 or not block[0].domain.discrete:
+        samples = samples_of(distribution, (sum(variable.size for variable in block),), draw.rng, 1)
+        if samples is not None:
+            rounded = samples.round(2)
+            is_simple = all(variable.domain.test is None for variable in block) and draw.style is Style.ORDINARY
+            return split(rounded if is_simple and rounded.all() else samples, block)
+    return {variable: draw.value(variable.domain, variable.shape)[None] for variable in block}
+
+
+def _output_at(scene: Table, output: Variable, draw: Draw, definition: Definition) -> Any:
+    if definition.spec.is_deterministic:
+        return np.vectorize(lambda entry: float(f"{entry:.14g}"))(definition.outputs(scene, output.shape))
+    if definition.spec.logpdf is not None:
+        return scene[output]
+    distribution = definition.call(scene)
+    samples = samples_of(distribution, output.shape, draw.rng, 1) if is_proper(distribution) else None
+    return scene[output] if samples is None else samples
+
+
+def ignored_inputs(case: Case, choice: Table, definition: Definition) -> list[Variable]:
+    """The continuous inputs on which a deterministic node's output does not depend, at these values of its choices."""
+    point = case.scene | choice
+    inputs = [variable for variable in case.layout[1:] if not variable.domain.discrete]
+    table = select(point, [0] * (len(inputs) + 1))
+    for row, variable in enumerate(inputs):
+        table[variable][row] *= 1.01
+    outputs = definition.outputs(table, case.output.shape)
+    return [variable for variable, moved in zip(inputs, outputs, strict=False) if np.array_equal(moved, outputs[-1])]
+
+
+def _with_logscales(case: Case, draw: Draw, definition: Definition) -> Case:
+    """Incoming log scales matter only where a switch turns an input off, so only such inputs get one."""
+    if not (case.rule.spec.is_deterministic and case.rule.spec.has_definition):
+        return case
+    gated = {
+        variable
+        for switch in case.layout[1:]
+        if switch.is_choice
+        for value in choices(switch.shape)
+        for variable in ignored_inputs(case, {switch: value[None]}, definition)
+    }
+    read = [port.block[0] for port in case.ports if port.parameter.channel == "m"]
+    return replace(case, logscales={variable: draw.real() for variable in read if variable in gated})

@@ -1,0 +1,237 @@
+"""Which combinations of families, sizes and scales a rule is tried on, the most telling first."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, islice, product, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from mprules.audit.verification.cases.admitted_families import Family, families_of
+from mprules.audit.verification.cases.case import Port, by_key, ports_of
+from mprules.audit.verification.cases.domain_inference import suits_result
+from mprules.audit.verification.cases.shape_search import LARGE_GROUP, Layout
+from mprules.audit.verification.cases.values import Style
+from mprules.distributions import Flat, Gamma
+from mprules.numerics.tables import Block
+from mprules.rules.resolve.request import build_request
+from mprules.rules.resolve.resolution import best_matches
+from mprules.rules.spec.rule import Rule
+from mprules.rules.spec.selectors import Form, member_label
+
+_PATTERNS_PER_LAYOUT = 16
+_MOST_PARAMETRISATIONS = 27
+_FEWEST_PLANS = 16
+
+
+ABOVE_ONE, THREE, UNEQUAL = "a size above 1", "a size of 3", "unequal sizes"
+MANY = f"a group of more than {LARGE_GROUP - 1}"
+
+
+class Need(NamedTuple):
+    """Something to try a rule on: a family for a parameter, an extent, or the two at once."""
+
+    parameter: str = ""
+    family: str = ""
+    extent: str = ""
+
+    def __str__(self) -> str:
+        return " and ".join(filter(None, [self.family and f"a {self.family} for {self.parameter!r}", self.extent]))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A case but for its numbers."""
+
+    layout: Layout
+    k: int | None
+    ports: Sequence[Port]
+    families: tuple[Family, ...]
+    seed: int
+    style: Style = Style.ORDINARY
+    mirrored: bool = False
+
+    @cached_property
+    def coverage(self) -> set[Need]:
+        """Each family that an annotation spells out and this plan gives, and each extent that it has."""
+        sizes = {size for variable in self.layout for size in variable.shape}
+        largest = max(sizes, default=1)
+        extents = {
+            ABOVE_ONE: largest > 1,
+            THREE: largest > 2,
+            UNEQUAL: len(sizes) > 1,
+            MANY: self.members >= LARGE_GROUP,
+        }
+        named = zip(self.ports, self.families, strict=True)
+        return {Need(port.parameter.name, family.name) for port, family in named if family.named} | {
+            Need(extent=extent) for extent, has in extents.items() if has
+        }
+
+    @cached_property
+    def needs(self) -> set[Need]:
+        """The coverage, and each spread-out family at each extent: a point mass cannot stand in for it there."""
+        spread = {family.name for family in self.families if not family.is_point}
+        pairs = product(self.coverage, repeat=2)
+        return self.coverage | {a._replace(extent=b.extent) for a, b in pairs if a.family in spread and b.extent}
+
+    @property
+    def members(self) -> int:
+        """The length of the groups."""
+        return 1 + max(variable.index or 0 for variable in self.layout)
+
+    @property
+    def kinds(self) -> Hashable:
+        return tuple({variable.name: variable.domain.name for variable in self.layout}.values())
+
+    @property
+    def shapes(self) -> Hashable:
+        return self.kinds, tuple(variable.shape for variable in self.layout)
+
+    @property
+    def points(self) -> tuple[bool, ...]:
+        return tuple(family.is_point for family in self.families)
+
+    @property
+    def simplicity(self) -> tuple[float, int]:
+        return sum(variable.size + len(variable.shape) / 2 for variable in self.layout), -sum(self.points)
+
+
+def target_label(rule: Rule, k: int | None) -> object:
+    """The target as a call writes it."""
+    if rule.target is None:
+        return None
+    return rule.target.names if rule.target.form is Form.JOINT else member_label(rule.target.name, k)
+
+
+class Planner:
+    def __init__(self, rule: Rule, layouts: Sequence[Layout], rng: np.random.Generator) -> None:
+        self._rule, self._layouts, self._rng = rule, layouts, rng
+        self._algorithm = type(rule.default_algorithm())
+        self._served: dict[Hashable, bool] = {}
+        package = rule.origin.module.partition(".")[0]
+        self._families = {parameter.name: families_of(parameter.types, package) for parameter in rule.parameters}
+        self.fitting = [plan for layout in layouts if suits_result(rule, layout) for plan in self._plans_in(layout)]
+        """Every candidate whose families suit the domains."""
+        self.pool = [
+            plan for plan in self.fitting if next(self.parametrisations(plan, shuffled=False), None) is not None
+        ]
+        """Those of them that a call would give to this rule."""
+        # Spread-out inputs first, and sizes of 2, which are the cheapest to show a transposition.
+        self.pool.sort(key=lambda plan: (sum(plan.points), any(1 in v.shape for v in plan.layout), plan.simplicity))
+
+    def _plans_in(self, layout: Layout) -> Iterator[Plan]:
+        target = self._rule.target
+        members = [v.index for v in layout if target and target.form is Form.OWN and v.name == target.name] or [None]
+        for k in members:
+            ports = ports_of(self._rule, layout, k)
+            options = [[f for f in self._families[port.parameter.name] if f.fits(port.block)] for port in ports]
+            for families in self._patterns(ports, options, max(6, _PATTERNS_PER_LAYOUT // len(members))):
+                if sum(family.classes == (Flat,) for family in families) <= 1:
+                    yield Plan(layout, k, ports, families, int(self._rng.integers(1 << 30)))
+
+    def _patterns(self, ports: list[Port], options: list[list[Family]], most: int) -> Iterable[tuple[Family, ...]]:
+        if math.prod(map(len, options)) <= most or not all(options):
+            return product(*options)
+        turns = range(max(map(len, options)))
+        in_step = [tuple(each[turn % len(each)] for each in options) for turn in turns]
+        known = [tuple(next((family for family in each if family.is_point), each[0]) for each in options)]
+        picks = self._rng.integers([len(each) for each in options], size=(most, len(options)))
+        random = [tuple(each[pick] for each, pick in zip(options, row, strict=True)) for row in picks.tolist()]
+        return dict.fromkeys([*in_step, *known, *random])
+
+    def parametrisations(self, plan: Plan, shuffled: bool = True) -> Iterator[tuple[type, ...]]:
+        """The combinations of the families' classes that a call would give to this rule."""
+        options = [family.classes for family in plan.families]
+        combinations: Iterable[tuple[type, ...]] = product(*options)
+        if shuffled:
+            rng = np.random.default_rng([plan.seed, plan.mirrored])
+            if math.prod(map(len, options)) > _MOST_PARAMETRISATIONS:
+                turns = [[turn] * len(options) for turn in range(max(map(len, options)))]
+                turns += rng.integers(6, size=(_MOST_PARAMETRISATIONS, len(options))).tolist()
+                combinations = (
+                    tuple(each[t % len(each)] for each, t in zip(options, row, strict=True)) for row in turns
+                )
+            listed = list(dict.fromkeys(combinations))
+            combinations = (listed[index] for index in rng.permutation(len(listed)))
+        return (classes for _, classes in zip(range(81), combinations, strict=False) if self._serves(plan, classes))
+
+    def _serves(self, plan: Plan, classes: tuple[type, ...]) -> bool:
+        key = frozenset(
+            (port.parameter.name, port.block[0].index == plan.k, cls)
+            for port, cls in zip(plan.ports, classes, strict=True)
+        )
+        if key not in self._served:
+            rule, types = self._rule, by_key(plan.ports, classes, plan.layout)
+            target = target_label(rule, plan.k)
+            request, _ = build_request(rule.kind, rule.node, target, types["m"], types["q"], self._algorithm)
+            winners = [match.rule for match in best_matches(request)]
+            self._served[key] = rule in winners or not winners
+        return self._served[key]
+
+    def other_targets(self, plan: Plan) -> list[Block]:
+        """The target in each layout with inputs of these shapes: A in `A * x` may be a number or a matrix."""
+        target, read = self._rule.target, {variable for port in plan.ports for variable in port.block}
+        found: list[Block] = []
+        for layout in self._layouts if target is not None and target.form is not Form.JOINT else ():
+            if layout == plan.layout and all(
+                a.shape == b.shape for a, b in zip(layout, plan.layout, strict=True) if a in read
+            ):
+                found += [(v,) for v in layout if target and v.name == target.name and v.index == plan.k]
+        return found
+
+    def essential(self) -> list[Plan]:
+        """Each family of each parameter, each alternative of the domains, each extent and length, each k of three,
+        groups that mix point masses with densities, and point masses alone, which is where a log scale holds."""
+
+        def features(plan: Plan) -> set[Hashable]:
+            sizes = {size for variable in plan.layout for size in variable.shape}
+            members = [
+                is_point for port, is_point in zip(plan.ports, plan.points, strict=True) if port.parameter.as_group
+            ]
+            return {
+                *plan.coverage,
+                plan.kinds,
+                ("unequal", len(sizes) > 1),
+                ("k", plan.k) if plan.members == 3 else None,
+                ("members", plan.members),
+                ("mixed", plan.points[0]) if any(members) and members.count(False) > 1 else None,
+                ("known", 3 in sizes) if all(plan.points) else None,
+            }
+
+        return _covering(self.pool, features, set())
+
+    def further(self, essential: list[Plan]) -> Iterator[Plan]:
+        """Every size, every k, every pattern of point masses, both signs and extreme scales, taking turns."""
+
+        def beyond(features: Callable[[Plan], set[Hashable]]) -> list[Plan]:
+            return _covering(self.pool, features, {feature for plan in essential for feature in features(plan)})
+
+        sizes = beyond(lambda plan: {plan.shapes, (len(plan.layout), plan.k)})
+        points = beyond(lambda plan: {(plan.kinds, plan.points if len(plan.points) < 5 else sum(plan.points))})
+        pairs = beyond(lambda plan: {*enumerate(plan.families), *zip(plan.families, plan.families[1:], strict=False)})
+        known = sorted(self.pool, key=lambda plan: (-sum(plan.points), plan.simplicity))[:1]
+        extremes = [
+            replace(plan, style=style, seed=plan.seed + turn)
+            for turn in range(2)
+            for plan in [*essential, *known][turn : turn + 3] or essential
+            for style in (Style.LARGE, Style.SMALL)
+        ]
+        mirrors = [replace(plan, mirrored=True) for plan in chain(essential, points, sizes)]
+        plans = [plan for turn in zip_longest(sizes[::-1], mirrors, points, extremes, pairs) for plan in turn if plan]
+        with_gammas = (plan for plan in essential if any(issubclass(f.classes[0], Gamma) for f in plan.families))
+        yield from (replace(plan, style=Style.VAGUE) for plan in islice(with_gammas, 1))
+        yield from plans
+        for turn in range(max(0, _FEWEST_PLANS - len(plans)) + 4):
+            plan = self.pool[turn // 2 % len(self.pool)]
+            yield replace(plan, seed=plan.seed + 7 + turn // 2, mirrored=turn % 2 == 1)
+
+
+def _covering(plans: Iterable[Plan], features: Callable[[Plan], set[Hashable]], seen: set[Hashable]) -> list[Plan]:
+    chosen = []
+    for plan in plans:
+        if new := features(plan) - seen:
+            seen |= new
+            chosen.append(plan)
+    return chosen

@@ -1,0 +1,147 @@
+"""What a rule is held to: exactness, or the weaker standard that goes with its `approximates`."""
+
+import re
+from collections.abc import Callable, Iterator
+from enum import Enum
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mprules.audit.verification.cases.values import Draw
+from mprules.audit.verification.checks.choose_comparison import (
+    by_log_densities,
+    by_moments,
+    exact_comparisons,
+    reference_for,
+)
+from mprules.audit.verification.checks.convergence import Doubt, Judgement, Ruling, judge
+from mprules.audit.verification.checks.invoke import Outcome
+from mprules.audit.verification.checks.local_residuals import AtTheCavity, AtTheMode
+from mprules.audit.verification.checks.residuals import Comparison, Energies, LogDensities
+from mprules.distributions import ExponentialFamily, LogPdf, PointMass
+from mprules.numerics.adapters import is_proper
+from mprules.numerics.joints import has_density
+from mprules.numerics.point_sets import NORMALS
+from mprules.numerics.tables import Array, OutOfReach
+from mprules.rules.definition.integrand import Integrand
+from mprules.rules.spec.rule import Kind, Rule
+
+_SAYS_LOCAL = re.compile(
+    r"lineari|laplace|taylor|unscented|sigma.point|\bbound|delta method|first.order", re.IGNORECASE
+)
+_SAYS_CURVATURE = re.compile(r"laplace|second.order", re.IGNORECASE)
+_OPEN_DOMAINS = ("real", "nonzero", "positive", "nonnegative", "unit_interval", "real_vector", "positive_vector")
+_SAYS_MOMENTS = re.compile(r"moment|expectation.propagation|\bEP\b", re.IGNORECASE)
+
+
+class Standard(Enum):
+    """The value ends the sentence "it must ..."."""
+
+    EXACT = "be exact"
+    SAMPLING = "be within its own sampling error of the exact result"
+    MOMENTS = "match the exact mean and variance"
+    LOCAL = "come close to the exact result when its inputs are concentrated"
+
+
+_TOLERANCES = {Standard.EXACT: 1e-5, Standard.MOMENTS: 2e-3, Standard.LOCAL: 0.1}
+_EXTREME_TOLERANCE = 1e-3
+
+
+def standard_of(rule: Rule) -> Standard:
+    if rule.approximates is None:
+        return Standard.EXACT
+    if "rng" in rule.extras:
+        return Standard.SAMPLING
+    if rule.kind is Kind.ENERGY or _SAYS_LOCAL.search(rule.approximates):
+        return Standard.LOCAL
+    reads_cavity = rule.kind is Kind.MESSAGE and any(read == ("m", rule.target) for read in rule.accepts)
+    return Standard.MOMENTS if reads_cavity or _SAYS_MOMENTS.search(rule.approximates) else Standard.LOCAL
+
+
+class Assessment(NamedTuple):
+    judgement: Judgement
+    comparison: Comparison
+
+
+def assess(integrand: Integrand, outcome: Outcome, draw: Draw, rerun: Callable[[int], Outcome]) -> Assessment:
+    """Hold one outcome to its rule's standard. `rerun` calls the rule again with another seed."""
+    standard = standard_of(integrand.case.rule)
+    if standard is Standard.EXACT:
+        comparisons = exact_comparisons(integrand, outcome, draw)
+    else:
+        outcome = outcome._replace(logscale=None)
+        comparisons = _approximate_comparisons(integrand, outcome, draw, standard)
+    obstacle = OutOfReach("there is no way to compare its result with the definition")
+    failed: list[Assessment] = []
+    for comparison in comparisons:
+        residuals = partial(comparison.residuals, outcome)
+        try:
+            if standard is Standard.SAMPLING:
+                judgement = _within_sampling_error(comparison, rerun)
+            elif integrand.case.style.is_extreme:
+                judgement = judge(residuals, _EXTREME_TOLERANCE, efforts=4)
+            else:
+                judgement = judge(residuals, _TOLERANCES[standard])
+        except OutOfReach as error:
+            obstacle = obstacle if isinstance(obstacle, Doubt) else error
+            continue
+        if judgement.ruling is Ruling.AGREES or standard is Standard.EXACT:
+            return Assessment(judgement, comparison)
+        failed.append(Assessment(judgement, comparison))
+    if not failed:
+        raise obstacle
+    return failed[0]
+
+
+def _approximate_comparisons(
+    integrand: Integrand, outcome: Outcome, draw: Draw, standard: Standard
+) -> Iterator[Comparison]:
+    """The senses in which the result may be close. One is enough."""
+    case, result = integrand.case, outcome.value
+    if case.rule.kind is Kind.ENERGY:
+        yield Energies(integrand)
+        return
+    if standard is Standard.LOCAL and case.own_edge is not None and integrand.free[0].domain.name in _OPEN_DOMAINS:
+        yield AtTheCavity(integrand, curved=bool(_SAYS_CURVATURE.search(case.rule.approximates or "")))
+        return
+    reference = None if isinstance(case.own_edge, PointMass) else case.own_edge
+    if reference is None and case.rule.kind is Kind.MESSAGE:
+        if isinstance(result, LogPdf):
+            yield by_log_densities(integrand, outcome, draw)
+            return
+        if not is_proper(result):
+            reference = reference_for(integrand, draw)
+    yield by_moments(integrand, outcome, draw, 2, reference)
+    if isinstance(result, ExponentialFamily) and not isinstance(result, NORMALS) and len(outcome.variables) == 1:
+        yield by_moments(integrand, outcome, draw, 1, reference, partial(_sufficient_statistics, result))
+    if standard is Standard.LOCAL and isinstance(result, NORMALS) and is_proper(result) and has_density(result, ()):
+        yield AtTheMode(integrand, outcome)
+
+
+def _sufficient_statistics(family: ExponentialFamily, values: Array) -> Array:
+    statistics = family.statistics(PointMass.of_rank(family.support.rank, values.reshape(-1, *family.event_shape)))
+    return np.hstack([np.reshape(each, (len(values), -1)) for each in statistics])
+
+
+def _within_sampling_error(comparison: Comparison, rerun: Callable[[int], Outcome]) -> Judgement:
+    """The average of a few runs must lie within the scatter of one. A failure is confirmed on many more."""
+    judgement = _judge_runs(comparison, [rerun(seed) for seed in range(4)], scatters=1.5)
+    if judgement.ruling is Ruling.AGREES:
+        return judgement
+    return _judge_runs(comparison, [rerun(seed) for seed in range(24)], scatters=2.0)
+
+
+def _judge_runs(comparison: Comparison, outcomes: list[Outcome], scatters: float) -> Judgement:
+    def each(effort: int) -> Array:
+        return np.array([comparison.residuals(outcome._replace(logscale=None), effort) for outcome in outcomes])
+
+    scatter = each(0).std(0, ddof=1)
+    # Far in a tail an estimate rests on a few lucky samples, and its scatter says little of its error.
+    is_steady = scatter < 0.15
+    if isinstance(comparison, LogDensities):
+        is_steady[:-1] &= comparison.truth(0) > np.nanmax(comparison.truth(0)) - 3
+    if is_steady.sum() < 1 + isinstance(comparison, LogDensities):
+        raise OutOfReach("its sampling error is too large to compare anything")
+    tolerance = np.where(is_steady, scatters * scatter + 5e-3, 0.0)
+    return judge(lambda effort: np.where(is_steady, each(effort).mean(0), np.nan), tolerance, efforts=4)

@@ -1,0 +1,158 @@
+"""Trying a rule on one case."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mprules.audit.verification.cases.admitted_families import BROAD
+from mprules.audit.verification.cases.case import Case, ignored_inputs
+from mprules.audit.verification.cases.values import Draw
+from mprules.audit.verification.checks.behaviour import NotANumber, require_usable, run_watched, validated
+from mprules.audit.verification.checks.choose_comparison import trial_points
+from mprules.audit.verification.checks.convergence import Doubt, Ruling
+from mprules.audit.verification.checks.invoke import Fault, Outcome, Raised, fault, run
+from mprules.audit.verification.checks.residuals import Energies, relative
+from mprules.audit.verification.checks.standards import Assessment, Standard, assess, standard_of
+from mprules.audit.verification.process.watchdog import Meter
+from mprules.audit.verification.report import hints
+from mprules.audit.verification.report.reproduction import literal, numbers
+from mprules.distributions import Domain, Flat, ImproperError, LogPdf, MixtureDistribution, PointMass, domains
+from mprules.numerics.adapters import support_of
+from mprules.numerics.joints import is_normalised
+from mprules.numerics.level_sets import NoDensity
+from mprules.numerics.tables import Block
+from mprules.rules.definition.evaluate import Definition
+from mprules.rules.definition.integrand import Integrand, NoAnswer
+from mprules.rules.spec.rule import Kind
+
+_INTERVALS = (domains.positive, domains.unit_interval)
+
+
+class Refused(Exception):
+    """The rule declines the input on purpose."""
+
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+        """What to report if it declines every input."""
+
+
+class Trial:
+    """Raises `Fault` for a wrong rule; `Refused`, `NoAnswer` or `OutOfReach` for a case that decides nothing."""
+
+    def __init__(self, case: Case, definition: Definition, meter: Meter, draw: Draw) -> None:
+        self.case, self._definition, self._meter, self._draw = case, definition, meter, draw
+
+    def behaviour(self, other_targets: Sequence[Block]) -> Outcome:
+        """What the rule returns, once it has behaved."""
+        case = self.case
+        try:
+            outcome = run_watched(case, self._meter)
+        except Raised as raised:
+            raise self._blame(raised) from None
+        try:
+            valid = validated(case, outcome, other_targets)
+        except NotANumber:
+            self._require_answer()
+            scale = "" if outcome.logscale is None else f" with log scale {outcome.logscale}"
+            raise fault(
+                "invalid-result", case, f"Returns {literal(outcome.value, 6)}{scale}", ": that holds a NaN"
+            ) from None
+        require_usable(case, valid, self._meter)
+        return valid
+
+    def _blame(self, raised: Raised) -> Exception:
+        attribute = "logscale" if raised.in_logscale else "value"
+        found = fault(
+            "rule-raises",
+            self.case,
+            f"{raised.who} {raised}",
+            hint=hints.for_exception(raised.error, self.case),
+            attribute=attribute,
+        )
+        error, parameters = raised.error, self.case.rule.parameters
+        takes_anything = any(cls in BROAD for parameter in parameters for cls in parameter.types)
+        lacks_moment = isinstance(error, AttributeError) and any(error.obj is given for given in self.case.inputs)
+        if isinstance(error, NotImplementedError) or (takes_anything and lacks_moment):
+            return Refused(found)
+        if isinstance(error, ValueError | ArithmeticError):
+            self._require_answer()
+        return found
+
+    def _require_answer(self) -> None:
+        """A rule may fail where the definition gives nothing, and may overflow at extreme scales."""
+        case = self.case
+        if case.style.is_extreme or not case.rule.spec.has_definition or case.has_flat_input:
+            raise NoAnswer
+        integrand = Integrand(case, self._definition, self._draw.rng)
+        if case.rule.kind is Kind.ENERGY:
+            answers = [np.array([integrand.energy(effort)]) for effort in (1, 2)]
+        elif integrand.is_forward:
+            answers = [np.array([integrand.posterior(effort, None, None)[1]]) for effort in (0, 1)]
+        elif integrand.compares_reals:
+            raise NoAnswer
+        else:
+            points = trial_points(integrand, None, self._draw, 3)
+            try:
+                answers = [integrand.log_values(points, effort) for effort in (1, 2)]
+            except NoDensity:
+                unknown = [*integrand.hidden, *integrand.free]
+                entries = sum(variable.size for variable in unknown)
+                is_solvable = entries == case.output.size or (
+                    entries > case.output.size and case.rule.kind is Kind.MARGINAL
+                )
+                ignored = ignored_inputs(case, {}, self._definition)
+                if is_solvable and not any(variable.domain.discrete or variable in ignored for variable in unknown):
+                    return
+                raise NoAnswer from None
+        finite = np.isfinite(answers).all(0)
+        if not finite.any() or abs(relative(*answers))[finite].max() > 1e-3:
+            raise NoAnswer
+
+    def mathematics(self, outcome: Outcome) -> None:
+        case = self._with_support(outcome)
+        outcome = outcome._replace(variables=tuple(v for v in case.layout if v in outcome.variables))
+        integrand = Integrand(case, self._definition, self._draw.rng)
+        try:
+            if integrand.unread or case.has_flat_input or not is_normalised(outcome.value):
+                outcome = outcome._replace(logscale=None)
+            assessment = assess(integrand, outcome, self._draw, self._rerun)
+            if assessment.judgement.ruling is not Ruling.AGREES:
+                raise self._wrong(outcome, assessment)
+        except ImproperError as error:
+            raise (NoAnswer() if case.has_flat_input else Doubt(f"its result cannot be read: {error}")) from None
+        except Raised as raised:
+            raise self._blame(raised) from None
+
+    def _rerun(self, seed: int) -> Outcome:
+        return validated(self.case, run(self.case, self._meter, seed))
+
+    def _with_support(self, outcome: Outcome) -> Case:
+        """A message is read on its own support where that is discrete, or where the node declares no domain."""
+        case, result = self.case, outcome.value
+        if case.rule.kind is not Kind.MESSAGE or isinstance(result, PointMass | Flat | MixtureDistribution):
+            return case
+        (target,), support = case.targets, support_of(result)
+        if isinstance(result, LogPdf):
+            support = next((each for each in _INTERVALS if each.bounds == result.bounds), None)
+        if not isinstance(support, Domain) or support.rank != target.domain.rank or target.domain.test is not None:
+            return case
+        return (
+            case.with_domain(target, support) if support.discrete or target.name not in case.rule.spec.domains else case
+        )
+
+    def _wrong(self, outcome: Outcome, assessment: Assessment) -> Fault:
+        case, (ruling, effort), comparison = self.case, assessment.judgement, assessment.comparison
+        returns = f"Returns {literal(outcome.value, 6)}"
+        if ruling is Ruling.CONSTANT_DIFFERS:
+            right = numbers(comparison.expected_constant(outcome, effort))
+            if case.rule.kind is Kind.MARGINAL:
+                after = f": its entropy is {numbers(outcome.value.entropy())}, but with the Jacobian it is {right}"
+                return fault("wrong-result", case, returns, after, "Check log_jacobian, log |d out / d input|.")
+            hint = "exp(logscale) times the message must equal the integral. Leave logscale= out if it is not known."
+            before, after = f"Has the log scale {numbers(outcome.logscale)}", f", but the definition gives {right}"
+            return fault("wrong-logscale", case, before, after, hint, "logscale")
+        after = f", but the definition gives {comparison.expected(outcome, effort)}"
+        if (standard := standard_of(case.rule)) is not Standard.EXACT:
+            return fault("poor-approximation", case, returns, after, f"As it approximates, it must {standard.value}.")
+        energies = (outcome.value, comparison.energies[effort]) if isinstance(comparison, Energies) else ()
+        return fault("wrong-result", case, returns, after, hints.for_wrong_result(case, *energies))

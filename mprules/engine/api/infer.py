@@ -1,0 +1,75 @@
+"""`infer`: run a model once."""
+
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from mprules._text import listing
+from mprules.distributions import unchecked
+from mprules.engine.api.inference_result import InferenceResult
+from mprules.engine.api.posteriors import presented
+from mprules.engine.cells.cell import pull
+from mprules.engine.diagnose.diagnosis import explained
+from mprules.engine.display import Tick, progress_bar
+from mprules.engine.errors import NoDataError, StalledError
+from mprules.engine.model.data_inputs import Inlets
+from mprules.engine.model.model import Model
+from mprules.engine.run.options import Options, Settings
+from mprules.engine.run.run import Run, paused_collection
+from mprules.engine.topology.factor_graph import Structure
+from mprules.rules.resolve.resolution import RuleNotFoundError
+
+
+def infer(
+    model: Model,
+    *,
+    data: Mapping[str, object] | None = None,
+    free_energy: bool = False,
+    progress: bool = True,
+    **options: Unpack[Options],
+) -> InferenceResult:
+    """Compute the posterior of every named variable.
+
+    Args:
+        data: Values for the variables added with `observed=...` or `g.data`.
+        free_energy: Whether to compute the Bethe free energy after each iteration.
+        progress: Whether a long run shows a progress bar on a terminal.
+        factorisation: `"mean-field"` or blocks of names; left out, belief propagation.
+        init: Initial marginals by name.
+        init_messages: Initial messages by name, for loops.
+        iterations: How many to run; left out, as many as convergence takes.
+        tolerance: The relative change at which to stop.
+        damping: The old message's weight in each update of a message on a loop; left out, it rises if they swing.
+        ctx: Services for the rules, such as `rng`.
+        callbacks: Functions for `"before_rule"` and `"after_rule"`.
+    """
+    settings = Settings.of(model, options)
+    inlets = Inlets(model)
+    values = inlets.checked({} if data is None else data)
+    if lacking := [name for name, variable in inlets.variables.items() if variable not in values]:
+        raise NoDataError(f"The model waits for {listing(lacking)}. Call infer(..., data={{{lacking[0]!r}: ...}}).")
+    try:
+        with paused_collection(), progress_bar(progress) as tick:
+            return _infer(Run(Structure(model, values), settings), free_energy, tick)
+    except (RuleNotFoundError, StalledError) as error:
+        raise explained(error, model, values, settings, free_energy) from None
+
+
+def _infer(run: Run, wants_free_energy: bool, tick: Tick) -> InferenceResult:
+    latent = run.latent()
+    cells = [run.graph.posterior(vertex) for vertex in latent.values()]
+    constraints = run.constraints()
+    run.prepare([*cells, *constraints, *([run.free_energy] if wants_free_energy else [])])
+    for constraint in constraints:
+        run.read(constraint)
+    energies = []
+    for iteration in run.iterate():
+        if wants_free_energy:
+            energies.append(run.read(run.free_energy))
+        tick("iterations", iteration, run.settings.iterations)
+    posteriors: dict[str, Any] = {}
+    with unchecked():
+        for (name, vertex), cell in zip(latent.items(), cells, strict=True):
+            posteriors[name] = presented(pull(cell), vertex.size, name)
+            if not len(posteriors) % 1000:
+                tick("posteriors", len(posteriors), len(cells))
+    return InferenceResult(run, posteriors, energies if wants_free_energy else None)

@@ -1,0 +1,122 @@
+"""What `infer` returns."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, NoReturn
+
+from mprules._text import suggestion
+from mprules.engine.api.evidence import log_evidence
+from mprules.engine.api.message_views import EdgeMessages, messages_on
+from mprules.engine.api.posteriors import presented
+from mprules.engine.batch.plate_values import FLAT
+from mprules.engine.cells.cell import Cell
+from mprules.engine.errors import ModelError
+from mprules.engine.model.variables import Variable
+from mprules.engine.run.run import Run
+from mprules.engine.topology.elements import Vertex
+from mprules.engine.topology.loops import has_loops
+from mprules.rules.display import Displayable
+
+
+class ByName(Mapping[str, Any]):
+    """Distributions by variable name. Those not computed yet are computed when they are first read."""
+
+    def __init__(
+        self, run: Run, vertices: dict[str, Vertex], cell_of: Callable[[Vertex], Cell], computed: dict[str, Any]
+    ) -> None:
+        self._run, self._vertices, self._cell_of, self._computed = run, vertices, cell_of, computed
+
+    def __getitem__(self, key: str | Variable) -> Any:
+        name = str(key.name) if isinstance(key, Variable) else key
+        if name not in self._computed:
+            if name not in self._vertices:
+                raise KeyError(self._why_not(name))
+            vertex = self._vertices[name]
+            self._computed[name] = presented(self._run.read(self._cell_of(vertex)), vertex.size, name)
+        return self._computed[name]
+
+    def _why_not(self, name: str) -> str:
+        variables = self._run.structure.model.variables
+        if name not in variables:
+            return f"The model has no variable {name!r}. {suggestion(str(name), self._vertices)}"
+        if variables[name].value is None:
+            return f"{name!r} is not an observation. See result.posteriors."
+        return f"{name!r} is observed. result.predictions has what the model predicts for an observation."
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._vertices
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._vertices)
+
+    def __len__(self) -> int:
+        return len(self._vertices)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+class InferenceResult(Displayable):
+    """`posteriors` by name; `free_energy` after each iteration, if it was asked for; `converged`, `iterations`."""
+
+    _renderer = "mprules.render.inference"
+
+    def __init__(self, run: Run, posteriors: dict[str, Any], free_energy: list[float] | None) -> None:
+        self._run = run
+        self._free_energy = free_energy
+        self.iterations = run.iterations
+        self.converged = run.converged
+        observed = {
+            variable.name: vertex
+            for variable, vertex in run.structure.vertices.items()
+            if variable.name and vertex.value is not None and vertex.node is not None
+        }
+        missing = {name: vertex for name, vertex in observed.items() if vertex.value is FLAT}
+        self.posteriors: Mapping[str, Any] = ByName(run, run.latent() | missing, run.graph.posterior, posteriors)
+        self.predictions: Mapping[str, Any] = ByName(run, observed, run.graph.imputation, {})
+        """For each observed variable, what the rest of the model says of it."""
+
+    @property
+    def free_energy(self) -> list[float]:
+        """The Bethe free energy after each iteration."""
+        if self._free_energy is None:
+            raise AttributeError("The free energy was not computed. Call infer(..., free_energy=True).")
+        return self._free_energy
+
+    @property
+    def free_energy_shares(self) -> dict[str, float]:
+        """The last free energy by node, keyed by each node's output. A variable's entropy goes to its own node."""
+        self._run.read(self._run.free_energy)
+        return self._run.free_energy.shares()
+
+    @cached_property
+    def has_loops(self) -> bool:
+        """Whether the graph of the unknown variables has a loop."""
+        return has_loops(self._run.structure)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether this was plain belief propagation on a tree, with exact rules."""
+        wirings = {node.wiring for node in self._run.structure.nodes}
+        return not (self._iterates or self.has_loops or any(wiring.has_approximated for wiring in wirings))
+
+    @property
+    def _iterates(self) -> bool:
+        return self._run.graph.variational or bool(self._run.schedule.held)
+
+    @cached_property
+    def log_evidence(self) -> float:
+        """log p(observations), on a tree."""
+        if self._iterates or has_loops(self._run.structure, among_live_nodes=True):
+            raise ModelError(
+                "The log evidence is exact only under belief propagation on a tree. "
+                "Minus the free energy approximates it: call infer(..., free_energy=True)."
+            )
+        return log_evidence(self._run)
+
+    def messages(self, name: str | Variable) -> list[EdgeMessages]:
+        """The messages to and from a variable on each of its edges."""
+        return messages_on(self._run, self._run.structure.named(name))
+
+    def __getitem__(self, name: object) -> NoReturn:
+        raise TypeError(f"A result is not a mapping. Write result.posteriors[{name!r}].")

@@ -1,0 +1,104 @@
+"""Looking at the messages on a variable's edges."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from mprules.engine.api.posteriors import presented
+from mprules.engine.batch.plate_values import Pieces
+from mprules.engine.cells.cell import Cell, Held, beneath
+from mprules.engine.cells.rule_cells import RuleCell
+from mprules.engine.run.run import Run
+from mprules.engine.topology.elements import Link, Node, Vertex
+from mprules.rules.spec.rule import Undefined
+
+
+class Message:
+    """A message: its `value`, and attributes of that such as `.mean`. Each is computed when it is first read."""
+
+    def __init__(self, run: Run, cell: Cell, size: int | None, name: str) -> None:
+        self._run, self._cell, self._size, self._name = run, cell, size, name
+
+    @property
+    def value(self) -> Any:
+        return presented(self._run.read(self._cell), self._size, self._name)
+
+    @property
+    def is_clamped(self) -> bool:
+        """Whether it is computed from constants and observations alone."""
+        return not self._held_beneath
+
+    @property
+    def is_initial(self) -> bool:
+        """Whether it still rests on initial values, and on nothing that an iteration has committed."""
+        return bool(self._held_beneath) and all(held.is_initial for held in self._held_beneath)
+
+    @property
+    def logscale(self) -> Any:
+        """The logarithm of what the exact message integrates to, or None; see `logscale_reason`."""
+        return None if isinstance(logscale := self._logscale(), Undefined) else logscale.value
+
+    @property
+    def logscale_reason(self) -> str | None:
+        """Why there is no log scale, or None if there is one."""
+        return logscale.reason if isinstance(logscale := self._logscale(), Undefined) else None
+
+    @property
+    def annotations(self) -> dict[str, Any]:
+        """What callbacks noted when its rule ran."""
+        self._run.read(self._cell)
+        return dict(self._cell.annotations or {}) if isinstance(self._cell, RuleCell) else {}
+
+    def _logscale(self) -> Any:
+        logscale = self._run.read(self._run.graph.logscale(self._cell))
+        undefined = [part for part in logscale.parts if isinstance(part, Undefined)] if type(logscale) is Pieces else []
+        return undefined[0] if undefined else presented(logscale, self._size, self._name)
+
+    @cached_property
+    def _held_beneath(self) -> list[Held]:
+        self._run.read(self._cell)
+        return [cell for cell in beneath([self._cell]) if isinstance(cell, Held)]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.value, name)
+
+    def __repr__(self) -> str:
+        return f"Message({self.value!r})"
+
+
+@dataclass(frozen=True)
+class EdgeMessages:
+    """The two messages on the edge between a variable and an `interface` of the node that defines `node`."""
+
+    node: str
+    interface: str
+    to_variable: Message = field(repr=False)
+    to_node: Message = field(repr=False)
+
+
+def messages_on(run: Run, vertex: Vertex) -> list[EdgeMessages]:
+    """One entry for each node that the variable is on."""
+    return [
+        _on_edge(run, vertex, node, position)
+        for node, position in run.structure.uses(vertex)
+        if isinstance(node, Node) or position in node.edges
+    ]
+
+
+def _on_edge(run: Run, vertex: Vertex, node: Node | Link, position: int) -> EdgeMessages:
+    graph = run.graph
+    if isinstance(node, Link):
+        sent, received = graph.arriving(node.edges[position]), graph.received(node, position)
+    elif node.active is not False:
+        sent, received = graph.sent(node, position), graph.received(node, position)
+    elif position == 0:
+        sent, received = graph.prediction(vertex), graph.flat
+    else:
+        sent, received = graph.flat, graph.posterior(vertex)
+    size, interface = (
+        (vertex.size, "previous") if isinstance(node, Link) else (node.size, node.factor.interface(position))
+    )
+    name, output = vertex.variable.label, node.vertices[0].variable.label
+    return EdgeMessages(output, interface, Message(run, sent, size, name), Message(run, received, size, name))

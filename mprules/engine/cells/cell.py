@@ -1,0 +1,152 @@
+"""The lazy dataflow graph: a cell is computed when it is pulled, and again only after an input has changed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from mprules.engine.batch.plate_values import elementwise
+from mprules.engine.errors import NoDataError
+from mprules.rules.resolve.resolution import RuleNotFoundError
+
+if TYPE_CHECKING:
+    from mprules.engine.messages.message_graph import Graph
+    from mprules.engine.topology.elements import Node, Vertex
+
+
+class Cell:
+    """A value that `compute` derives from the values of `inputs`. `size` is its plate's length, if it has one."""
+
+    __slots__ = ("dependents", "inputs", "is_planned", "is_stale", "size", "value")
+    node: Node | None = None
+    """The node whose rule it runs, if it runs one."""
+
+    def __init__(self, inputs: Sequence[Cell] = (), size: int | None = None) -> None:
+        self.inputs = inputs
+        self.size = size
+        self.value: Any = None
+        self.is_stale = True
+        self.is_planned = False
+        self.dependents: list[Cell] | None = None
+
+    def expand(self, graph: Graph) -> Sequence[Cell]:
+        """The inputs. A subclass may look them up only now, so that no cell exists before something needs it."""
+        return self.inputs
+
+    def compute(self, values: list[Any]) -> Any:
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """What it stands for in the model, for an error message; empty if the cell that reads it says that better."""
+        return ""
+
+
+class Elementwise(Cell):
+    """A cell whose elements each depend on the same element of its inputs, so any part of a plate can be computed."""
+
+    __slots__ = ()
+    is_looped = False
+    """Whether it has had to go through a batch one element at a time."""
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        """The value at `size` alike elements, or at a single one if that is None."""
+        raise NotImplementedError
+
+    def compute(self, values: list[Any]) -> Any:
+        return self.apply(values, None) if self.size is None else elementwise(self.apply, values, self.size)
+
+
+class State(Cell):
+    """A cell that is set from outside."""
+
+    __slots__ = ()
+
+    def set(self, value: Any) -> None:
+        """Take a value (None for none), and mark all that depends on it as stale."""
+        self.value, self.is_stale = value, value is None
+        waiting = list(self.dependents or ())
+        while waiting:
+            cell = waiting.pop()
+            if not cell.is_stale:
+                cell.value, cell.is_stale = None, True
+                if cell.dependents:
+                    waiting += cell.dependents
+
+
+class Source(State):
+    """A constant or an observation."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, value: Any, size: int | None = None, name: str | None = None) -> None:
+        super().__init__((), size)
+        self.name = name
+        self.set(value)
+
+    def compute(self, values: list[Any]) -> Any:
+        raise NoDataError(f"{self.name!r} has no value yet. Give it in infer(data=...) or Stream.observe.")
+
+
+class Held(State):
+    """The last committed value of `source`: a marginal that other blocks read, or a message on a loop."""
+
+    __slots__ = ("initial", "is_initial", "is_joint", "source", "unit", "vertex")
+
+    def __init__(self, source: Cell, initial: Cell | None, vertex: Vertex, is_joint: bool = False) -> None:
+        super().__init__((), source.size)
+        self.source = source
+        self.initial = initial
+        self.is_initial = False
+        self.vertex = vertex
+        """The variable that it is about; for a joint, the first member."""
+        self.is_joint = is_joint
+        self.unit = vertex.unit
+
+    def compute(self, values: list[Any]) -> Any:
+        raise NoDataError("Nothing has been inferred yet: some data has not been given.")
+
+
+def pull(root: Cell) -> Any:
+    """The cell's value, after computing whatever is stale beneath it."""
+    waiting = [root]
+    try:
+        while waiting:
+            cell = waiting[-1]
+            if cell.is_stale:
+                values = []
+                for each in cell.inputs:
+                    if each.is_stale:
+                        waiting.append(each)
+                    values.append(each.value)
+                if waiting[-1] is not cell:
+                    continue
+                cell.value = cell.compute(values)
+                cell.is_stale = False
+            waiting.pop()
+    except Exception as error:
+        locate(error, waiting[-1])
+        raise
+    return root.value
+
+
+def beneath(roots: list[Cell]) -> set[Cell]:
+    """The roots and every cell that they read, directly or not."""
+    waiting, seen = list(roots), set(roots)
+    while waiting:
+        for each in waiting.pop().inputs:
+            if each not in seen:
+                seen.add(each)
+                waiting.append(each)
+    return seen
+
+
+def locate(error: Exception, cell: Cell) -> None:
+    """Make an error say which variable it arose at."""
+    if not (where := cell.describe()):
+        return
+    if isinstance(error, RuleNotFoundError):
+        error.context, error.place = f"It is needed for {where}.", cell.node
+    elif isinstance(error, ValueError | TypeError | ArithmeticError) and error.args == (str(error),):
+        error.args = (f"In {where}: {error}",)
+    else:
+        error.add_note(f"While computing {where}.")

@@ -1,0 +1,166 @@
+"""Log scales: a second layer of cells beside the messages', made only when something asks for one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from mprules.distributions import MissingOperationError, prod, prod_logscale
+from mprules.engine.batch.plate_values import FLAT, alike, as_value, elementwise, is_batched, looped, select
+from mprules.engine.calls import Bound
+from mprules.engine.cells.cell import Cell, Elementwise, Source
+from mprules.engine.cells.chain_cells import FirstElement, Shift
+from mprules.engine.cells.constant_cells import Evaluated
+from mprules.engine.cells.product_cells import PlateProduct, Product, halved, multiply
+from mprules.engine.cells.routing_cells import Gather, Without
+from mprules.engine.cells.rule_cells import RuleCell
+from mprules.rules.spec.group import Group
+from mprules.rules.spec.rule import Undefined
+
+if TYPE_CHECKING:
+    from mprules.engine.messages.message_graph import Graph
+
+_UNTRACKED = Undefined("log scales are not tracked round a loop or between a plate's elements")
+_Message = TypeVar("_Message", bound=Cell)
+
+
+def logscale_of(graph: Graph, message: Cell) -> Cell:
+    """The cell of a message's log scale: a scalar point mass, or `Undefined`."""
+    if isinstance(message, Evaluated):
+        return Source(as_value(0.0))
+    if isinstance(message, RuleCell):
+        return _OfRule(message)
+    if isinstance(message, Product):
+        return _OfProduct(message)
+    if isinstance(message, PlateProduct):
+        return _OfPlateProduct(message)
+    if isinstance(message, Gather | Without):
+        return _OfGroup(message)
+    if isinstance(message, Shift):
+        return Shift(message.link, message.forward, lambda: [*map(graph.logscale, message.find())])
+    if isinstance(message, FirstElement):
+        return FirstElement(lambda: [*map(graph.logscale, message.find())])
+    return Source(as_value(0.0) if isinstance(message, Source) else _UNTRACKED)
+
+
+def _total(terms: Iterable[Any]) -> Any:
+    total = 0.0
+    for term in terms:
+        if type(term) is Group:
+            term = _total(term.selected) if term.any(Undefined) else as_value(term.sum("value"))
+        if type(term) is Undefined:
+            return term
+        total = total + term.value
+    return as_value(total)
+
+
+def plate_total(value: Any, size: int | None) -> Any:
+    """The sum of a plate's numbers, or the first `Undefined` among them."""
+    if size is None:
+        return value
+    parts = [(select(value, index), count) for index, count in alike([value], size)]
+    parts = [(part, count) for part, count in parts if part is not FLAT]
+    return _total(part if type(part) is Undefined else as_value(summed(part.value, count)) for part, count in parts)
+
+
+def summed(numbers: Any, count: int) -> float:
+    """The sum over `count` elements of a batch of numbers, or of one that they share."""
+    return float(numbers * count if type(numbers) is float else numbers.sum())
+
+
+def _of_pair(values: list[Any], size: int | None) -> Any:
+    try:
+        return as_value(0.0 if FLAT in values else prod_logscale(*values))
+    except (ValueError, MissingOperationError) as error:
+        return Undefined(str(error))
+
+
+class _Beside(Elementwise, Generic[_Message]):
+    """The log scale of the cell `message`."""
+
+    __slots__ = ("message",)
+
+    def __init__(self, message: _Message) -> None:
+        super().__init__(size=message.size)
+        self.message = message
+
+    def describe(self) -> str:
+        return f"the log scale of {self.message.describe()}"
+
+
+class _OfRule(_Beside[RuleCell]):
+    """The rule's own log scale, plus those of the messages that it read."""
+
+    __slots__ = ()
+
+    def expand(self, graph: Graph) -> Sequence[Cell]:
+        message = self.message
+        message.inputs = message.inputs or message.expand(graph)
+        return [*message.inputs, *(graph.logscale(message.inputs[i]) for i in message.call.message_indices)]
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        message, count = self.message, len(self.message.inputs)
+        if message.is_silent(values):
+            return as_value(0.0)
+        bound = message.bind(values)
+        if not isinstance(bound, Bound):
+            return Undefined("a joint has no log scale")
+        if size is not None and not bound.is_batched and any(map(is_batched, values)):
+            return looped(self.apply, values, size)
+        rule, arguments, keywords = bound.rule, bound.arguments(values, message.k), message.keywords(bound, values)
+        returned = rule.function(*arguments, **keywords) if rule.logscale is None else None
+        return _total([as_value(rule.logscale_of(returned, arguments, keywords)), *values[count:]])
+
+
+class _OfProduct(_Beside[Product]):
+    """The factors' log scales, plus that of each multiplication."""
+
+    __slots__ = ()
+
+    def expand(self, graph: Graph) -> Sequence[Cell]:
+        return [*self.message.inputs, *map(graph.logscale, self.message.inputs)]
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        messages, terms = values[: len(values) // 2], values[len(values) // 2 :]
+        so_far = FLAT
+        for message in messages:
+            terms.append(_of_pair([so_far, message], size))
+            so_far = prod(so_far, message)
+        return _total(terms)
+
+
+class _OfGroup(_Beside[Gather | Without]):
+    """The members' log scales, as a group of the same form."""
+
+    __slots__ = ()
+
+    def expand(self, graph: Graph) -> Sequence[Cell]:
+        return [*map(graph.logscale, self.message.inputs)]
+
+    def compute(self, values: list[Any]) -> Any:
+        return self.message.compute(values)
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        return self.message.apply(values, size)
+
+
+class _OfPlateProduct(Cell):
+    """The elements' log scales, plus those of multiplying them in pairs until one is left."""
+
+    __slots__ = ("source",)
+
+    def __init__(self, message: PlateProduct) -> None:
+        super().__init__()
+        self.source = message.source
+
+    def expand(self, graph: Graph) -> Sequence[Cell]:
+        return [self.source, graph.logscale(self.source)]
+
+    def compute(self, values: list[Any]) -> Any:
+        messages, size = values[0], self.source.size or 1
+        terms = [plate_total(values[1], size)]
+        while size > 1:
+            left, right, messages = halved(messages, size, multiply)
+            terms.append(plate_total(elementwise(_of_pair, [left, right], size // 2), size // 2))
+            size -= size // 2
+        return _total(terms)

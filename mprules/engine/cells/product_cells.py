@@ -1,0 +1,164 @@
+"""The cells that multiply the messages on a variable."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from math import prod as product_of
+from typing import TYPE_CHECKING, Any
+
+from mprules.distributions import prod, prod_over_batch
+from mprules.engine.batch.plate_values import FLAT, Apply, Entry, alike, assemble, elementwise, select
+from mprules.engine.cells.cell import Cell, Elementwise
+from mprules.engine.topology.elements import Vertex
+
+if TYPE_CHECKING:
+    from mprules.engine.messages.message_graph import Graph
+
+TILE = 1 << 17
+"""How many numbers of a large plate are worked on at once when only their total is wanted; this many fit in a cache."""
+SMALLEST_TILE = 1 << 10
+
+
+def multiply(values: Sequence[Any], size: int | None = None) -> Any:
+    """From last to first: the prior comes first, and likelihoods add up more cheaply among themselves."""
+    if len(values) == 2:
+        return prod(*values)
+    return reduce(lambda later, earlier: prod(earlier, later), reversed(values)) if values else FLAT
+
+
+class Product(Elementwise):
+    """The product of some of the messages on `vertex`."""
+
+    __slots__ = ("vertex",)
+
+    def __init__(self, inputs: Sequence[Cell], vertex: Vertex, size: int | None) -> None:
+        super().__init__(inputs, size)
+        self.vertex = vertex
+
+    apply = staticmethod(multiply)
+
+    def describe(self) -> str:
+        return _describe(self.vertex)
+
+
+def _describe(vertex: Vertex) -> str:
+    factor = vertex.variable.factor
+    where = f" (added at {factor.site})" if factor else ""
+    return f"the product of the messages on {vertex.variable.label!r}{where}"
+
+
+def product(cells: Sequence[Cell], vertex: Vertex, size: int | None) -> Cell:
+    return cells[0] if len(cells) == 1 else Product(cells, vertex, size)
+
+
+def all_but_one(cells: Sequence[Cell], vertex: Vertex) -> list[Cell]:
+    """For each cell, the product of the others. Sums over a binary tree make that O(n) in all, and never divide."""
+    levels = [list(cells)]
+    while len(levels[-1]) > 1:
+        below = levels[-1]
+        levels.append([product(below[i : i + 2], vertex, vertex.size) for i in range(0, len(below), 2)])
+    outside: list[list[Cell]] = [[]]
+    for level in reversed(levels[:-1]):
+        with_sibling = [outside[i // 2] + level[i ^ 1 : (i ^ 1) + 1] for i in range(len(level))]
+        outside = [[product(parts, vertex, vertex.size)] for parts in with_sibling]
+    return [parts[0] for parts in outside]
+
+
+class Reduction(Cell):
+    """One value for a whole plate from an elementwise cell, which a large plate computes in tiles and never stores."""
+
+    __slots__ = ("count", "node", "source", "tile")
+
+    def __init__(self, source: Cell, count: int, numbers: int) -> None:
+        super().__init__()
+        self.source = source
+        self.node = source.node
+        self.count = count
+        self.tile = _tile_length(numbers) if isinstance(source, Elementwise) else count
+
+    def expand(self, graph: Graph) -> Sequence[Cell]:
+        if self.count <= self.tile:
+            return [self.source]
+        if not self.source.inputs:
+            self.source.inputs = self.source.expand(graph)
+        return self.source.inputs
+
+    def parts(self, values: list[Any]) -> Iterator[tuple[Any, int]]:
+        """Each batch of alike elements, with its length."""
+        for start in range(0, self.count, self.tile):
+            size = min(self.tile, self.count - start)
+            if size < self.count and isinstance(self.source, Elementwise):
+                tile = [select(each, slice(start, start + size)) for each in values]
+                value = elementwise(self.source.apply, tile, size)
+            else:
+                value = values[0]
+            for index, count in alike([value], size):
+                yield (value if count == size else select(value, index)), count
+
+    def describe(self) -> str:
+        return self.source.describe()
+
+
+def _tile_length(numbers: int) -> int:
+    # Wide elements get more than a cacheful, since a rule's overhead would otherwise outweigh its work.
+    return max(TILE // numbers, min(8 * SMALLEST_TILE, 8 * TILE // numbers), SMALLEST_TILE)
+
+
+def numbers_per_element(*vertices: Vertex) -> int:
+    """Roughly how many numbers one element's work takes; a vector's distribution holds a matrix."""
+    shapes = [vertex.variable.shape or () for vertex in vertices]
+    return max(product_of(shape) ** (2 if len(shape) == 1 else 1) for shape in shapes)
+
+
+class PlateProduct(Reduction):
+    """The product of a plate's messages to a variable that its elements share."""
+
+    __slots__ = ()
+
+    def compute(self, values: list[Any]) -> Any:
+        return multiply([prod_over_batch(part, count) for part, count in self.parts(values) if part is not FLAT])
+
+
+class OtherElements(Cell):
+    """For each element of a plate, the product of the other elements' messages."""
+
+    __slots__ = ("vertex",)
+    size: int
+
+    def __init__(self, messages: Cell, vertex: Vertex, size: int) -> None:
+        super().__init__([messages], size)
+        self.vertex = vertex
+
+    def compute(self, values: list[Any]) -> Any:
+        return other_elements(values[0], self.size)
+
+    def describe(self) -> str:
+        return _describe(self.vertex)
+
+
+def halved(value: Any, size: int, combine: Apply) -> tuple[Any, Any, Any]:
+    """The two halves of a plate value, and their combination followed by the element left over, if there is one."""
+    half = size // 2
+    left, right = select(value, slice(half)), select(value, slice(half, 2 * half))
+    pairs = elementwise(combine, [left, right], half)
+    if size % 2:
+        pairs = assemble([(slice(half), pairs), (half, select(value, size - 1))], half + 1)
+    return left, right, pairs
+
+
+def other_elements(value: Any, size: int) -> Any:
+    """For each element, the product of the others: that of everything outside its pair, times its partner."""
+    if size == 1:
+        return FLAT
+    half = size // 2
+    left, right, pairs = halved(value, size, multiply)
+    outside = other_elements(pairs, size - half)  # At most log2(size) deep.
+    outside_pair = select(outside, slice(half))
+    entries: list[Entry] = [
+        (slice(half), elementwise(multiply, [outside_pair, right], half)),
+        (slice(half, 2 * half), elementwise(multiply, [outside_pair, left], half)),
+    ]
+    if size % 2:
+        entries.append((size - 1, select(outside, half)))
+    return assemble(entries, size)

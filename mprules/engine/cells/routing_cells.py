@@ -1,0 +1,74 @@
+"""The cells that pass values on unchanged: they gather a group, choose an input, or mark where a loop may be cut."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mprules.engine.batch.plate_values import FLAT
+from mprules.engine.cells.cell import Cell, Elementwise
+from mprules.engine.topology.elements import Edge
+from mprules.rules.spec.group import Group
+
+
+class Gather(Elementwise):
+    """A group's members as one value. `positions` says which of the `length` members the inputs are."""
+
+    __slots__ = ("length", "positions")
+
+    def __init__(self, members: Sequence[Cell | None], size: int | None) -> None:
+        super().__init__([member for member in members if member is not None], size)
+        self.length = len(members)
+        self.positions = [j for j, member in enumerate(members) if member is not None]
+
+    def compute(self, values: list[Any]) -> Any:
+        return self.apply(values, self.size)
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        if len(values) == self.length:
+            return Group(values)
+        members = [None] * self.length
+        for j, value in zip(self.positions, values, strict=True):
+            members[j] = value
+        return Group(members)
+
+
+class Without(Elementwise):
+    """A large group less one member. All such views of a group share its partial sums."""
+
+    __slots__ = ("k",)
+
+    def __init__(self, group: Cell, k: int) -> None:
+        super().__init__([group], group.size)
+        self.k = k
+
+    def compute(self, values: list[Any]) -> Any:
+        return self.apply(values, self.size)
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        return values[0].without(self.k)
+
+
+class Relay(Elementwise):
+    """A message that has an `initial` value. If it lies on a loop, planning makes it read a held copy."""
+
+    __slots__ = ("initial", "vertex")
+
+    def __init__(self, message: Cell, initial: Cell, edge: Edge) -> None:
+        super().__init__([message], edge.node.size if edge.fans_out else edge.vertex.size)
+        self.initial = initial
+        self.vertex = edge.vertex
+
+    def compute(self, values: list[Any]) -> Any:
+        return values[0]
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        return values[0]
+
+
+class Choice(Elementwise):
+    """The first input where the gate, the third, is open; the second where it is flat."""
+
+    __slots__ = ()
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        where_open, where_flat, gate = values
+        return where_flat if gate is FLAT else where_open

@@ -1,0 +1,163 @@
+"""The cells that run a node's rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from mprules.distributions import Flat
+from mprules.engine.batch.plate_values import FLAT, as_value, is_batched, looped
+from mprules.engine.calls import Bound, Call, SplitJoint
+from mprules.engine.cells.callbacks import RuleCall
+from mprules.engine.cells.cell import Cell, Elementwise
+from mprules.engine.topology.elements import Node
+from mprules.rules.spec.group import Group
+from mprules.rules.spec.rule import Kind, Scaled, Undefined
+
+if TYPE_CHECKING:
+    from mprules.engine.messages.message_graph import Graph
+
+
+class RuleCell(Elementwise):
+    """A message towards `position`, a joint or an energy.
+
+    Its inputs are those of the call; then, if a rule may ask, the messages' log scales; then, if the node is active at
+    only some elements, a gate that is flat at the others.
+    """
+
+    __slots__ = ("annotations", "call", "graph", "is_gated", "is_looped", "k", "node", "position")
+    node: Node
+
+    def __init__(self, graph: Graph, node: Node, call: Call, position: int | None, is_gated: bool) -> None:
+        super().__init__(size=node.size)
+        self.graph = graph
+        self.node = node
+        self.call = call
+        self.position = position
+        self.k = None if position is None else node.factor.slots[position][1]
+        self.is_gated = is_gated
+        self.is_looped = False
+        self.annotations: dict[str, Any] | None = None
+
+    def expand(self, graph: Graph) -> Sequence[Cell]:
+        inputs = self.arguments(graph)
+        if self.call.reads_logscales:
+            inputs += [graph.logscale(inputs[i]) for i in self.call.message_indices]
+        return [*inputs, graph.gate(self.node)] if self.is_gated else inputs
+
+    def arguments(self, graph: Graph) -> list[Cell]:
+        """The cells of the call's inputs."""
+        return [graph.read(self.node, channel, key, form, self.k) for (channel, key), form in self.call.forms.items()]
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        bound = self.call.bound.get(tuple(map(type, values)))
+        if type(bound) is not Bound or not bound.is_plain or (size and not bound.is_batched) or self.graph.callbacks:
+            result = self._apply_carefully(values, size)
+        elif bound.rule.extras:
+            result = bound.rule.function(*values, **self.keywords(bound, values))
+        else:
+            result = bound.rule.function(*values)
+        return result.value if type(result) is Scaled else result
+
+    def _apply_carefully(self, values: list[Any], size: int | None) -> Any:
+        """The general case: a first lookup, a gate, a group, a rule that must be looped, or callbacks."""
+        if self.is_silent(values):
+            return FLAT
+        bound = self.bind(values)
+        if size is not None and not bound.is_batched and self._varies(bound, values):
+            self.is_looped = True
+            return looped(self._apply_to_one, values, size)
+        if isinstance(bound, SplitJoint):
+            return bound.run(values, self.node.factor.algorithm, self.graph.services)
+        arguments, keywords = bound.arguments(values, self.k), self.keywords(bound, values)
+        callbacks = self.graph.callbacks
+        event = self._event(bound, arguments) if callbacks else None
+        if event and "before_rule" in callbacks:
+            callbacks["before_rule"](event)
+        result = bound.rule.function(*arguments, **keywords)
+        if result is None:
+            raise TypeError(f"the rule {bound.rule.name} ({bound.rule.location}) returned None. Is `return` missing?")
+        if event:
+            event.result = result.value if type(result) is Scaled else result
+            if "after_rule" in callbacks:
+                callbacks["after_rule"](event)
+            self.annotations = event.annotations
+        return result
+
+    def _varies(self, bound: Bound | SplitJoint, values: list[Any]) -> bool:
+        """Whether the elements' results may differ."""
+        return any(map(is_batched, values)) or (bound.rule is not None and "rng" in bound.rule.extras)
+
+    def _apply_to_one(self, values: list[Any], size: int | None) -> Any:
+        return as_value(RuleCell.apply(self, values, size))
+
+    def is_silent(self, values: list[Any]) -> bool:
+        """Whether the node is inactive here, or hears nothing from its output and so says nothing to its inputs."""
+        if self.is_gated and type(values[len(self.inputs) - 1]) is Flat:
+            return True
+        if not self.position:
+            return False
+        return self.call.inputs[:1] == [("m", self.call.spec.output)] and type(values[0]) is Flat
+
+    def bind(self, values: list[Any]) -> Bound | SplitJoint:
+        return self.call.bind(values[: len(self.call.inputs)], self.k, self.node.factor.algorithm)
+
+    def keywords(self, bound: Bound, values: list[Any]) -> dict[str, Any]:
+        """The extras that the rule asks for."""
+        if not bound.rule.extras:
+            return {}
+        logscales = None
+        if "logscales" in bound.rule.extras:
+            given = zip(self.call.message_indices, values[len(self.call.inputs) :], strict=False)
+            logscales = {self.call.inputs[i][1]: _numbers(logscale) for i, logscale in given}
+        return bound.rule.keywords(self.k, self.node.factor.algorithm, self.graph.services, logscales)
+
+    def _event(self, bound: Bound, arguments: list[Any]) -> RuleCall:
+        factor, target = self.node.factor, self.call.target
+        inputs = {str(p.read): argument for p, argument in zip(bound.rule.parameters, arguments, strict=True)}
+        label = target and (str(target) if self.position is None else factor.interface(self.position))
+        return RuleCall(bound.rule, factor.variables[0].label, label or None, inputs)
+
+    def describe(self) -> str:
+        factor = self.node.factor
+        if self.position is not None:
+            return f"the message to {factor.variables[self.position].label!r} from {factor}"
+        what = "the average energy" if self.call.kind is Kind.ENERGY else f"the joint marginal over {self.call.target}"
+        return f"{what} of {factor}"
+
+
+class Energy(RuleCell):
+    """An average energy, as a point mass so that it moves through a plate like any other value."""
+
+    __slots__ = ()
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        return as_value(super().apply(values, size))
+
+
+class Prediction(RuleCell):
+    """What a node that dropped out says of its output, given the posteriors of its inputs."""
+
+    __slots__ = ()
+
+    def arguments(self, graph: Graph) -> list[Cell]:
+        return graph.by_interface(self.node, graph.posterior)
+
+
+class PushedForward(RuleCell):
+    """A deterministic node's output, from one given cell for each input."""
+
+    __slots__ = ("given",)
+
+    def __init__(self, graph: Graph, node: Node, given: list[Cell], is_gated: bool) -> None:
+        super().__init__(graph, node, node.wiring.prediction(), 0, is_gated)
+        self.given = given
+
+    def arguments(self, graph: Graph) -> list[Cell]:
+        return list(self.given)
+
+
+def _numbers(logscale: Any) -> Any:
+    if type(logscale) is Group:
+        return [_numbers(member) for member in logscale]
+    return None if logscale is None or type(logscale) is Undefined else logscale.value

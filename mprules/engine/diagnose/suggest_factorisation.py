@@ -1,0 +1,86 @@
+"""Searching for a factorisation under which a model's rules exist."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from mprules._text import abridged
+from mprules.distributions import Distribution
+from mprules.engine.diagnose.dry_run import Trials
+from mprules.engine.run.options import Settings
+from mprules.engine.run.stall_errors import named_sources
+from mprules.engine.topology.elements import Node
+from mprules.engine.topology.factorisation import members_of
+from mprules.rules.resolve.delivery import MEAN_FIELD
+
+_MOST_TRIALS = 30
+_MOST_NODES = 60_000
+"""The search gives up after that many trials, or trials of that many nodes in all."""
+
+
+def proposal(trials: Trials, settings: Settings, failed: Node) -> str:
+    """Advice to run with arguments that a trial has got through, or nothing if there are none."""
+    found = _search(trials, settings, failed)
+    if found is None:
+        return ""
+    blocks = found.factorisation
+    shown = f"[{_listed(map(repr, blocks))}]" if isinstance(blocks, list) else repr(blocks)
+    arguments = [f"factorisation={shown}"]
+    for keyword, initial, given in (
+        ("init", found.init, settings.init),
+        ("init_messages", found.init_messages, settings.init_messages),
+    ):
+        if initial is not None and initial is not given:
+            entries = (f"{trials.model[name].label!r}: {_constructor(value)}" for name, value in initial.items())
+            arguments.append(f"{keyword}={{{_listed(entries)}}}")
+    return f"It runs with `{', '.join(arguments)}`."
+
+
+def _search(trials: Trials, settings: Settings, failed: Node) -> Settings | None:
+    """Separate the variables of the node that fails, one at a time, for as long as that moves the failure on."""
+    model, given = trials.model, settings.factorisation
+    listed = [] if given is None or isinstance(given, str) else given
+    blocks = [[model[name].label for name in members_of(block)] for block in listed]
+    waiting = _refinements(blocks, failed)
+    seen: set[object] = set()
+    while waiting and len(seen) < min(_MOST_TRIALS, 1 + _MOST_NODES // len(model.factors)):
+        blocks = waiting.pop(0)
+        if (key := frozenset(map(frozenset, blocks))) in seen:
+            continue
+        seen.add(key)
+        outcome = trials.outcome(replace(settings, factorisation=_with_last_named(blocks, trials)))
+        if isinstance(outcome, Settings):
+            return outcome
+        if outcome is not None and isinstance(outcome.place, Node):
+            waiting += _refinements(blocks, outcome.place)
+    outcomes = (trials.outcome(replace(settings, factorisation=each)) for each in (MEAN_FIELD, None) if each != given)
+    return next((outcome for outcome in outcomes if isinstance(outcome, Settings)), None)
+
+
+def _refinements(blocks: list[list[str]], failed: Node) -> list[list[list[str]]]:
+    unknown = [] if failed.factor.spec.is_deterministic else [each for each in failed.vertices if not each.known]
+    names = [source.variable.label for vertex in reversed(unknown) for source in named_sources(vertex)]
+    return [_separated(name, blocks) for name in dict.fromkeys(names)]
+
+
+def _separated(name: str, blocks: list[list[str]]) -> list[list[str]]:
+    without = [[each for each in block if each != name] for block in blocks]
+    return [*filter(None, without), [name]]
+
+
+def _with_last_named(blocks: list[list[str]], trials: Trials) -> list[list[str]]:
+    """The same factorisation, but naming the rest if that is one random variable: it reads better."""
+    listed = {name for block in blocks for name in block}
+    rest = [each for name, each in trials.model.variables.items() if each.value is None and name not in listed]
+    is_one = len(rest) == 1 and rest[0].factor is not None and not rest[0].factor.spec.is_deterministic
+    return [[rest[0].label], *blocks] if is_one else blocks
+
+
+def _listed(entries: Iterable[str]) -> str:
+    return ", ".join(abridged(list(entries)))
+
+
+def _constructor(value: Distribution) -> str:
+    params = ", ".join(repr(np.asarray(param).tolist()) for param in value.params)
+    return f"{type(value).__name__}({params})" if len(params) < 200 else "..."

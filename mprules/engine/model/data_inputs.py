@@ -1,0 +1,60 @@
+"""Data that is given when a model runs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mprules._text import suggestion
+from mprules.distributions import Domain, PointMass
+from mprules.engine.batch.plate_values import FLAT, Pieces
+from mprules.engine.errors import ModelError
+from mprules.engine.model import observations as data
+from mprules.engine.model.expressions import with_unnamed
+from mprules.engine.model.model import Model
+from mprules.engine.model.variables import PENDING, Variable
+
+
+class Inlets:
+    """The variables of a model that wait for data, and the checks that their values must pass."""
+
+    def __init__(self, model: Model) -> None:
+        self.variables = {name: each for name, each in model.variables.items() if each.value is PENDING}
+        self._domains: dict[Variable, list[Domain]] = {variable: [] for variable in self.variables.values()}
+        for factor in with_unnamed(model.factors) if self.variables else ():
+            for (interface, _), variable in zip(factor.slots, factor.variables, strict=True):
+                domain = factor.spec.domains.get(interface)
+                if variable in self._domains and domain and domain not in self._domains[variable]:
+                    self._domains[variable].append(domain)
+
+    def checked(self, given: Mapping[str, object]) -> dict[Variable, Any]:
+        """The user's data as point masses, flat where missing."""
+        if not hasattr(given, "items"):
+            raise ModelError(f"Data is a mapping from names to values, as in {{'y': 2.0}}, not {given!r:.80}.")
+        values = {}
+        for name, raw in given.items():
+            variable = self.variables.get(name)
+            if variable is None:
+                raise ModelError(
+                    f"{name!r} does not wait for data, as a variable added with observed=... or g.data(name) does. "
+                    f"{suggestion(str(name), self.variables)}"
+                )
+            label, domains = f"The value of {name!r}", self._domains[variable]
+            first = domains[0] if domains else None
+            value = values[variable] = data.observation(raw, label, first, variable.shape, variable.size)
+            if variable.factor is None and (value is FLAT or type(value) is Pieces):
+                raise ModelError(f"{label} is NaN, but an input cannot be missing: no node says what it might be.")
+            for domain in domains[1:]:
+                data.check_domain(value, domain, label)
+        return values
+
+    def stand_ins(self) -> dict[Variable, Any]:
+        """For each variable, a value in all its domains."""
+        values = {}
+        for variable, domains in self._domains.items():
+            shape = variable.shape or ()
+            first_class = np.indices(shape)[0] == 0 if shape else 0.0
+            candidates = [np.ones(shape), first_class, *([np.eye(*shape)] if len(shape) == 2 else [])]
+            fitting = [each for each in candidates if all(domain.contains(each) for domain in domains)]
+            values[variable] = PointMass((fitting or candidates)[0])
+        return values

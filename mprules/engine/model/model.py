@@ -1,0 +1,234 @@
+"""Building a factor graph."""
+
+import importlib
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mprules._text import suggestion
+from mprules.engine.display import Pictured
+from mprules.engine.errors import ModelError
+from mprules.engine.model import observations as data
+from mprules.engine.model.arguments import bind
+from mprules.engine.model.plates import Plate
+from mprules.engine.model.shapes import output_shape
+from mprules.engine.model.variables import PENDING, Factor, Shape, Site, Variable, caller, require_distinct
+from mprules.rules.errors import Malformed
+from mprules.rules.resolve.delivery import parse_factorisation
+from mprules.rules.resolve.registry import UndeclaredNodeError, nodespec, registry
+from mprules.rules.spec.algorithms import algorithm_instance
+from mprules.rules.spec.node import NodeSpec
+from mprules.rules.spec.selectors import member_label
+
+Block = Sequence[str | Variable] | str | Variable
+Blocks = str | Sequence[Block]
+"""`"mean-field"`, or blocks of variables that are independent of each other and of the rest."""
+Initial = Mapping[Any, Any]
+"""A distribution for each of some variables, by name."""
+
+_LATENT: Any = object()
+
+
+class Model(Pictured):
+    """A factor graph, built by adding variables with the nodes that define them.
+
+    `factorisation`, `init` and `init_messages` are the defaults for `infer`, `Stream` and `mprules check`.
+    """
+
+    def __init__(
+        self, *, factorisation: Blocks | None = None, init: Initial | None = None, init_messages: Initial | None = None
+    ) -> None:
+        self.factorisation = factorisation
+        self.init = init
+        self.init_messages = init_messages
+        self.site = caller()
+        self.variables: dict[str, Variable] = {}
+        self.factors: list[Factor] = []
+        """The factors of named variables and those from `factor`; unnamed variables hang off these."""
+        self.open_plate: Plate | None = None
+        # A loop passes the same constants and shapes at every step, so each is checked once.
+        self._constants: dict[Hashable, Variable] = {}
+        self._checked: set[tuple[Variable, NodeSpec, str]] = set()
+        self._shapes: dict[Hashable, Shape] = {}
+
+    def add(
+        self,
+        name: str,
+        node: object,
+        /,
+        *inputs: Any,
+        observed: Any = _LATENT,
+        algorithm: object = None,
+        factorisation: object = None,
+        **named_inputs: Any,
+    ) -> Variable:
+        """Add the variable `name` as the output of `node`, or as a name for an expression such as `a + b`.
+
+        Inputs are variables and constants, in interface order or by name. `observed` is the variable's value, NaN where
+        that is missing, or `...` if it comes when the model runs.
+        """
+        self._require_new(name)
+        variable = Variable(self, name, self.open_plate, None)
+        try:
+            if isinstance(node, Variable):
+                spec, inputs = _expression(self.operand(node, "The expression"), inputs or named_inputs)
+            else:
+                spec = nodespec(node)
+            factor = self._factor(spec, variable, inputs, named_inputs, caller(), algorithm, factorisation)
+            if observed is PENDING:
+                variable.value = PENDING
+            elif observed is not _LATENT:
+                domain = spec.domains.get(spec.output)
+                variable.value = data.observation(observed, "The observed value", domain, variable.shape, variable.size)
+                if variable.shape is None and (shape := data.shape_of(variable.value)) is not None:
+                    variable.shape = shape
+                    self._shape(factor)
+        except (ValueError, Malformed, UndeclaredNodeError) as error:
+            hint = self.open_plate.hint_for([*inputs, *named_inputs.values()]) if self.open_plate else ""
+            raise ModelError(f"Cannot add {name!r}: {error}{hint}") from None
+        if isinstance(node, Variable) and node.name is None and node.factor and node.plate is variable.plate:
+            # The expression itself takes the name, so that its other uses are uses of this variable.
+            node.name, node.value, node.shape = name, variable.value, variable.shape
+            variable = factor.variables[0] = node
+        variable.factor = factor
+        self.variables[name] = variable
+        self.factors.append(factor)
+        return variable
+
+    def factor(
+        self, node: object, /, *arguments: Any, algorithm: object = None, factorisation: object = None, **named: Any
+    ) -> None:
+        """Join variables that already exist. The arguments fill every interface, the output too."""
+        try:
+            factor = self._factor(nodespec(node), None, arguments, named, caller(), algorithm, factorisation)
+        except (ValueError, Malformed, UndeclaredNodeError) as error:
+            on = [each.label for each in (*arguments, *named.values()) if isinstance(each, Variable)]
+            raise ModelError(f"Cannot add a factor on {on}: {error}") from None
+        self.factors.append(factor)
+
+    def data(self, name: str, shape: Sequence[int] = ()) -> Variable:
+        """An input whose value comes when the model runs: from `infer(data=...)` or `Stream.observe`."""
+        self._require_new(name)
+        self.variables[name] = Variable(self, name, self.open_plate, tuple(shape), PENDING)
+        return self.variables[name]
+
+    def plate(self, size: int) -> Plate:
+        """Use as `with g.plate(n) as t:` to repeat the variables added inside n times."""
+        return Plate(self, size, caller())
+
+    def __getitem__(self, name: str | Variable) -> Variable:
+        """The variable of this name."""
+        if isinstance(name, Variable):
+            self._require_own(name)
+            return name
+        if name not in self.variables:
+            raise ModelError(f"The model has no variable {name!r}. {suggestion(str(name), self.variables)}")
+        return self.variables[name]
+
+    def __repr__(self) -> str:
+        return f"<Model of {len(self.variables)} named variables, made at {self.site}>"
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.variables
+
+    def operand(self, given: object, label: str | Variable) -> Variable:
+        """A variable that may be used here, or the constant for a value. `label` says what it is for, or next to."""
+        if type(given) is Variable:
+            self._require_own(given)
+            if given.plate is not None and given.plate is not self.open_plate:
+                raise ModelError(
+                    f"{given.label!r} belongs to the plate at {given.plate.site} and cannot be used outside it."
+                )
+            return given
+        if (known := self._constants.get(_content(given))) is not None:
+            return known
+        label = label if isinstance(label, str) else f"The operand next to {label.label!r}"
+        if isinstance(given, str):
+            raise ModelError(f"{label} is the text {given!r}. Pass the variable itself, as in g[{given!r}].")
+        value = data.constant(data.numbers(given, label), label)
+        constant = Variable(self, None, None, value.event_shape, value)
+        return self._constants.setdefault(_content(value.value), constant)
+
+    def operate(self, node: object, operands: list[Any], site: Site) -> Variable:
+        """The unnamed result of an arithmetic operator."""
+        if (spec := None if isinstance(node, str) else registry.find_node(node)) is None:
+            standard = importlib.import_module("stdrules")
+            spec = nodespec(getattr(standard, node) if isinstance(node, str) else node)
+        variable = Variable(self, None, None, None)
+        try:
+            variable.factor = self._factor(spec, variable, operands, {}, site, None, None)
+        except ValueError as error:
+            shown = [each.label if isinstance(each, Variable) else f"{each!r:.40}" for each in operands]
+            raise ModelError(f"Cannot form {spec.name}({', '.join(shown)}): {error}") from None
+        return variable
+
+    def _factor(
+        self,
+        spec: NodeSpec,
+        output: Variable | None,
+        positional: Sequence[Any],
+        named: Mapping[str, Any],
+        site: Site,
+        algorithm: object,
+        factorisation: object,
+    ) -> Factor:
+        slots, arguments = bind(spec, spec.interfaces if output is None else spec.inputs, positional, named)
+        variables = [] if output is None else [output]
+        for slot, argument in zip(slots[len(variables) :], arguments, strict=True):
+            variable = self.operand(argument, slot[0] if slot[1] is None else member_label(*slot))
+            if variable.value is not None and (variable, spec, slot[0]) not in self._checked:
+                if slot[0] in spec.domains:
+                    data.check_domain(variable.value, spec.domains[slot[0]], member_label(*slot))
+                self._checked.add((variable, spec, slot[0]))
+            variables.append(variable)
+        require_distinct(variables)
+        plate = self.open_plate
+        if output is not None and output.name is None:
+            plate = output.plate = plate if plate and any(each.plate for each in variables) else None
+        if algorithm is not None or isinstance(spec.algorithm, type):
+            algorithm = algorithm_instance(algorithm or spec.algorithm)
+        clusters = spec.factorisation if factorisation is None else parse_factorisation(spec, factorisation)
+        if spec.factorisation not in (None, clusters):
+            raise ValueError(f"{spec.name} runs under its own factorisation alone. Leave factorisation= out.")
+        factor = Factor(spec, slots, variables, plate, site, algorithm or spec.algorithm, clusters, output is not None)
+        shape = self._shape(factor)
+        if output is not None:
+            output.shape = shape
+        return factor
+
+    def _shape(self, factor: Factor) -> Shape:
+        shapes = tuple([variable.shape for variable in factor.variables])
+        key = factor.spec, factor.slots, shapes
+        shape = self._shapes.get(key)
+        if shape is None and key not in self._shapes:
+            shape = self._shapes[key] = output_shape(*key)
+        return shape
+
+    def _require_new(self, name: object) -> None:
+        if not isinstance(name, str) or not name:
+            raise ModelError(f"A variable's name comes first, as in g.add('x', node, ...), not {name!r:.80}.")
+        if name in self.variables:
+            factor = self.variables[name].factor
+            where = f", added at {factor.site}" if factor else ""
+            raise ModelError(f"The model already has a variable {name!r}{where}. Give this one another name.")
+
+    def _require_own(self, variable: Variable) -> None:
+        if variable.model is not self:
+            raise ModelError(f"{variable.label!r} belongs to another model, the one made at {variable.model.site}.")
+
+
+def _expression(variable: Variable, extra_inputs: object) -> tuple[NodeSpec, tuple[Variable, ...]]:
+    """The node and the inputs that compute an expression. A lone variable counts as 1 times itself."""
+    if extra_inputs:
+        raise ValueError(f"expected a node with its inputs, or an expression such as a + b alone, not {variable!r}.")
+    if variable.name is None and variable.factor is not None:
+        return variable.factor.spec, tuple(variable.factor.variables[1:])
+    return _expression(1.0 * variable, ())
+
+
+def _content(value: object) -> Hashable:
+    """A key that equal constants share; None for anything that must be converted first."""
+    if type(value) is np.ndarray and value.dtype == np.float64:
+        return value.shape, value.tobytes()
+    return value if type(value) in (float, int) else None

@@ -1,0 +1,134 @@
+"""Users' numbers, checked once on their way into a model."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mprules.distributions import Distribution, Domain, PointMass, Value, domains
+from mprules.engine.batch.plate_values import FLAT, Pieces, alike, select, where_present
+from mprules.engine.errors import ModelError
+from mprules.engine.model.variables import Shape
+
+_FEW_ENTRIES = 32
+
+
+def numbers(given: object, label: str) -> Any:
+    """A private float copy of a number, list, array or pandas column; None, NA and masked entries become NaN."""
+    if type(given) is np.ndarray and given.dtype == float:
+        return given.copy("K")
+    if isinstance(given, PointMass):
+        given = given.value
+    if isinstance(given, Distribution):
+        name = type(given).__name__
+        raise ModelError(
+            f"{label} is a {name}. Add it as a variable of its own, g.add(name, {name}, ...), and pass that."
+        )
+    try:
+        if hasattr(given, "to_numpy"):
+            given = given.to_numpy(dtype=float, na_value=np.nan)
+        elif isinstance(given, np.ma.MaskedArray):
+            given = np.ma.filled(given.astype(float), np.nan)
+        array = np.nan if given is None else domains.as_numbers(given, label)
+    except (TypeError, ValueError):
+        raise ModelError(f"{label} must be a number or a rectangular array of numbers, not {given!r:.200}.") from None
+    return np.array(array, order="K")
+
+
+def total(array: Value) -> float:
+    """The sum of all entries, as a quick test for NaN and infinity. For a few entries Python is faster than numpy."""
+    return sum(array.ravel().tolist()) if array.size < _FEW_ENTRIES else float(np.add.reduce(array, None))
+
+
+def _point_mass(array: Value, label: str, size: int | None) -> PointMass:
+    """A point mass from a checked copy; in a plate of `size`, the first axis runs over the elements."""
+    rank = array.ndim - (size is not None)
+    if rank > 2 or not array.size:
+        raise ModelError(f"{label} must be a number, a vector or a matrix, but has shape {array.shape}.")
+    # Fortran order makes the batch axis contiguous, which is what lets numpy run fast over small events.
+    return PointMass.of_rank(rank, array if size is None else np.asfortranarray(array))
+
+
+def _require_length(array: Value, label: str, size: int) -> None:
+    if array.shape[:1] != (size,):
+        found = f"has {len(array)}" if array.ndim else "is a single number"
+        raise ModelError(f"{label} needs one entry for each of the plate's {size} elements, but {found}.")
+
+
+def constant(array: Value, label: str, size: int | None = None) -> PointMass:
+    """A point mass with no entry missing or infinite."""
+    if size is not None:
+        _require_length(array, label, size)
+    if not np.isfinite(array).all():
+        where = np.argwhere(~np.isfinite(array))[0].tolist()
+        entry = f" at {where}" if where else ""
+        raise ModelError(f"{label} is {array[tuple(where)]}{entry}. A constant must be finite, not NaN or infinite.")
+    return _point_mass(array, label, size)
+
+
+def observation(given: object, label: str, domain: Domain | None, shape: Shape, size: int | None) -> Any:
+    """An observed value: a point mass, flat where NaN marks it missing."""
+    array = numbers(given, label)
+    if size is not None:
+        _require_length(array, label, size)
+    rank = array.ndim - (size is not None)
+    present = None
+    if not math.isfinite(total(array)):
+        present = _present(array, label, rank)
+        if not present.any():
+            return FLAT
+    if rank == 0 and shape and domain is not None and domain.name == domains.one_hot.name:
+        array, rank = _one_hot(array, label, shape[0]), 1
+    if shape is not None and array.shape[array.ndim - rank :] != shape:
+        raise _wrong_shape(array.shape, label, shape, size)
+    if present is not None and not present.all():
+        array[~present] = array[present][0]  # A valid stand-in keeps element numbers right in the check below.
+    value = _point_mass(array, label, size)
+    if domain is not None:
+        check_domain(value, domain, label)
+    return value if present is None else where_present(present, value)
+
+
+def _present(array: Value, label: str, rank: int) -> Any:
+    if np.isinf(array).any():
+        raise ModelError(f"{label} holds an infinite value. Observations are finite; NaN marks a missing one.")
+    missing, event = np.isnan(array), tuple(range(-rank, 0))
+    partly = missing.any(event) & ~missing.all(event)
+    if partly.any():
+        element = f" at element {int(np.argmax(partly))}" if partly.ndim else ""
+        raise ModelError(
+            f"{label} is partly missing{element}. Make all of it NaN, or observe its entries as separate variables."
+        )
+    return ~missing.all(event)
+
+
+def _one_hot(labels: Value, label: str, classes: int) -> Any:
+    wrong = ~np.isnan(labels) & ~np.isin(labels, range(classes))
+    if wrong.any():
+        raise ModelError(f"{label} holds {labels[wrong][0]:g}, but class labels run from 0 to {classes - 1}.")
+    return (labels[..., None] == np.arange(classes)).astype(float)
+
+
+def _wrong_shape(found: tuple[int, ...], label: str, shape: tuple[int, ...], size: int | None) -> ModelError:
+    expected = shape if size is None else (size, *shape)
+    several = size is None and found[1:] == shape
+    hint = " For several observations, add the variable inside `with g.plate(n):`." if several else ""
+    return ModelError(f"{label} has shape {found}, but the model's dimensions call for {expected}.{hint}")
+
+
+def check_domain(value: Any, domain: Domain, label: str) -> None:
+    """Refuse a known value outside an interface's domain."""
+    if type(value) is Pieces:
+        for index, _ in alike([value], len(value.labels)):
+            check_domain(select(value, index), domain, label)
+    elif isinstance(value, PointMass) and (domain.test is not None or domain.rank != value.support.rank):
+        try:
+            domain.check(value.value, label, value.batch_size is not None)
+        except ValueError as error:
+            raise ModelError(str(error)) from None
+
+
+def shape_of(observed: Any) -> Shape:
+    """The shape of one observed value, unless all are missing."""
+    value = observed.parts[-1] if type(observed) is Pieces else observed
+    return value.event_shape if isinstance(value, PointMass) else None

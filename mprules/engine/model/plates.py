@@ -1,0 +1,93 @@
+"""Plates: a node repeated over a batch axis, and the chains that link its elements."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+import numpy as np
+
+from mprules._text import suggestion
+from mprules.engine.errors import ModelError
+from mprules.engine.model import observations as data
+from mprules.engine.model.variables import Site, Variable
+
+if TYPE_CHECKING:
+    from mprules.engine.model.model import Model
+
+
+class Plate:
+    """Every variable added inside `with g.plate(n) as t:` stands for n variables."""
+
+    def __init__(self, model: Model, size: int, site: Site) -> None:
+        if not isinstance(size, int | np.integer) or isinstance(size, bool):
+            raise ModelError(f"A plate's size is a whole number, such as len(y), not {size!r:.80}.")
+        if size < 1:
+            raise ModelError(f"The plate at {site} is empty (size {size}). Leave it out when there is no data.")
+        self.model: Model = model
+        self.size: int = int(size)
+        self.site: Site = site
+        self._previous: dict[str, Variable] = {}
+
+    def __enter__(self) -> Self:
+        if (outer := self.model.open_plate) is not None:
+            raise ModelError(f"The plate at {self.site} is inside the one at {outer.site}, but plates do not nest.")
+        self.model.open_plate = self
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.model.open_plate = None
+        if kind is None:
+            for previous in self._previous.values():
+                self.followed_by(previous)
+
+    def __iter__(self) -> NoReturn:
+        raise ModelError("A plate is not looped over: its body is written once, under `with g.plate(n) as t:`.")
+
+    def each(self, values: object) -> Variable:
+        """A constant with one value for each element, along the first axis."""
+        self._require_open("t.each")
+        label = "The argument of t.each"
+        value = data.constant(data.numbers(values, label), label, self.size)
+        return Variable(self.model, None, self, value.event_shape, value)
+
+    def previous(self, name: str, *, start: object) -> Variable:
+        """The variable `name` of the element before; for the first element, `start`."""
+        self._require_open(f"t.previous({name!r})")
+        if not isinstance(name, str):
+            raise ModelError(f"t.previous takes a variable's name, as in t.previous('x', start=x0), not {name!r}.")
+        first = self.model.operand(start, f"The start of previous({name!r})")
+        if first.plate is not None:
+            raise ModelError(
+                f"The start of previous({name!r}) is {first.label!r}, which is in a plate. Add it outside."
+            )
+        if name not in self._previous:
+            previous = self._previous[name] = Variable(self.model, None, self, first.shape)
+            previous.follows, previous.start = name, first
+        if self._previous[name].start is not first:
+            raise ModelError(f"previous({name!r}) is given two different starts. A chain has one.")
+        return self._previous[name]
+
+    def followed_by(self, previous: Variable) -> Variable:
+        """The variable whose earlier element `previous` is."""
+        name = str(previous.follows)
+        followed = self.model.variables.get(name)
+        if followed is None or followed.plate is not self:
+            members = [other for other, each in self.model.variables.items() if each.plate is self]
+            raise ModelError(
+                f"The plate at {self.site} uses previous({name!r}), but never defines {name!r}. "
+                f"{suggestion(name, members)}"
+            )
+        shape = followed.shape
+        if None not in (shape, previous.shape) and shape != previous.shape:
+            raise ModelError(f"The chain {name!r} has shape {shape}, but its start has shape {previous.shape}.")
+        return followed
+
+    def hint_for(self, arguments: list[Any]) -> str:
+        """Advice for a refused node, if one of its arguments may have been meant as a value for each element."""
+        shapes = [(len(each),) if isinstance(each, list) else getattr(each, "shape", None) for each in arguments]
+        is_suspect = any(shape and shape[0] == self.size for shape in shapes)
+        return " (An array with a value for each element is written t.each(array).)" if is_suspect else ""
+
+    def _require_open(self, what: str) -> None:
+        if self.model.open_plate is not self:
+            raise ModelError(f"{what} is used outside its plate, the one at {self.site}.")

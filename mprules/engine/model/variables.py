@@ -1,0 +1,235 @@
+"""A model's variables and factors, and the arithmetic that makes unnamed ones."""
+
+from __future__ import annotations
+
+import copy
+import operator
+import sys
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from mprules._text import abridged
+from mprules.engine.errors import ModelError
+from mprules.rules.spec.node import Factorisation, NodeSpec
+from mprules.rules.spec.selectors import member_label
+
+if TYPE_CHECKING:
+    from mprules.engine.model.model import Model
+    from mprules.engine.model.plates import Plate
+
+Shape = tuple[int, ...] | None
+"""The shape of one value, or None where the declarations do not tell."""
+Slot = tuple[str, int | None]
+"""An interface, and the index of a member if it is a group."""
+
+PENDING = ...
+"""The value of a variable whose data comes when the model runs."""
+
+_SYMBOLS = {"add": " + ", "sub": " - ", "mul": " * ", "dot": " @ "}
+_LABEL_DEPTH = 2
+_MOST_TERMS = 4
+
+
+class Site(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+_shared_site = lru_cache(maxsize=256)(Site)
+
+
+def caller() -> Site:
+    """The line that called our caller."""
+    frame = sys._getframe(2)
+    return _shared_site(frame.f_code.co_filename, frame.f_lineno)
+
+
+class Factor:
+    """One use of a node. `variables` fill `slots`, the output first. It `defines` that, unless `g.factor` added it."""
+
+    __slots__ = ("algorithm", "defines", "factorisation", "plate", "site", "slots", "spec", "variables")
+
+    def __init__(
+        self,
+        spec: NodeSpec,
+        slots: tuple[Slot, ...],
+        variables: list[Variable],
+        plate: Plate | None,
+        site: Site,
+        algorithm: object,
+        factorisation: Factorisation | None,
+        defines: bool,
+    ) -> None:
+        self.spec = spec
+        self.slots = slots
+        self.variables = variables
+        self.plate = plate
+        self.site = site
+        self.algorithm = algorithm
+        self.factorisation = factorisation
+        self.defines = defines
+
+    def with_variables(self, variables: list[Variable], slots: tuple[Slot, ...] | None = None) -> Factor:
+        other = copy.copy(self)
+        other.variables, other.slots = variables, slots or self.slots
+        return other
+
+    def interface(self, position: int) -> str:
+        return member_label(*self.slots[position])
+
+    def __str__(self) -> str:
+        return f"the {self.spec.name} node of {self.variables[0].label!r} (added at {self.site})"
+
+
+class Variable:
+    """A variable of a model. `+`, `-`, `*`, `/` and `@` make new, unnamed variables from it.
+
+    `value` is None for a latent variable. Otherwise it is a point mass, flat where the observation is missing, or
+    `PENDING`. A chain's `previous` variable has a `start` and `follows` the variable of that name.
+    """
+
+    __slots__ = ("factor", "follows", "model", "name", "plate", "shape", "start", "value")
+    __pandas_priority__ = 5000
+
+    def __init__(self, model: Model, name: str | None, plate: Plate | None, shape: Shape, value: Any = None) -> None:
+        self.model = model
+        self.name = name
+        self.plate = plate
+        self.shape = shape
+        self.value = value
+        self.factor: Factor | None = None
+        self.follows: str | None = None
+        self.start: Variable | None = None
+
+    @property
+    def size(self) -> int | None:
+        """The number of elements, in a plate."""
+        return self.plate.size if self.plate else None
+
+    @property
+    def is_constant(self) -> bool:
+        return self.name is None and self.value is not None
+
+    @property
+    def label(self) -> str:
+        """The name or, for an unnamed variable, a short formula."""
+        return self._label(_LABEL_DEPTH)
+
+    def _label(self, depth: int) -> str:
+        if self.name is not None:
+            return self.name
+        if self.follows is not None:
+            return f"previous({self.follows})"
+        if self.factor is None:
+            if self.plate is None and self.shape == ():
+                return f"{self.value.value:g}"
+            return f"[{'x'.join(map(str, self.shape))}]" if self.shape else "[each]"
+        if not depth:
+            return "..."
+        name, inputs = self.factor.spec.name, self.factor.variables[1:]
+        is_matrix_product = name == "mul" and len(inputs[0].shape or ()) == 2
+        symbol = " @ " if is_matrix_product else _SYMBOLS[name]
+        formula = symbol.join(abridged([each._label(depth - 1) for each in inputs[: _MOST_TERMS + 1]], _MOST_TERMS))
+        return formula if depth == _LABEL_DEPTH else f"({formula})"
+
+    def __repr__(self) -> str:
+        return f"Variable({self.label!r})"
+
+    def __add__(self, other: object) -> Variable:
+        return self.model.operate(operator.add, [self, other], caller())
+
+    def __radd__(self, other: object) -> Variable:
+        starts_builtin_sum = type(other) is int and other == 0
+        return self if starts_builtin_sum else self.model.operate(operator.add, [other, self], caller())
+
+    def __sub__(self, other: object) -> Variable:
+        return self.model.operate(operator.sub, [self, other], caller())
+
+    def __rsub__(self, other: object) -> Variable:
+        return self.model.operate(operator.sub, [other, self], caller())
+
+    def __neg__(self) -> Variable:
+        return self._times(-1.0, self, caller())
+
+    def __mul__(self, other: object) -> Variable:
+        return self._times(self, other, caller())
+
+    def __rmul__(self, other: object) -> Variable:
+        return self._times(other, self, caller())
+
+    def __truediv__(self, other: object) -> Variable:
+        divisor = self.model.operand(other, f"The divisor of {self.label!r}")
+        if not divisor.is_constant or divisor.shape != () or not np.all(divisor.value.value):
+            raise ModelError(f"{self.label!r} can be divided only by a number other than 0, not {divisor.label!r}.")
+        reciprocal = Variable(self.model, None, divisor.plate, (), divisor.value.with_params(1 / divisor.value.value))
+        return self._times(reciprocal, self, caller())
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: object, **_: object) -> Variable:
+        """numpy asks this for `array @ variable` and the like."""
+        name = ufunc.__name__ if method == "__call__" else method
+        if name in ("add", "subtract"):
+            return self.model.operate(operator.add if name == "add" else operator.sub, list(operands), caller())
+        if name in ("multiply", "matmul"):
+            return (self._times if name == "multiply" else self._matrix_product)(operands[0], operands[1], caller())
+        return self._not_linear()
+
+    def _not_linear(self, *_: object) -> NoReturn:
+        raise ModelError(
+            f"Only sums and products of {self.label!r} are built in. Any other function needs a node: declare it with "
+            "define_factor_node, give it rules, and write g.add(name, node, x)."
+        )
+
+    __pow__ = __rpow__ = __rtruediv__ = __abs__ = _not_linear
+
+    def __matmul__(self, other: object) -> Variable:
+        return self._matrix_product(self, other, caller())
+
+    def __rmatmul__(self, other: object) -> Variable:
+        return self._matrix_product(other, self, caller())
+
+    def _operands(self, *given: object) -> list[Variable]:
+        return [each if each is self else self.model.operand(each, self) for each in given]
+
+    def _times(self, left: object, right: object, site: Site) -> Variable:
+        first, second = self._operands(left, right)
+        ranks = [len(first.shape or ()), len(second.shape or ())]
+        if 2 in ranks or min(ranks) == 1:
+            raise ModelError(
+                f"{first.label} * {second.label} would be elementwise, which no node computes. Write @ for a matrix or "
+                "dot product."
+            )
+        return self.model.operate(operator.mul, [second, first] if second.is_constant else [first, second], site)
+
+    def _matrix_product(self, left: object, right: object, site: Site) -> Variable:
+        first, second = self._operands(left, right)
+        if () in (first.shape, second.shape):
+            raise ModelError(f"{first.label} @ {second.label} has a scalar operand. Write * to scale.")
+        if len(first.shape or ()) == 2:
+            return self.model.operate(operator.mul, [first, second], site)
+        if len(second.shape or ()) < 2:
+            return self.model.operate("dot", [first, second], site)
+        raise ModelError(f"{first.label} @ {second.label} has its matrix on the right. Write matrix.T @ {first.label}.")
+
+    def __getitem__(self, index: object) -> Variable:
+        raise ModelError(f"{self.label!r} cannot be indexed. Pick a vector's entry with `one_hot_vector @ x`.")
+
+    __iter__ = None
+
+
+def require_distinct(variables: list[Variable]) -> None:
+    """Refuse a latent variable that is on one node twice."""
+    seen = set()
+    for variable in variables:
+        if variable in seen and variable.value is None:
+            raise ModelError(
+                f"{variable.label!r} is used twice on one node, whose messages would treat the two as independent. "
+                "Use it once, as in 2 * x for x + x."
+            )
+        seen.add(variable)

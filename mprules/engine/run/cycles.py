@@ -1,0 +1,110 @@
+"""Finding every cell that a result depends on, and resolving the cycles among them."""
+
+from collections.abc import Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from mprules.engine.cells.cell import Cell, Elementwise, Held
+from mprules.engine.cells.chain_cells import Recurrence, Shift
+from mprules.engine.cells.routing_cells import Relay
+from mprules.engine.messages.message_graph import Graph
+from mprules.engine.run.stall_errors import stalled_messages
+
+
+def plan(graph: Graph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Held], list[Held]]:
+    """Make the roots ready to pull. Gives the new cells, and those of them that hold loop messages and marginals."""
+    cells, marginals, has_cycles = _discover(graph, roots)
+    loops: list[Held] = []
+    tangles = _tangles(cells) if has_cycles else []
+    while tangles:
+        tangle = tangles.pop()
+        if recurrence := _as_recurrence(tangle):
+            cells.append(recurrence)
+            continue
+        relays = [cell for cell in tangle if isinstance(cell, Relay)]
+        if not relays:
+            for cell in cells:
+                cell.is_planned = False
+            raise stalled_messages(graph, [tangle, *(other for other in tangles if _is_stalled(other))])
+        for relay in relays:
+            relay.initial.is_planned = True
+            held = Held(relay.inputs[0], relay.initial, relay.vertex)
+            held.size = relay.size
+            relay.inputs = [held]
+            loops.append(held)
+        tangles += _tangles(tangle)
+    return cells, loops, marginals
+
+
+def _discover(graph: Graph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Held], bool]:
+    """A depth-first walk, which meets a cell that it is still beneath exactly when there is a cycle."""
+    found: list[Cell] = []
+    held: list[Held] = []
+    above: set[Cell] = set()
+    has_cycles = False
+    later = list(roots)
+    while later:
+        waiting = [later.pop()]
+        while waiting:
+            cell = waiting[-1]
+            if cell.is_planned:
+                waiting.pop()
+            elif cell in above:
+                above.remove(cell)
+                cell.is_planned = True
+                found.append(waiting.pop())
+            else:
+                above.add(cell)
+                cell.inputs = cell.expand(graph)
+                for each in cell.inputs:
+                    if each in above:
+                        has_cycles = True
+                    elif not each.is_planned:
+                        waiting.append(each)
+                if type(cell) is Held:
+                    held.append(cell)
+                    later += filter(None, (cell.source, cell.initial))
+    return found, held, has_cycles
+
+
+def _tangles(cells: Sequence[Cell]) -> list[list[Cell]]:
+    """The sets of cells that all depend on each other: the strongly connected components with a cycle."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    number = {cell: i for i, cell in enumerate(cells)}
+    columns: list[int] = []
+    row_ends = [0]
+    for cell in cells:
+        columns += {number[each] for each in cell.inputs if each in number}
+        row_ends.append(len(columns))
+    matrix = csr_array(([1.0] * len(columns), columns, row_ends), shape=(len(cells),) * 2)
+    components: dict[int, list[Cell]] = {}
+    for cell, label in zip(cells, connected_components(matrix, connection="strong")[1].tolist(), strict=True):
+        components.setdefault(label, []).append(cell)
+    return [members for members in components.values() if len(members) > 1 or members[0] in members[0].inputs]
+
+
+def _recurrence_order(tangle: list[Cell]) -> tuple[list[Shift], list[Elementwise]] | None:
+    """If the cycles all run one way along a chain: the shifts, and the other cells in an order for one element."""
+    shifts = [cell for cell in tangle if isinstance(cell, Shift)]
+    body = {cell: None for cell in tangle if isinstance(cell, Elementwise) and cell.size is not None}
+    if len({shift.forward for shift in shifts}) != 1 or len(shifts) + len(body) < len(tangle):
+        return None
+    try:
+        order = TopologicalSorter({cell: [each for each in cell.inputs if each in body] for cell in body})
+        return shifts, list(order.static_order())
+    except CycleError:
+        return None
+
+
+def _is_stalled(tangle: list[Cell]) -> bool:
+    return Relay not in map(type, tangle) and _recurrence_order(tangle) is None
+
+
+def _as_recurrence(tangle: list[Cell]) -> Recurrence | None:
+    if (found := _recurrence_order(tangle)) is None:
+        return None
+    recurrence = Recurrence(*found)
+    for slot, shift in enumerate(found[0]):
+        shift.inputs, shift.slot = [recurrence], slot
+    return recurrence

@@ -1,0 +1,150 @@
+"""The engine: one graph of cells, which `infer` and streams both pull on."""
+
+import gc
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from mprules.distributions import unchecked
+from mprules.engine.cells.callbacks import checked_callbacks
+from mprules.engine.cells.cell import Cell, pull
+from mprules.engine.cells.constant_cells import Constraint
+from mprules.engine.errors import ConvergenceWarning, StalledError
+from mprules.engine.messages.free_energy import FreeEnergy
+from mprules.engine.messages.message_graph import Graph
+from mprules.engine.run.cycles import plan
+from mprules.engine.run.options import MOST_ITERATIONS, TOLERANCE, Settings, initial_values
+from mprules.engine.run.schedule import Schedule
+from mprules.engine.topology.elements import Vertex
+from mprules.engine.topology.factor_graph import Structure
+from mprules.engine.topology.factorisation import wire
+from mprules.engine.topology.loops import loop_breakers
+from mprules.rules.spec.services import Services, no_correction
+
+_REVIEW_EVERY = 10
+
+
+class Run:
+    """A model's graph under some settings, with the schedule that iterates on it."""
+
+    def __init__(self, structure: Structure, settings: Settings) -> None:
+        self._plate_cells: list[Cell] = []
+        self.structure = structure
+        self.settings = settings
+        variational = wire(structure, settings.factorisation)
+        services = Services(settings.ctx)
+        services.setdefault("matrix_correction", no_correction)
+        self.graph = Graph(structure, variational, services, checked_callbacks(settings.callbacks))
+        marginals = initial_values(structure, settings.init, "init")
+        messages = initial_values(structure, settings.init_messages, "init_messages")
+        if marginals and loop_breakers(structure, messages):
+            messages = marginals | messages  # An initial marginal starts a loop as well as anything.
+        self.graph.initialise(marginals, messages)
+        self.schedule = Schedule(self.graph, settings.damping or 0.0)
+        self.iterations = 0
+        self.converged = True
+        self._unwatched: list[Cell] = []
+        self._is_watching = False
+        self._stall: StalledError | None = None
+
+    def __del__(self) -> None:
+        # The cells refer to each other, so their large arrays would otherwise wait for the cycle collector.
+        for cell in self._plate_cells:
+            cell.value = None
+
+    @cached_property
+    def free_energy(self) -> FreeEnergy:
+        return FreeEnergy(self.graph)
+
+    def latent(self) -> dict[str, Vertex]:
+        """The named variables that have a posterior of their own."""
+        vertices = self.structure.vertices
+        return {
+            name: vertex
+            for name, variable in self.structure.model.variables.items()
+            if (vertex := vertices.get(variable)) and (vertex.value is None or (vertex.edges and not vertex.known))
+        }
+
+    def constraints(self) -> list[Cell]:
+        """Cells that fail if an observation contradicts the known inputs of its node, which sends no message."""
+        return [
+            Constraint(self.graph, node)
+            for node in self.structure.nodes
+            if not node.edges and node.active is not False and node.vertices[0].value is not None
+        ]
+
+    def prepare(self, roots: Iterable[Cell]) -> bool:
+        """Make cells ready to pull, and say whether that gave the iterations more to do."""
+        if self._stall is not None:
+            raise self._stall
+        try:
+            cells, loops, marginals = plan(self.graph, roots)
+        except StalledError as stall:
+            self._stall = stall  # The cells planned before stay good, but no more can be.
+            raise
+        self._unwatched += cells
+        self._plate_cells += [cell for cell in cells if cell.size]
+        if self._is_watching or loops or marginals:
+            self.watch()
+        if loops or marginals:
+            self.schedule.add(loops, marginals)
+        return bool(loops or marginals)
+
+    def watch(self) -> None:
+        """Let a change to a source or a held cell reach what depends on it. A single sweep never needs that."""
+        self._is_watching = True
+        for cell in self._unwatched:
+            for each in cell.inputs:
+                if each.dependents is None:
+                    each.dependents = [cell]
+                else:
+                    each.dependents.append(cell)
+        self._unwatched.clear()
+
+    def iterate(self) -> Iterator[int]:
+        """Update the blocks in turn until they settle or the iterations are used, yielding after each round."""
+        iterations, tolerance = self.settings.iterations, self.settings.tolerance
+        stops_early = iterations is None or tolerance is not None
+        limit = iterations or MOST_ITERATIONS
+        with unchecked():
+            self.schedule.start()
+        for self.iterations in range(1, limit + 1):
+            watched = (tolerance or TOLERANCE) if stops_early or self.iterations == limit else None
+            with unchecked():
+                if stops_early and self.settings.damping is None and self.iterations % _REVIEW_EVERY == 0:
+                    self.schedule.review_damping()
+                self.converged = self.schedule.iterate(watched)
+            self.graph.holds_marginals = False
+            yield self.iterations
+            if self.converged and stops_early:
+                return
+        if stops_early:
+            advice = "Raise iterations=, or start from other initial values."
+            warnings.warn(f"No convergence after {limit} iterations. {advice}", ConvergenceWarning, stacklevel=3)
+
+    def settle(self) -> None:
+        """Run all the iterations, if the model needs any."""
+        if self.schedule.held:
+            for _ in self.iterate():
+                pass
+
+    def read(self, cell: Cell) -> Any:
+        """The value of any cell, planned or not."""
+        if not cell.is_planned and self.prepare([cell]):
+            self.settle()
+        with unchecked():
+            return pull(cell)
+
+
+@contextmanager
+def paused_collection() -> Iterator[None]:
+    """A large graph is millions of live objects, which the cycle collector would walk again and again for nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

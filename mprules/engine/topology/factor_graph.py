@@ -1,0 +1,95 @@
+"""A model's graph for one run: which variables are known, and which nodes the observations depend on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from mprules.engine.batch.plate_values import Pieces, select
+from mprules.engine.errors import ModelError
+from mprules.engine.model.expressions import with_unnamed
+from mprules.engine.model.model import Model
+from mprules.engine.model.variables import Factor, Variable
+from mprules.engine.topology.elements import Edge, Link, Node, Use, Vertex
+from mprules.engine.topology.pruning import find_active, find_known, find_pinned
+
+
+class Structure:
+    """`values` override the variables' own, and `factors` the model's; `limit` cuts every plate to that length."""
+
+    def __init__(
+        self,
+        model: Model,
+        values: Mapping[Variable, Any],
+        factors: list[Factor] | None = None,
+        limit: int | None = None,
+    ) -> None:
+        self.model = model
+        self.vertices: dict[Variable, Vertex] = {}
+        self.nodes: list[Node] = []
+        """Each after the nodes that define its inputs."""
+        self.links: list[Link] = []
+        self._values = values
+        self._limit = limit
+        for factor in with_unnamed(model.factors if factors is None else factors):
+            node = Node(factor, [self.vertices.get(each) or self._vertex(each) for each in factor.variables])
+            self.nodes.append(node)
+            if factor.defines:
+                node.vertices[0].node = node
+        chains = [
+            (each, each.plate.followed_by(each), each.start) for each in self.vertices if each.plate and each.start
+        ]
+        for ends in chains:
+            link = Link([self.vertices.get(each) or self._vertex(each) for each in ends])
+            link.vertices[0].node = link
+            self.links.append(link)
+        find_active(self)
+        find_known(self)
+        self._connect()
+        find_pinned(self)
+
+    def _vertex(self, variable: Variable) -> Vertex:
+        value = self._values.get(variable, variable.value)
+        size = variable.size
+        if size and self._limit and size > self._limit:
+            # The first elements stand for all, so they count as observed if any element is.
+            value = value.parts[-1] if type(value) is Pieces else value
+            value, size = select(value, slice(self._limit)), self._limit
+        vertex = self.vertices[variable] = Vertex(variable, value, size)
+        return vertex
+
+    def reads_gaps(self) -> bool:
+        """Whether a node takes as an input a variable that is known at only some elements."""
+        return any(vertex.has_gaps for node in self.junctions() if node.size for vertex in node.vertices[1:])
+
+    def junctions(self) -> Iterator[Node | Link]:
+        """Everything that joins variables."""
+        yield from self.links
+        yield from self.nodes
+
+    def _connect(self) -> None:
+        for node in self.junctions():
+            if node.active is not False:
+                for position, vertex in enumerate(node.vertices):
+                    if not vertex.known and vertex.needed is not False:
+                        edge = node.edges[position] = Edge(node, position, vertex)
+                        vertex.edges.append(edge)
+
+    def uses(self, vertex: Vertex) -> list[Use]:
+        """Each node that a vertex is on, live or not, with its position there."""
+        return self._uses[vertex]
+
+    @cached_property
+    def _uses(self) -> dict[Vertex, list[Use]]:
+        uses: dict[Vertex, list[Use]] = {}
+        for node in self.junctions():
+            for position, vertex in enumerate(node.vertices):
+                uses.setdefault(vertex, []).append((node, position))
+        return uses
+
+    def named(self, name: str | Variable) -> Vertex:
+        variable = self.model[name]
+        if variable not in self.vertices:
+            raise ModelError(f"{variable.label!r} is not joined to any node, or was merged into a larger sum.")
+        return self.vertices[variable]

@@ -1,0 +1,117 @@
+"""From a factorisation to each node's clusters and to the units that are updated together."""
+
+from collections.abc import Iterable, Sequence
+
+from mprules.engine.errors import ModelError
+from mprules.engine.model.model import Block, Blocks
+from mprules.engine.model.variables import Variable
+from mprules.engine.topology.disjoint_sets import DisjointSets
+from mprules.engine.topology.elements import Link, Node, Vertex
+from mprules.engine.topology.factor_graph import Structure
+from mprules.engine.topology.rule_inputs import Wiring
+from mprules.rules.resolve.delivery import MEAN_FIELD
+from mprules.rules.spec.selectors import Form
+
+
+def wire(structure: Structure, factorisation: Blocks | None) -> bool:
+    """Give each node its wiring, and say whether any live node reads a marginal of an unknown variable."""
+    blocks = _blocks(structure, factorisation)
+    mean_field = isinstance(factorisation, str)
+    wirings: dict[object, Wiring] = {}
+    live = set()
+    for node in structure.nodes:
+        factor = node.factor
+        if factor.factorisation is None and not blocks:
+            labels = tuple([None if vertex.known else 0 for vertex in node.vertices])
+        else:
+            labels = _labels(node, blocks)
+        key = factor.spec, factor.slots, type(factor.algorithm), labels, mean_field or bool(factor.factorisation)
+        if key not in wirings:
+            try:
+                wirings[key] = Wiring(*key)
+            except ModelError as error:
+                raise ModelError(f"The factorisation is impossible for {factor}: {error}") from None
+        node.wiring = wirings[key]
+        if node.active is not False:
+            live.add(node.wiring)
+    variational = any(wiring.reads_marginals for wiring in live)
+    if variational:
+        number_units(structure, blocks)
+    return variational
+
+
+def _clusters_of(node: Node | Link) -> Iterable[list[Vertex]]:
+    """The node's unknown vertices, in the sets that exchange messages through it."""
+    if isinstance(node, Link):
+        return [[edge.vertex for edge in node.edges.values()]]
+    return [[node.vertices[position] for position in cluster] for cluster in node.wiring.clusters if node.edges]
+
+
+def number_units(structure: Structure, blocks: dict[Vertex, int]) -> None:
+    """Number the sets of variables that messages connect, in the order of their blocks and then of their creation."""
+    connected: DisjointSets[Vertex] = DisjointSets()
+    for node in structure.junctions():
+        for cluster in _clusters_of(node):
+            for vertex in cluster[1:]:
+                connected.join(cluster[0], vertex)
+    numbers: dict[Vertex, int] = {}
+    for vertex in sorted((each for each in structure.vertices.values() if each.edges), key=lambda v: blocks.get(v, 0)):
+        vertex.unit = numbers.setdefault(connected.find(vertex), len(numbers))
+
+
+def _labels(node: Node, blocks: dict[Vertex, int]) -> tuple[int | None, ...]:
+    """For each slot, the number of its cluster, or None where it is known."""
+    factor = node.factor
+    if factor.factorisation is None:
+        keys: list[object] = [blocks.get(vertex) for vertex in node.vertices]
+    else:
+        cluster_of = {name: cluster for cluster in factor.factorisation for name in cluster.names}
+        keys = [slot if cluster_of[slot[0]].form is Form.ALL else cluster_of[slot[0]] for slot in factor.slots]
+    numbers: dict[object, int] = {}
+    return tuple(
+        [None if v.known else numbers.setdefault(key, len(numbers)) for key, v in zip(keys, node.vertices, strict=True)]
+    )
+
+
+def _blocks(structure: Structure, factorisation: Blocks | None) -> dict[Vertex, int]:
+    """The number of each unknown variable's block; empty under belief propagation."""
+    if factorisation is None:
+        return {}
+    tied: DisjointSets[Vertex] = DisjointSets()
+    for node in structure.junctions():
+        if isinstance(node, Link) or node.factor.spec.is_deterministic:
+            unknown = [vertex for vertex in node.vertices if not vertex.known]
+            for vertex in unknown[1:]:
+                tied.join(unknown[0], vertex)
+    roots = {vertex: tied.find(vertex) for vertex in structure.vertices.values() if not vertex.known}
+    if isinstance(factorisation, str):
+        if factorisation != MEAN_FIELD:
+            raise ModelError(f"factorisation={factorisation!r} is unknown. Write {MEAN_FIELD!r} or [['a'], ['b']].")
+        numbers: dict[Vertex, int] = {}
+        return {vertex: numbers.setdefault(root, len(numbers)) for vertex, root in roots.items()}
+    listed = _listed(structure, factorisation)
+    first_listed: dict[Vertex, Vertex] = {}
+    for vertex in (vertex for vertex in listed if vertex in roots):
+        other = first_listed.setdefault(roots[vertex], vertex)
+        if listed[other] != listed[vertex]:
+            raise ModelError(
+                f"The factorisation separates {other.variable.label!r} from {vertex.variable.label!r}, but a "
+                "deterministic node or a chain ties them together. Put them in one block."
+            )
+    rest = len(factorisation)
+    return {vertex: listed[first_listed[root]] if root in first_listed else rest for vertex, root in roots.items()}
+
+
+def members_of(block: Block) -> Sequence[str | Variable]:
+    """A block of one may be written without brackets."""
+    return [block] if isinstance(block, str | Variable) else block
+
+
+def _listed(structure: Structure, factorisation: Blocks) -> dict[Vertex, int]:
+    listed: dict[Vertex, int] = {}
+    for number, block in enumerate(factorisation):
+        for name in members_of(block):
+            vertex = structure.named(name)
+            if listed.setdefault(vertex, number) != number:
+                raise ModelError(f"The factorisation lists {vertex.variable.label!r} in two blocks. Keep it in one.")
+    return listed

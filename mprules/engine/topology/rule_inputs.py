@@ -1,0 +1,110 @@
+"""What each rule of a node reads, shared by all nodes of one kind with the same clusters."""
+
+from collections import Counter
+from functools import cached_property
+
+from mprules.distributions import PointMass
+from mprules.engine.calls import Call
+from mprules.engine.errors import ModelError
+from mprules.engine.model.variables import Slot
+from mprules.rules.resolve.delivery import delivered, in_order, unfactorised
+from mprules.rules.resolve.registry import registry
+from mprules.rules.spec.node import Factorisation, NodeSpec
+from mprules.rules.spec.rule import Kind, Parameter
+from mprules.rules.spec.selectors import Form, Read, Selector
+
+
+class Wiring:
+    """`labels` give each slot's cluster, or None for a known value; `separate_known` reads those as marginals."""
+
+    def __init__(
+        self,
+        spec: NodeSpec,
+        slots: tuple[Slot, ...],
+        algorithm: type,
+        labels: tuple[int | None, ...],
+        separate_known: bool,
+    ) -> None:
+        self.spec = spec
+        self.slots = slots
+        self.algorithm = algorithm
+        self.labels = labels
+        self.positions: dict[str, list[int]] = {name: [] for name in spec.interfaces}
+        members: dict[int, list[int]] = {}
+        for position, label in enumerate(labels):
+            self.positions[slots[position][0]].append(position)
+            if label is not None:
+                members.setdefault(label, []).append(position)
+        self.clusters = list(members.values())
+        """The positions of the unknown variables, cluster by cluster."""
+        self.marginals = self._marginals()
+        together = spec.is_deterministic or (len(self.clusters) <= 1 and not separate_known)
+        self.factorisation = unfactorised(spec) if together else self.marginals
+        self._calls: dict[object, Call] = {}
+
+    def _marginals(self) -> Factorisation:
+        """The clusters as selectors, with every known value on its own."""
+        joints = [{self.slots[position][0] for position in cluster} for cluster in self.clusters if len(cluster) > 1]
+        clusters_of = Counter(name for cluster in self.clusters for name in {self.slots[at][0] for at in cluster})
+        in_a_joint = set().union(*joints)
+        for name in in_a_joint:
+            if clusters_of[name] > 1:
+                raise ModelError(
+                    f"it splits the group {name!r} unevenly. Keep the members in one block, or give each its own."
+                )
+        alone = [self.spec.whole(name) for name in self.spec.interfaces if name not in in_a_joint]
+        return in_order(self.spec, [*map(self.spec.cluster, joints), *alone])
+
+    @cached_property
+    def reads_marginals(self) -> bool:
+        """Whether a rule reads the marginal of an unknown variable."""
+        declared = [registry.dependencies_for(self.spec.node, target, self.algorithm) for target in self.spec.targets]
+        reads = [read for each in declared if each for read in each.reads]
+        names = {name for read in reads if read.channel == "q" for name in read.selector.names}
+        unknown = {self.slots[position][0] for cluster in self.clusters for position in cluster}
+        return len(self.clusters) > 1 or bool(names & unknown)
+
+    @cached_property
+    def is_exact_forward(self) -> bool:
+        """Whether only exact rules can serve it, and none reads more than belief propagation delivers."""
+        known = {self.slots[position][0] for position, label in enumerate(self.labels) if label is None}
+        return not registry.dependencies(self.spec.node) and not any(
+            rule.approximates and all(_takes_point_masses(p) for p in rule.parameters if p.selector.name in known)
+            for rule in registry.rules(self.spec.node)
+        )
+
+    def message(self, position: int) -> Call:
+        name, index = self.slots[position]
+        if name not in self._calls:
+            return self._call(name, Kind.MESSAGE, Selector((name,), Form.ONE if index is None else Form.OWN))
+        return self._calls[name]
+
+    def joint(self, cluster: Selector) -> Call:
+        return self._calls.get(cluster) or self._call(cluster, Kind.MARGINAL, cluster)
+
+    def energy(self) -> Call:
+        return self._calls.get(None) or self._call(None, Kind.ENERGY, None)
+
+    def prediction(self, any_channel: bool = False) -> Call:
+        """The message towards the output from the inputs' posteriors, read as messages if a rule takes them so."""
+        if any_channel not in self._calls:
+            reads = tuple(Read("m", self.spec.whole(name)) for name in self.spec.inputs)
+            target = Selector((self.spec.output,))
+            self._calls[any_channel] = Call(self.spec, Kind.MESSAGE, target, reads, self.algorithm, any_channel)
+        return self._calls[any_channel]
+
+    @property
+    def has_approximated(self) -> bool:
+        """Whether a rule that is not exact has been chosen."""
+        chosen = (bound for call in self._calls.values() for bound in call.bound.values())
+        return any(bound.rule and bound.rule.approximates for bound in chosen)
+
+    def _call(self, key: object, kind: Kind, target: Selector | None) -> Call:
+        factorisation = self.factorisation if kind is Kind.MESSAGE or self.spec.is_deterministic else self.marginals
+        reads = delivered(self.spec, kind, target, factorisation, self.algorithm)
+        call = self._calls[key] = Call(self.spec, kind, target, reads, self.algorithm)
+        return call
+
+
+def _takes_point_masses(parameter: Parameter) -> bool:
+    return any(issubclass(cls, PointMass) or issubclass(PointMass, cls) for cls in parameter.types)

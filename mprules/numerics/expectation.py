@@ -1,0 +1,180 @@
+"""Expectations over several independent distributions, without a full grid where the function allows."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from mprules.numerics import point_sets as cubature
+from mprules.numerics.integrate.methods import EFFORTS
+from mprules.numerics.integrate.sobol import SCATTERED, scattered
+from mprules.numerics.point_sets import Span
+from mprules.numerics.tables import (
+    Array,
+    Block,
+    Cloud,
+    OutOfReach,
+    Table,
+    by_choice,
+    concatenate,
+    cross,
+    independent,
+    length,
+    mixed,
+    select,
+)
+
+Function = Callable[[Table], Array]
+
+_FEW_POINTS = 150
+_NEGLIGIBLE = 1e-9
+_ANCHORS = (1, 3, 12)
+
+
+class _Use(Enum):
+    """How a function depends on one block."""
+
+    NOT_AT_ALL = auto()
+    WITHIN_SPAN = auto()
+    OTHERWISE = auto()
+
+
+class Expectation:
+    """The expectation of `function` over independent `marginals`.
+
+    At effort 0 every block has its compact cloud. Beyond, the function is probed block by block, and a dense cloud
+    goes to those on which it leaves the span. For each value of the binary and one-hot variables, blocks that it does
+    not depend on are left out, so a mixture costs the sum of its components and not their product.
+    """
+
+    def __init__(self, function: Function, marginals: Mapping[Block, Any], span: Span, rng: np.random.Generator):
+        self._function, self._span, self._rng = function, span, rng
+        choices = {block: each for block, each in marginals.items() if all(v.is_choice for v in block)}
+        self._choices = independent([cubature.dense(each, block, 0) for block, each in choices.items()])
+        self._marginals = {
+            block: cubature.recognised(each, block) for block, each in marginals.items() if block not in choices
+        }
+        self._compact: dict[int, dict[Block, Cloud | None]] = {}
+        self._clouds: dict[Hashable, Cloud] = {}
+        self._uses: dict[Hashable, dict[Block, _Use]] = {}
+
+    def given(self, table: Table, effort: int) -> Array:
+        """The expectation at each row of the other variables' values."""
+        if not (self._marginals or self._choices.table):
+            return self._function(table)
+        expected = np.empty(length(table))
+        needs_probing = effort > 0 or self._size(0) > _FEW_POINTS
+        for code, rows in by_choice(table) if needs_probing else [(0, np.arange(len(expected)))]:
+            given = select(table, rows)
+            cloud = self.cloud(effort, given, code)
+            values = self._function(cross(given, cloud.table)).reshape(len(rows), -1)
+            expected[rows] = _weighted_sum(values, cloud.weights)
+            if effort > 1:
+                _require_light_tails(values, cloud.weights)
+        return expected
+
+    def cloud(self, effort: int, given: Table | None = None, code: int = 0) -> Cloud:
+        """Points that serve for the function at the rows `given`, whose choices `code` stands for."""
+        if (code, effort) not in self._clouds:
+            if not self._marginals or (effort == 0 and self._size(0) <= _FEW_POINTS):
+                cloud = independent([self._choices, *self._clouds_for(dict.fromkeys(self._marginals), effort)])
+            else:
+                parts = []
+                for row, share in enumerate(self._choices.weights):
+                    choice = select(self._choices.table, [row])
+                    if (key := (code, row, min(effort, 2))) not in self._uses:
+                        self._uses[key] = self._probe(cross(given or {}, choice), min(effort, 2))
+                    clouds = self._clouds_for(self._uses[key], effort)
+                    parts.append((share, independent([Cloud(choice, np.ones(1)), *clouds])))
+                cloud = mixed(parts)
+            self._clouds[code, effort] = cloud
+        return self._clouds[code, effort]
+
+    def _compacts(self, effort: int) -> dict[Block, Cloud | None]:
+        if effort not in self._compact:
+            self._compact[effort] = {
+                block: cubature.compact(each, block, self._span, effort, self._rng)
+                for block, each in self._marginals.items()
+            }
+        return self._compact[effort]
+
+    def _size(self, effort: int) -> int:
+        return math.prod(len(cloud.weights) if cloud else 1 for cloud in self._compacts(effort).values())
+
+    def _clouds_for(self, uses: Mapping[Block, _Use | None], effort: int) -> list[Cloud]:
+        compact = self._compacts(effort)
+        hard = [block for block, use in uses.items() if use is _Use.OTHERWISE or compact[block] is None]
+        dimensions = sum(cubature.dimension_of(self._marginals[block], block) for block in hard)
+        clouds = []
+        if self._span is Span.POWERS and dimensions in SCATTERED and all(map(_is_real_number, hard)):
+            clouds.append(
+                scattered([cubature.dense(self._marginals[b], b, EFFORTS[-1]) for b in hard], effort, self._rng)
+            )
+            uses = {block: use for block, use in uses.items() if block not in hard}
+        for block, use in uses.items():
+            cloud = None if block in hard else compact[block]
+            cloud = cloud or cubature.dense(self._marginals[block], block, effort, dimensions)
+            unused = use is _Use.NOT_AT_ALL
+            clouds.append(Cloud(select(cloud.table, [cloud.weights.argmax()]), np.ones(1)) if unused else cloud)
+        return clouds
+
+    def _probe(self, given: Table, effort: int) -> dict[Block, _Use]:
+        """Vary one block at a time, with everything else held at some anchors.
+
+        Effort 0 asks only whether a block matters. A function in pieces, such as a maximum, may hide its dependence at
+        a few central anchors, so effort 2 takes many, and from the tails too.
+        """
+        compact = self._compacts(min(effort, 1))
+        usual = {block: compact[block] or cubature.dense(each, block, 0) for block, each in self._marginals.items()}
+        wide = {
+            block: cubature.wide(each, block, self._span, self._rng) if effort and compact[block] else usual[block]
+            for block, each in self._marginals.items()
+        }
+        count = _ANCHORS[effort]
+        anchors = select(given, self._rng.integers(length(given), size=count))
+        for cloud in (wide if effort > 1 else usual).values():
+            likely = np.flatnonzero(abs(cloud.weights) > (1e-5 if effort > 1 else 1e-2) * cloud.weights.max())
+            anchors |= select(cloud.table, np.resize(self._rng.permutation(likely), count))
+        tables, differences = [], []
+        for block, cloud in usual.items():
+            difference = mixed([(1.0, cloud), (-1.0, wide[block])] if effort else [(0.0, cloud)])
+            rest = {variable: column for variable, column in anchors.items() if variable not in block}
+            tables.append(cross(rest, difference.table))
+            differences.append(difference.weights)
+        values = np.split(self._function(concatenate(tables)), np.cumsum([length(table) for table in tables])[:-1])
+        return {block: _use(*found) for block, *found in zip(usual, values, differences, strict=True)}
+
+
+def _is_real_number(block: Block) -> bool:
+    return len(block) == 1 and not block[0].shape and not block[0].domain.discrete
+
+
+def _use(values: Array, difference: Array) -> _Use:
+    """From the function's values at each anchor, and weights that take the difference of two clouds' sums."""
+    values = values.reshape(len(values) // len(difference), len(difference), -1)
+    values = values[np.isfinite(values).any((1, 2))]
+    if not len(values) or not np.isfinite(values).all():
+        return _Use.OTHERWISE if difference.any() else _Use.WITHIN_SPAN
+    if (values == values[:, :1]).all():
+        return _Use.NOT_AT_ALL
+    within = abs(difference @ values) <= 1e-9 * (1 + abs(difference) @ abs(values))
+    return _Use.WITHIN_SPAN if within.all() else _Use.OTHERWISE
+
+
+def _weighted_sum(logs: Array, weights: Array) -> Array:
+    """Each row's sum. A logarithm that fails far out in a tail, where it has no weight, is left out."""
+    finite = np.isfinite(logs)
+    if finite.all():
+        return np.asarray(logs @ weights)
+    total = np.where(finite, logs, 0.0) @ weights
+    total[np.isneginf(logs) @ abs(weights) > _NEGLIGIBLE] = -np.inf
+    total[~(logs < np.inf) @ abs(weights) > _NEGLIGIBLE] = np.nan
+    return np.asarray(total)
+
+
+def _require_light_tails(values: Array, weights: Array) -> None:
+    terms = abs(np.where(np.isfinite(values), values, 0.0) * weights)
+    if (terms[:, abs(weights) < 1e-15].sum(1) > 1e-3 * (1 + terms.sum(1))).any():
+        raise OutOfReach("an expectation that defines its result is infinite, or comes from far out in a tail")

@@ -1,0 +1,148 @@
+"""Many integrals of one dimension at once, each of a function known by its logarithm.
+
+The caller's coordinates put the mass near the unit ball. Each step of `effort` uses other points, more of them and over
+a wider range, so the change between two steps estimates the error, and an integral that diverges never settles.
+"""
+
+import math
+from functools import cache
+from itertools import combinations, product
+
+import numpy as np
+
+from mprules.numerics.integrate.adaptive import by_bisection, nested
+from mprules.numerics.integrate.base import Integrals, LogIntegrand, collected, evaluate, stretched
+from mprules.numerics.tables import Array, OutOfReach, require_within_limit
+
+EFFORTS = range(5)
+MOST_DIMENSIONS = 4
+"""Of an integrand that is neither Gaussian nor, under a marginal, a sum of its usual statistics."""
+
+_POINTS_PER_AXIS = (
+    (33, 65, 257, 1025, 4097),
+    (19, 29, 49, 97, 193),
+    (11, 15, 21, 29, 39),
+    (7, 10, 13, 17, 22),
+)
+_PANELS = (4, 5, 9, 17, 40)
+_TOLERANCES = (1e-4, 1e-6, 1e-8, 1e-9, 1e-10)
+_NEWTON_STEPS = 12
+
+
+def integrate(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integrals:
+    """`count` integrals of exp(h). One whose mass reaches the end of the range is NaN."""
+    if dimension == 0:
+        rows, points = np.arange(count), np.zeros((count, 0))
+        return Integrals(h(rows, points), rows, points, np.ones(count))
+    # A function can be quadratic in pieces, so the shortcut is not trusted further where a grid is affordable.
+    if (effort < 2 or dimension > 2) and (exact := if_gaussian(h, count, dimension, effort)):
+        return exact
+    if dimension == 1:
+        return by_bisection(h, count, effort, _PANELS[effort], _TOLERANCES[effort])
+    if dimension == 2 and _has_edge(h, count):
+        return nested(h, count, effort)
+    return on_grid(h, count, dimension, points_per_axis(dimension, effort), effort)
+
+
+def points_per_axis(dimension: int, effort: int) -> int:
+    if dimension > MOST_DIMENSIONS:
+        raise OutOfReach(f"it needs a numerical integral in {dimension} dimensions, and the limit is {MOST_DIMENSIONS}")
+    return _POINTS_PER_AXIS[dimension - 1][effort]
+
+
+@cache
+def normal_rule(dimension: int) -> tuple[Array, Array]:
+    """Points and weights that give a standard normal's expectation of every polynomial up to degree 5."""
+    axes = math.sqrt(3) * np.eye(dimension)
+    pairs = [a * x + b * y for x, y in combinations(axes, 2) for a, b in product((1, -1), repeat=2)]
+    points = np.vstack([np.zeros(dimension), axes, -axes, *pairs])
+    weights = [1 + (dimension - 7) * dimension / 18] + [(4 - dimension) / 18] * (2 * dimension) + [1 / 36] * len(pairs)
+    return points, np.array(weights)
+
+
+def rotation(dimension: int, rng: np.random.Generator) -> Array:
+    return np.linalg.qr(rng.standard_normal((dimension, dimension)))[0]
+
+
+@cache
+def _stencil(dimension: int) -> Array:
+    axes = np.eye(dimension)
+    return np.vstack([np.zeros(dimension), axes, -axes, *(x + y for x, y in combinations(axes, 2))])
+
+
+def _quadratic(logs: Array, dimension: int) -> tuple[Array, Array]:
+    """The gradient and the negated Hessian of the quadratic through values on the stencil."""
+    centre, up, down, corners = np.split(logs, [1, 1 + dimension, 1 + 2 * dimension], axis=1)
+    curvature = np.zeros((len(logs), dimension, dimension))
+    i, j = np.triu_indices(dimension, 1)
+    curvature[:, i, j] = curvature[:, j, i] = up[:, i] + up[:, j] - centre - corners
+    curvature[:, range(dimension), range(dimension)] = 2 * centre - up - down
+    return (up - down) / 2, curvature
+
+
+def if_gaussian(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integrals | None:
+    """The integrals in closed form, if `h` proves quadratic at points that did not go into the fit."""
+    stencil = _stencil(dimension)
+    trials = np.random.default_rng(effort).standard_normal((2 + 12 * effort, dimension)) * (1.5 + effort / 2)
+    logs = evaluate(h, np.tile(np.vstack([stencil, trials]), (count, 1, 1)))
+    vanishes = np.isneginf(logs).all(1) & (effort == 0)
+    logs[vanishes] = -(np.vstack([stencil, trials]) ** 2).sum(1)
+    if vanishes.all() or not np.isfinite(logs).all():
+        return None
+    gradient, curvature = _quadratic(logs[:, : len(stencil)], dimension)
+    predicted = logs[:, :1] + gradient @ trials.T - np.einsum("ti,rij,tj->rt", trials, curvature, trials) / 2
+    if (abs(predicted - logs[:, len(stencil) :]) > 1e-9 * (10 + abs(logs).max(1, keepdims=True))).any():
+        return None
+    precisions, directions = np.linalg.eigh(curvature)
+    if precisions.min() < 1e-8:
+        return None
+    root = directions / np.sqrt(precisions)[:, None, :]
+    whitened = np.einsum("rij,ri->rj", root, gradient)
+    total = logs[:, 0] + ((whitened**2).sum(1) + np.log(2 * np.pi / precisions).sum(1)) / 2
+    points, weights = normal_rule(dimension)
+    points = (whitened[:, None, :] + points) @ root.mT
+    rows = np.arange(count).repeat(len(weights))
+    return Integrals(np.where(vanishes, -np.inf, total), rows, points.reshape(-1, dimension), np.tile(weights, count))
+
+
+def _locate(h: LogIntegrand, count: int, dimension: int) -> tuple[Array, Array]:
+    """Roughly each integrand's mode and a square root of its covariance there, by damped Newton steps."""
+    centre, root = np.zeros((count, dimension)), np.tile(np.eye(dimension), (count, 1, 1))
+    moving, step = np.arange(count), 0.5
+    for _ in range(_NEWTON_STEPS):
+        logs = evaluate(h, centre[moving, None] + step * _stencil(dimension) @ root[moving].mT, moving)
+        smooth = np.isfinite(logs).all(1)
+        moving = moving[smooth]
+        gradient, curvature = _quadratic(logs[smooth], dimension)
+        precisions, directions = np.linalg.eigh(curvature / step**2)
+        change = directions / np.sqrt(abs(precisions).clip(0.25, 1e4))[:, None, :]
+        move = np.einsum("rij,ri->rj", change, gradient / step)
+        root[moving] = root[moving] @ change
+        shift = np.einsum("rij,rj->ri", root[moving], move)
+        centre[moving] += shift / (abs(shift).max(1, keepdims=True) / 3).clip(1)
+        moving = moving[(abs(move).max(1) > 0.3) | (abs(np.log(abs(precisions))).max(1) > 0.7)]
+        if not len(moving):
+            break
+    return centre, root
+
+
+def on_grid(h: LogIntegrand, count: int, dimension: int, per_axis: int, effort: int) -> Integrals:
+    """The trapezoidal rule, whose error falls exponentially for a smooth integrand."""
+    require_within_limit(count * per_axis**dimension / max(1, dimension - 1))
+    reach = min(1.7 * per_axis**0.45, (9 if dimension == 1 else 6.5) + 0.7 * effort)
+    t = np.stack(np.meshgrid(*[np.linspace(-reach, reach, per_axis)] * dimension), axis=-1).reshape(-1, dimension)
+    z, log_steps = stretched(t[np.linalg.norm(t, axis=1) <= 1.1 * reach], 3.0)
+    log_steps = log_steps.sum(1) + dimension * math.log(2 * reach / (per_axis - 1))
+    points = np.tile(z, (count, 1, 1))
+    if dimension > 1:
+        # Turning the grid keeps its lines off any edge of the integrand, so that errors there average out.
+        centre, root = _locate(h, count, dimension)
+        points = centre[:, None] + z @ (root @ rotation(dimension, np.random.default_rng(effort))).mT
+        log_steps = log_steps + np.linalg.slogdet(root)[1][:, None]
+    logs = evaluate(h, points) + log_steps
+    return collected(np.arange(count).repeat(len(z)), points.reshape(-1, dimension), logs.ravel(), count)
+
+
+def _has_edge(h: LogIntegrand, count: int) -> bool:
+    """Whether the integrand is zero somewhere near the centre."""
+    return bool(np.isneginf(evaluate(h, np.tile(2 * normal_rule(2)[0], (count, 1, 1)))).any())

@@ -1,0 +1,96 @@
+"""Summing and integrating variables out of a function known by its logarithm."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mprules.numerics.integrate.base import Integrals
+from mprules.numerics.integrate.methods import integrate
+from mprules.numerics.level_sets import Lifted, Space
+from mprules.numerics.point_sets import discrete_values
+from mprules.numerics.tables import (
+    Array,
+    Cloud,
+    OutOfReach,
+    Table,
+    Variable,
+    by_choice,
+    cross,
+    length,
+    log_sum_by,
+    mixed,
+    select,
+)
+
+Potential = Callable[[Table], Array]
+SpaceOf = Callable[[Mapping[Variable, Any], Table], Space]
+
+
+@dataclass
+class _Part:
+    """The integrals over one space, at the rows `known`."""
+
+    potential: Potential
+    known: Table
+    space: Space
+
+    def _terms(self, rows: Array, z: Array) -> tuple[Lifted, Array]:
+        lifted = self.space.lift(select(self.known, rows), z)
+        logs = self.potential(lifted.table) + lifted.log_jacobian if len(lifted.sources) else np.zeros(0)
+        # Values that the definition refuses have no density.
+        return lifted, np.where(logs < np.inf, logs, -np.inf)
+
+    def log_integrand(self, rows: Array, z: Array) -> Array:
+        lifted, logs = self._terms(rows, z)
+        return logs if type(self.space) is Space else log_sum_by(lifted.sources, logs, len(z))
+
+    def cloud(self, integrals: Integrals, log_total: float) -> Cloud | None:
+        shares = integrals.shares * np.exp(integrals.logs - log_total)[integrals.rows]
+        kept = np.flatnonzero(abs(shares) > 1e-30)
+        if not len(kept):
+            return None
+        rows, z = integrals.rows[kept], integrals.points[kept]
+        if type(self.space) is Space:
+            return Cloud(self.space.lift(select(self.known, rows), z).table, shares[kept])
+        (sources, table, _), logs = self._terms(rows, z)
+        among_roots = np.nan_to_num(np.exp(logs - log_sum_by(sources, logs, len(z))[sources]))
+        return Cloud(table, shares[kept][sources] * among_roots)
+
+
+class Marginalised:
+    """exp(potential) summed and integrated over the variables `hidden`, at each row of `known`.
+
+    `hidden` maps each variable to a distribution that shows where to look; it is no factor of the integrand.
+    """
+
+    def __init__(
+        self,
+        potential: Potential,
+        known: Table,
+        hidden: Mapping[Variable, Any],
+        effort: int,
+        space_of: SpaceOf | None = None,
+    ) -> None:
+        discrete = [{v: discrete_values(v, guide, effort)} for v, guide in hidden.items() if v.domain.discrete]
+        continuous = {variable: guide for variable, guide in hidden.items() if not variable.domain.discrete}
+        table = cross(known, *discrete)
+        logs = np.empty(length(table))
+        self._parts: list[tuple[_Part, Integrals]] = []
+        for _, rows in by_choice(table) if space_of else [(0, np.arange(len(logs)))]:
+            given = select(table, rows)
+            part = _Part(potential, given, space_of(continuous, given) if space_of else Space(continuous))
+            integrals = integrate(part.log_integrand, len(rows), part.space.dimension, effort)
+            logs[rows] = integrals.logs
+            self._parts.append((part, integrals))
+        count = length(known)
+        self.logs = log_sum_by(np.arange(count).repeat(len(logs) // count), logs, count)
+        """The logarithm of the result at each row."""
+
+    def cloud(self) -> Cloud:
+        """The normalised integrand, where `known` has one row."""
+        if not np.isfinite(self.logs[0]):
+            raise OutOfReach("the integral that defines its result is zero or does not converge")
+        clouds = (part.cloud(integrals, self.logs[0]) for part, integrals in self._parts)
+        return mixed([(1.0, cloud) for cloud in clouds if cloud])

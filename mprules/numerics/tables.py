@@ -1,0 +1,150 @@
+"""Variables, and tables of their values."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mprules.distributions import Domain
+from mprules.rules.spec.selectors import member_label
+
+Array = NDArray[Any]
+
+MOST_POINTS = 400_000
+
+
+class OutOfReach(Exception):
+    """No method computes the right answer for this input; the message says why."""
+
+
+class OverLimit(OutOfReach):
+    """A method would, but at too high a cost."""
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    """An interface, or one member of a group. Name and index alone identify it."""
+
+    name: str
+    index: int | None
+    domain: Domain = field(compare=False)
+    shape: tuple[int, ...] = field(compare=False)
+
+    @property
+    def label(self) -> str:
+        return member_label(self.name, self.index)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_choice(self) -> bool:
+        return is_choice(self.domain)
+
+
+Block = tuple[Variable, ...]
+"""The variables that one distribution is over."""
+Table = dict[Variable, Array]
+"""A column of values for each variable."""
+
+
+class Cloud(NamedTuple):
+    """Rows of values whose weighted sums are expectations. The weights sum to 1, and some may be negative."""
+
+    table: Table
+    weights: Array
+
+
+def is_choice(domain: Domain) -> bool:
+    """Whether the domain has just a few values: binary, or one-hot."""
+    return domain.discrete and domain.bounds == (0, 1)
+
+
+def choices(shape: tuple[int, ...]) -> Array:
+    """Every value of a binary number, or of a one-hot array."""
+    return np.eye(math.prod(shape)).reshape(-1, *shape) if shape else np.array([0.0, 1.0])
+
+
+def class_index(column: Array) -> Array:
+    """The position in `choices` of each value."""
+    return column.astype(int) if column.ndim == 1 else np.argmax(column.reshape(len(column), -1), axis=1)
+
+
+def require_within_limit(points: float) -> None:
+    if points > MOST_POINTS:
+        raise OverLimit(f"its integral needs {points:.2g} points, and the limit is {MOST_POINTS:,}")
+
+
+def length(table: Table) -> int:
+    return len(next(iter(table.values()))) if table else 1
+
+
+def select(table: Table, rows: Any) -> Table:
+    return {variable: column[rows] for variable, column in table.items()}
+
+
+def concatenate(tables: Sequence[Table]) -> Table:
+    return {variable: np.concatenate([table[variable] for table in tables]) for variable in tables[0]}
+
+
+def cross(*tables: Table) -> Table:
+    """Every combination of the tables' rows; the last table's vary fastest."""
+    lengths = [length(table) for table in tables]
+    require_within_limit(math.prod(lengths))
+    crossed: Table = {}
+    for position, table in enumerate(tables):
+        repeats, tiles = math.prod(lengths[position + 1 :]), math.prod(lengths[:position])
+        rows = np.arange(tiles * lengths[position] * repeats) // repeats % lengths[position]
+        crossed |= select(table, rows)
+    return crossed
+
+
+def independent(clouds: Sequence[Cloud]) -> Cloud:
+    table = cross(*(cloud.table for cloud in clouds))
+    weights = np.ones(1)
+    for cloud in clouds:
+        weights = np.outer(weights, cloud.weights).ravel()
+    return Cloud(table, weights)
+
+
+def mixed(parts: Sequence[tuple[float, Cloud]]) -> Cloud:
+    weights = np.concatenate([share * cloud.weights for share, cloud in parts])
+    return Cloud(concatenate([cloud.table for _, cloud in parts]), weights)
+
+
+def flatten(table: Table, block: Iterable[Variable]) -> Array:
+    """The block's values side by side, a row each."""
+    return np.hstack([table[variable].reshape(-1, variable.size) for variable in block])
+
+
+def split(rows: Array, block: Block) -> Table:
+    """The inverse of `flatten`."""
+    rows = rows.reshape(len(rows), -1)
+    table, start = {}, 0
+    for variable in block:
+        table[variable] = rows[:, start : start + variable.size].reshape(-1, *variable.shape)
+        start += variable.size
+    return table
+
+
+def by_choice(table: Table) -> Iterator[tuple[int, Array]]:
+    """The rows that agree on every binary and one-hot variable, each set with a number that stands for its values."""
+    code = np.zeros(length(table), dtype=int)
+    for variable, column in table.items():
+        if variable.is_choice:
+            code = code * max(2, variable.size) + class_index(column)
+    for each in np.unique(code).tolist() if code.any() else [0]:
+        yield each, np.flatnonzero(code == each)
+
+
+def log_sum_by(rows: Array, logs: Array, count: int) -> Array:
+    """For each of `count` rows, the logarithm of the sum of the exponentials of its `logs`."""
+    peak = np.full(count, -np.inf)
+    np.maximum.at(peak, rows, logs)
+    shift = np.where(np.isfinite(peak), peak, 0.0)
+    total: Array = shift + np.log(np.bincount(rows, np.exp(logs - shift[rows]), count))
+    return total

@@ -1,0 +1,56 @@
+"""What a call returns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mprules.rules.display import Displayable
+from mprules.rules.resolve.resolution import Request
+from mprules.rules.spec.rule import Kind, Rule, Scaled, Undefined
+from mprules.rules.spec.selectors import Read
+
+
+class RuleResult(Displayable):
+    """A rule's `value`, with the `rule` that made it. `rule` is None for a joint that needed none."""
+
+    __slots__ = ("_arguments", "_keywords", "_logscale_found", "_reads", "_returned", "k", "request", "rule", "value")
+
+    def __init__(
+        self,
+        returned: Any,
+        rule: Rule | None,
+        request: Request,
+        k: int | None,
+        reads: Sequence[Read],
+        arguments: Sequence[Any],
+        keywords: Mapping[str, Any],
+    ) -> None:
+        self.value: Any = returned.value if type(returned) is Scaled else returned
+        self.rule = rule
+        self.request = request
+        self.k = k
+        self._returned = returned
+        self._reads = reads
+        self._arguments = arguments
+        self._keywords = keywords
+
+    @property
+    def inputs(self) -> dict[Read, Any]:
+        """What was read: a distribution or a `Group` for each selector."""
+        return dict(zip(self._reads, self._arguments, strict=True))
+
+    @property
+    def logscale(self) -> Any:
+        """The log of the message's normalising constant, or None where that is undefined."""
+        return None if isinstance(logscale := self._logscale(), Undefined) else logscale
+
+    @property
+    def logscale_reason(self) -> str | None:
+        """Why `logscale` is undefined, if it is."""
+        return logscale.reason if isinstance(logscale := self._logscale(), Undefined) else None
+
+    def _logscale(self) -> Any:
+        if self.rule is None or self.request.kind is not Kind.MESSAGE:
+            return Undefined("only a message has a log scale")
+        if not hasattr(self, "_logscale_found"):
+            self._logscale_found = self.rule.logscale_of(self._returned, self._arguments, self._keywords)
+        return self._logscale_found

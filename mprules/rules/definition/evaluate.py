@@ -1,0 +1,241 @@
+"""Evaluating a node's definition on many values."""
+
+import math
+import sys
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from mprules.audit.verification.process.watchdog import Meter, Stage
+from mprules.distributions import Flat, LogPdf
+from mprules.numerics.adapters import agree, density_method, is_proper, log_density
+from mprules.numerics.tables import Array, Table, Variable, by_choice, flatten, length, select
+from mprules.rules.spec.node import NodeSpec
+
+REFUSALS = (ValueError, ArithmeticError, LookupError, AssertionError, TypeError)
+"""What a definition raises, on purpose or not, for values that are no valid input."""
+
+_WORTH_BROADCASTING = 8
+# Rough seconds for each function that a definition calls, for a call on columns, and for each entry of those.
+_FUNCTION_CALL, _ARRAY_CALL, _ENTRY = 3e-7, 2e-4, 5e-8
+
+
+class BrokenDefinition(Exception):
+    """The definition failed in a way that says nothing about the values."""
+
+
+class Definition:
+    """A node's output or log-density at each row of a table; NaN marks values that the definition refuses.
+
+    It is called on whole columns where that gives what a loop gives, and otherwise row by row.
+    """
+
+    def __init__(self, spec: NodeSpec, meter: Meter) -> None:
+        self.spec, self._meter = spec, meter
+        self.careful = False
+        """Whether every call on columns is compared with the loop, and not just the first."""
+        self.refusal: Exception | None = None
+        """The latest exception from the definition."""
+        self._callable: Any = spec.logpdf or spec.function
+        self._returns_distribution = not spec.is_deterministic and spec.logpdf is None
+        self._names = spec.inputs if spec.logpdf is None else spec.interfaces
+        self._call_cost = 0.0
+        self._broadcasts: dict[Hashable, bool] = {}
+
+    def call(self, point: Table) -> Any:
+        """What the definition returns for a table of one row; None if it raises, whatever the reason."""
+        self._meter.watch.enter(Stage.DEFINITION)
+        try:
+            if (returned := self._callable(*self._rows(point)[0])) is None:
+                raise TypeError("it returns None; add a return statement")
+            return returned
+        except (Exception, SystemExit) as error:
+            self.refusal = error if isinstance(error, Exception) else RuntimeError("it calls sys.exit")
+            return None
+        finally:
+            self._meter.watch.enter(Stage.VERIFIER)
+
+    def log_density(self, table: Table) -> Array:
+        return self._evaluate(table, ())
+
+    def outputs(self, table: Table, shape: tuple[int, ...]) -> Array:
+        return self._evaluate({v: column for v, column in table.items() if v.name != self.spec.output}, shape)
+
+    def _evaluate(self, table: Table, shape: tuple[int, ...]) -> Array:
+        self._meter.watch.enter(Stage.DEFINITION)
+        try:
+            self._call_cost = self._call_cost or self._measure(select(table, [0]))
+            if length(table) < _WORTH_BROADCASTING:
+                return self._loop(table, shape)
+            results = np.empty((length(table), *shape))
+            signature = tuple((variable.name, variable.shape) for variable in table)
+            groups = [rows for _, rows in by_choice(table)]
+            if self._broadcasts.get(signature) is False or len(results) < _WORTH_BROADCASTING * len(groups):
+                return self._loop(table, shape)
+            for rows in groups:
+                results[rows] = self._on_columns(table if len(groups) == 1 else select(table, rows), shape, signature)
+            return results
+        except SystemExit:
+            raise BrokenDefinition("it calls sys.exit") from None
+        finally:
+            self._meter.watch.enter(Stage.VERIFIER)
+
+    def _measure(self, point: Table) -> float:
+        (arguments,) = self._rows(point)
+
+        def once() -> None:
+            returned = self._callable(*arguments)
+            if self._returns_distribution:
+                output = self._output(point)
+                log_density(returned, point[output], output.domain.discrete)
+
+        _count_calls(once)  # The first call may import and fill caches.
+        return _FUNCTION_CALL * (2 + _count_calls(once))
+
+    def _on_columns(self, table: Table, shape: tuple[int, ...], signature: Hashable) -> Array:
+        count = length(table)
+        self._charge(_ARRAY_CALL + self._call_cost + _ENTRY * count * sum(v.size for v in table))
+        try:
+            results = self._broadcast(table)
+        except Exception:
+            results = np.empty(0)
+        if results.shape == (count, *shape) and np.isfinite(results).any():
+            if self._broadcasts.get(signature) and not self.careful:
+                return results
+            sizes = np.nan_to_num(results.reshape(count, -1).sum(1), nan=-np.inf)
+            rows = np.unique([sizes.argmin(), sizes.argmax(), count // 3, count - 1])
+            if agree(results[rows], self._loop(select(table, rows), shape)):
+                self._broadcasts[signature] = True
+                return results
+            self._broadcasts[signature] = False
+        results = self._loop(table, shape)
+        if np.isfinite(results).all():
+            self._broadcasts[signature] = False
+        return results
+
+    def _broadcast(self, table: Table) -> Array:
+        def column(variable: Variable) -> Any:
+            return (
+                _as_values(variable, table[variable][:1])[0]
+                if variable.is_choice
+                else _typed(variable, table[variable])
+            )
+
+        returned = self._callable(*self._arranged(table, column, list))
+        if self._returns_distribution:
+            output = self._output(table)
+            returned = density_method(_normalised(returned), output.domain.discrete)(table[output])
+        return _as_real(returned)
+
+    def _output(self, table: Table) -> Variable:
+        return next(variable for variable in table if variable.name == self.spec.output)
+
+    def _arranged(self, table: Table, column: Callable[[Variable], Any], group: Callable[[Any], Any]) -> list[Any]:
+        arguments = []
+        for name in self._names:
+            members = sorted((v for v in table if v.name == name), key=lambda variable: variable.index or 0)
+            arguments.append(group(map(column, members)) if name in self.spec.groups else column(members[0]))
+        return arguments
+
+    def _rows(self, table: Table) -> list[tuple[Any, ...]]:
+        """The arguments of one call for each row."""
+        columns = self._arranged(
+            table, lambda v: _as_values(v, table[v]), lambda members: list(map(list, zip(*members, strict=True)))
+        )
+        return list(zip(*columns, strict=True)) if columns else [()] * length(table)
+
+    def _loop(self, table: Table, shape: tuple[int, ...]) -> Array:
+        if self._returns_distribution:
+            return self._loop_over_inputs(table)
+        self._charge(self._call_cost * length(table))
+        results = np.full((length(table), *shape), np.nan)
+        for row, arguments in enumerate(self._rows(table)):
+            if row % 64 == 63:
+                self._still_alive()
+            try:
+                returned = self._callable(*arguments)
+                results[row] = (
+                    returned
+                    if type(returned) in (float, int, bool) and not shape
+                    else _as_real(returned).reshape(shape)
+                )
+            except Exception as error:
+                self._refused(error)
+        return results
+
+    def _loop_over_inputs(self, table: Table) -> Array:
+        """Construct the output's distribution once for all the rows that have the same inputs."""
+        output = self._output(table)
+        inputs = [variable for variable in table if variable != output]
+        alike: dict[bytes, list[int]] = {}
+        for row, values in enumerate(flatten(table, inputs) if inputs else np.zeros((length(table), 0))):
+            alike.setdefault(values.tobytes(), []).append(row)
+        distinct = self._rows(select(table, [rows[0] for rows in alike.values()]))
+        results = np.full(length(table), np.nan)
+        self._charge(self._call_cost * len(alike))
+        for rows, arguments in zip(alike.values(), distinct, strict=True):
+            self._still_alive()
+            try:
+                distribution = _normalised(self._callable(*arguments))
+                results[rows] = log_density(distribution, table[output][rows], output.domain.discrete)
+            except Exception as error:
+                self._refused(error)
+        return results
+
+    def _charge(self, seconds: float) -> None:
+        self._meter.charge(seconds, confirming=self.careful)
+
+    def _still_alive(self) -> None:
+        self._meter.require_time()
+        self._meter.watch.enter(Stage.DEFINITION)
+
+    def _refused(self, error: Exception) -> None:
+        self.refusal = error
+        if not isinstance(error, REFUSALS):
+            raise BrokenDefinition(f"it raises {type(error).__name__}: {error}") from None
+
+
+def _normalised(distribution: Any) -> Any:
+    """Our classes also hold improper messages, such as a negative precision, but no node's density is one."""
+    if not isinstance(distribution, Flat | LogPdf) and not is_proper(distribution):
+        raise ValueError(f"it returns an improper {type(distribution).__name__}")
+    return distribution
+
+
+def _count_calls(function: Callable[[], object]) -> int:
+    """How many functions run, which measures work as a clock does but is the same on every machine."""
+    calls = 0
+
+    def count(_frame: object, event: str, _argument: object) -> None:
+        nonlocal calls
+        calls += event in ("call", "c_call")
+
+    profiler = sys.getprofile()
+    sys.setprofile(count)
+    try:
+        with suppress(Exception):
+            function()
+    finally:
+        sys.setprofile(profiler if callable(profiler) else None)
+    return calls
+
+
+def _typed(variable: Variable, column: Array) -> Array:
+    """A copy that the definition may change, of integers for a discrete number."""
+    return column.astype(int if variable.domain.discrete and not variable.shape else float)
+
+
+def _as_values(variable: Variable, column: Array) -> list[Any]:
+    typed = _typed(variable, column)
+    return list(typed) if variable.shape else list(typed.tolist())
+
+
+def _as_real(returned: object) -> Array:
+    array = np.asarray(returned)
+    if array.dtype.kind == "c":
+        return np.where(array.imag == 0, array.real, math.nan)
+    if returned is None or array.dtype.kind not in "fiubO":
+        raise TypeError(f"it returns a {type(returned).__name__}, which is not a number or an array")
+    return array.astype(float)

@@ -1,0 +1,233 @@
+"""The declarations made so far."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any
+
+from mprules._text import listing, name_of
+from mprules.rules.errors import DeclarationError, Faults, Problem
+from mprules.rules.spec.algorithms import lineage
+from mprules.rules.spec.node import NodeSpec
+from mprules.rules.spec.origin import NAMELESS, Origin
+from mprules.rules.spec.rule import Dependencies, Kind, Rule
+from mprules.rules.spec.selectors import Selector
+from mprules.rules.spec.type_relations import descendants
+
+
+class UndeclaredNodeError(LookupError):
+    """The object was never passed to `define_factor_node`."""
+
+
+@dataclass
+class Declarations:
+    """What one run of a module declared."""
+
+    origin: Origin
+    nodes: list[NodeSpec] = field(default_factory=list)
+    rules: list[Rule] = field(default_factory=list)
+    dependencies: list[Dependencies] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    malformed_nodes: list[object] = field(default_factory=list)
+    unapplied: dict[Origin, Problem] = field(default_factory=dict)
+    """The rule decorators that were made during an audit and have not been given a function."""
+
+    def is_superseded_by(self, origin: Origin) -> bool:
+        """Whether `origin` lies in a new run of the module, and not in this run or a copy of its globals."""
+        if self.origin.is_stale:
+            return True
+        if origin.namespace is self.origin.namespace or origin.module == NAMELESS:
+            return False
+        if origin.module_spec is not None:
+            return origin.module_spec is not self.origin.module_spec
+        defined = [*(spec.node for spec in self.nodes), *(rule.function for rule in self.rules)]
+        own = [each for each in defined if getattr(each, "__module__", None) == origin.module]
+        return not any(origin.namespace.get(name_of(each)) is each for each in own)
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.cache: dict[Hashable, Any] = {}
+        """For lookups to keep their answers in; any change to the declarations empties it."""
+        self._modules: dict[str, Declarations] = {}
+        self._nodes: dict[object, NodeSpec] = {}
+        self._rules: dict[object, list[Rule]] = {}
+        self._dependencies: dict[object, list[Dependencies]] = {}
+        self._collecting = False
+
+    def modules(self) -> dict[str, Declarations]:
+        """Each module's declarations, by the module's name."""
+        self.drop_reloaded()
+        return dict(self._modules)
+
+    def nodes(self) -> list[NodeSpec]:
+        self.drop_reloaded()
+        return list(self._nodes.values())
+
+    def find_node(self, node: object) -> NodeSpec | None:
+        spec = self._nodes.get(node) if isinstance(node, Hashable) else None
+        if spec is not None and spec.origin.is_stale:
+            self.drop_reloaded()
+            return None
+        return node if isinstance(node, NodeSpec) else spec
+
+    def rules(self, node: object) -> list[Rule]:
+        """The rules of one node, from every module."""
+        if any(rule.origin.is_stale for rule in self._rules.get(node, ())):
+            self.drop_reloaded()
+        return list(self._rules.get(node, ()))
+
+    def rules_for(self, node: object, kind: Kind, target: Selector | None) -> list[Rule]:
+        return [rule for rule in self.rules(node) if rule.kind is kind and rule.target == target]
+
+    def dependencies(self, node: object) -> list[Dependencies]:
+        return [declared for declared in self._dependencies.get(node, ()) if not declared.origin.is_stale]
+
+    def dependencies_for(self, node: object, target: Selector | None, algorithm: type) -> Dependencies | None:
+        """What `algorithm`, or the nearest algorithm that it extends, declares for the target."""
+        found = {declared.algorithm: declared for declared in self.dependencies(node) if declared.target == target}
+        return next((found[cls] for cls in lineage(algorithm) if cls in found), None)
+
+    def is_malformed(self, node: object) -> bool:
+        return any(node is other for module in self._modules.values() for other in module.malformed_nodes)
+
+    def open(self, origin: Origin) -> Declarations:
+        """The record to which a declaration belongs. An earlier run of its module is forgotten."""
+        self.cache.clear()
+        known = self._modules.get(origin.module)
+        if known is not None and known.is_superseded_by(origin):
+            self.forget(origin.module)
+        return self._modules.setdefault(origin.module, Declarations(origin))
+
+    def add_node(self, spec: NodeSpec) -> None:
+        module = self.open(spec.origin)
+        if module.origin.run is not spec.origin.run:
+            for old in [old for old in module.nodes if _replaces_node(spec, old)]:
+                module.nodes.remove(old)
+                del self._nodes[old.node]
+                if old.node is not spec.node:
+                    self._drop_rules(old.node, lambda rule: True)
+        module.nodes.append(spec)
+        self._nodes[spec.node] = spec
+
+    def add_rule(self, rule: Rule) -> None:
+        module = self.open(rule.origin)
+        if module.origin.run is not rule.origin.run:
+            self._drop_rules(rule.node, lambda old: _replaces(rule, old))
+        module.rules.append(rule)
+        self._rules.setdefault(rule.node, []).append(rule)
+
+    def add_dependencies(self, declared: Dependencies) -> None:
+        module = self.open(declared.origin)
+        of_node = self._dependencies.setdefault(declared.spec.node, [])
+        for old in [old for old in module.dependencies if old in of_node]:
+            if (old.target, old.algorithm) == (declared.target, declared.algorithm):
+                of_node.remove(old)
+                module.dependencies.remove(old)
+        module.dependencies.append(declared)
+        of_node.append(declared)
+
+    def reject(self, faults: Faults, name: str, origin: Origin, node: object = None) -> None:
+        """Raise a declaration's faults or, while collecting, record them."""
+        problems = tuple(Problem(f.check, f.message, f.hint, name, origin.file, origin.line) for f in faults)
+        if not self._collecting:
+            raise DeclarationError(problems)
+        module = self.open(origin)
+        module.problems.extend(problems)
+        if node is not None:
+            module.malformed_nodes.append(node)
+
+    def expect_function(self, origin: Origin, node: object) -> None:
+        """While collecting, note a rule's decorator, so that one written without its `@` is reported."""
+        if self._collecting:
+            message, hint = "This decorator is applied to no function.", "Put `@` in front of it, above the rule."
+            problem = Problem("invalid-option", message, hint, name_of(node), origin.file, origin.line)
+            self.open(origin).unapplied[origin] = problem
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Within this block, malformed declarations go to their module's `problems` and do not raise."""
+        before, self._collecting = self._collecting, True
+        try:
+            yield
+        finally:
+            self._collecting = before
+
+    def forget(self, module_name: str) -> None:
+        """Drop all that a module declared."""
+        if (module := self._modules.pop(module_name, None)) is None:
+            return
+        self.cache.clear()
+        for spec in module.nodes:
+            del self._nodes[spec.node]
+        for rule in module.rules:
+            self._rules[rule.node].remove(rule)
+        for declared in module.dependencies:
+            self._dependencies[declared.spec.node].remove(declared)
+
+    def drop_reloaded(self) -> None:
+        for name in [name for name, module in self._modules.items() if module.origin.is_stale]:
+            self.forget(name)
+
+    def _drop_rules(self, node: object, unwanted: Callable[[Rule], bool]) -> None:
+        for rule in [rule for rule in self._rules.get(node, ()) if unwanted(rule)]:
+            self._rules[node].remove(rule)
+            self._modules[rule.origin.module].rules.remove(rule)
+
+
+def _qualified(thing: object) -> str:
+    return str(getattr(thing, "__qualname__", "<unnamed>"))
+
+
+def _replaces_node(new: NodeSpec, old: NodeSpec) -> bool:
+    name = _qualified(new.node)
+    return new.origin.reruns(old.origin) and (
+        old.node is new.node or ("<" not in name and name == _qualified(old.node))
+    )
+
+
+def _replaces(new: Rule, old: Rule) -> bool:
+    """Whether `new` comes from running again the notebook cell that made `old`."""
+    name = _qualified(new.function)
+    if not new.origin.reruns(old.origin) or name != _qualified(old.function):
+        return False
+    # `_`, a lambda, a factory's inner function and a function declared twice each stand for several rules.
+    if name == "_" or "<" in name or old.function is new.function:
+        return (old.kind, old.target, old.algorithm, old.accepts) == (new.kind, new.target, new.algorithm, new.accepts)
+    return True
+
+
+registry = Registry()
+
+
+def nodespec(node: object) -> NodeSpec:
+    """A node's declaration."""
+    if (spec := registry.find_node(node)) is None:
+        advice = node_meant(node) or (
+            "Import the package that declares it (`import stdrules` for the standard nodes), "
+            "or declare it with @define_factor_node."
+        )
+        raise UndeclaredNodeError(f"{name_of(node)} is not a declared node. {advice}")
+    return spec
+
+
+def node_meant(thing: object) -> str | None:
+    """What to pass instead, where something that is not a declared node is close to one."""
+    name = thing if isinstance(thing, str) else name_of(thing)
+    declared = [spec.name for spec in registry.nodes()]
+    if registry.find_node(type(thing)):
+        return f"Pass the class {type(thing).__name__} itself, not an instance of it."
+    if isinstance(thing, str):
+        meant = get_close_matches(name, declared, n=1)
+        return f"Pass the node itself{f', {meant[0]},' if meant else ','} not a string."
+    if name in declared:
+        return f"Another object named {name} is declared. If its module or cell ran again, use the new {name}."
+    if isinstance(thing, type) and (children := [c.__name__ for c in descendants(thing) if registry.find_node(c)]):
+        return f"{name} is a base class. Its nodes are {listing(children)}."
+    return None
+
+
+def list_rules(node: object) -> list[Rule]:
+    """A node's rules from every imported package, in the order of their declaration."""
+    return registry.rules(nodespec(node).node)

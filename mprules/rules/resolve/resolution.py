@@ -1,0 +1,187 @@
+"""Finding the one rule that serves a request."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mprules._text import name_of
+from mprules.distributions import PointMass
+from mprules.rules.display import Displayable
+from mprules.rules.resolve.registry import registry
+from mprules.rules.spec.algorithms import lineage
+from mprules.rules.spec.node import NodeSpec
+from mprules.rules.spec.rule import Kind, Rule, role_of
+from mprules.rules.spec.selectors import Form, Read, Selector
+from mprules.rules.spec.type_relations import union
+
+if TYPE_CHECKING:
+    from mprules.rules.explain.near_miss import NearMissReport
+
+
+@dataclass(frozen=True)
+class Request:
+    """A lookup. Its node may be undeclared and its names unknown: the report of a failure explains those too.
+
+    `inputs` holds the classes that arrive on each part (see `Read.parts`): one class, or those of a group's members.
+    A part with no classes has no members, and a rule need not read it.
+    """
+
+    kind: Kind
+    node: Any
+    target: Selector | None
+    algorithm: type
+    inputs: Mapping[Read, frozenset[type]]
+    k: int | None = None
+    """The target's index in its group, where one is known. It has no bearing on the choice of rule."""
+
+    @property
+    def spec(self) -> NodeSpec | None:
+        return registry.find_node(self.node)
+
+    @property
+    def role(self) -> str:
+        return role_of(self.kind, self.target)
+
+    def can_swap(self, read: Read) -> bool:
+        """Whether this input may serve on the other channel: point masses may, except on the target's own edge."""
+        is_own_edge = self.kind is Kind.MESSAGE and read.selector == self.target
+        if is_own_edge or read.selector.form is Form.JOINT or read.swapped() in self.inputs:
+            return False
+        return all(issubclass(cls, PointMass) for cls in self.inputs[read])
+
+    @property
+    def given(self) -> str:
+        """The inputs and their classes, in words."""
+        return ", ".join(f"{read}: {union(types)}" for read, types in self.inputs.items() if types) or "no inputs"
+
+    def __str__(self) -> str:
+        return f"{self.role} of {name_of(self.node)} under {self.algorithm.__name__}, given {self.given}"
+
+
+class Match(NamedTuple):
+    """A rule that serves a request; `swaps` are the request's inputs that it takes on the other channel."""
+
+    rule: Rule
+    swaps: tuple[Read, ...]
+
+    def source(self, read: Read) -> Read:
+        """The request's input that feeds one of the rule's reads."""
+        swapped = read.swapped()
+        return swapped if any(part in self.swaps for part in swapped.parts(self.rule.target)) else read
+
+
+class RuleNotFoundError(LookupError):
+    """No rule serves `request`. `report` holds the diagnosis, the nearest rules and what to try.
+
+    `context` says where in a model the request arose, and `advice` what to change there.
+    """
+
+    def __init__(self, request: Request, context: str = "", advice: str = "") -> None:
+        super().__init__(request, context, advice)
+        self.request = request
+        self.context = context
+        self.advice = advice
+        self.place: object = None
+        """The engine's node that made the request, until the advice has been worked out."""
+
+    @cached_property
+    def report(self) -> "NearMissReport":
+        from mprules.rules.explain.near_miss import explain
+
+        return explain(self.request)
+
+    def __str__(self) -> str:
+        return Displayable.__repr__(self)  # type: ignore[arg-type]
+
+    __rich__ = Displayable.__rich__
+    _repr_html_ = Displayable._repr_html_
+
+
+class AmbiguousRuleError(LookupError):
+    """Several `rules` serve `request`, and none is more specific than the rest."""
+
+    def __init__(self, request: Request, rules: list[Rule]) -> None:
+        super().__init__(request, rules)
+        self.request = request
+        self.rules = rules
+
+    def __str__(self) -> str:
+        first, second = self.rules[:2]
+        duplicate = covers(first, second) and covers(second, first)
+        lines = [f"{'Duplicate rules' if duplicate else 'Ambiguous rules'} serve the {self.request}:"]
+        for rule in sorted(self.rules, key=lambda rule: (rule.file, rule.line)):
+            signature = ", ".join(f"{p.name}: {p.annotation}" for p in rule.parameters)
+            lines.append(f"  {rule.location}: {rule.name}({signature})")
+        fix = "Remove one" if duplicate else "Narrow one's annotations, add a rule for exactly these types"
+        return "\n".join([*lines, f"{fix}, or move one to an algorithm of its own."])
+
+
+def all_accepted(given: frozenset[type] | tuple[type, ...], accepted: tuple[type, ...]) -> bool:
+    return all(issubclass(cls, accepted) for cls in given)
+
+
+def covers(general: Rule, specific: Rule) -> bool:
+    """Whether `general` accepts all that `specific` does, on the inputs that both read."""
+    shared = general.accepts.keys() & specific.accepts.keys()
+    return all(all_accepted(specific.accepts[read], general.accepts[read]) for read in shared)
+
+
+def match(rule: Rule, request: Request) -> Match | None:
+    """How `rule` takes the request's inputs, if it does. Node, target and algorithm are not compared."""
+    swaps = []
+    unread = dict(request.inputs)
+    for read, accepted in rule.accepts.items():
+        if read not in unread:
+            read = read.swapped()
+            if read not in unread or not request.can_swap(read):
+                return None
+            swaps.append(read)
+        if not all_accepted(unread.pop(read), accepted):
+            return None
+    return None if any(unread.values()) else Match(rule, tuple(swaps))
+
+
+def best_matches(request: Request) -> list[Match]:
+    """The winners: one, none, or several that tie. A rule declared unsupported can win."""
+    spec = request.spec
+    if spec is None:
+        return []
+    rules = registry.rules_for(spec.node, request.kind, request.target)
+
+    def preference(found: Match) -> tuple[int, int, list[int]]:
+        swapped = sorted({spec.interfaces.index(read.selector.name) for read in found.swaps})
+        return len(swapped), sum(p.channel == "q" for p in found.rule.parameters) if swapped else 0, swapped
+
+    for algorithm in lineage(request.algorithm):
+        matches = [found for rule in rules if rule.algorithm is algorithm and (found := match(rule, request))]
+        if matches:
+            best = min(map(preference, matches))
+            matches = [found for found in matches if preference(found) == best]
+            return [
+                found
+                for found in matches
+                if not any(covers(found.rule, other.rule) and not covers(other.rule, found.rule) for other in matches)
+            ]
+    return []
+
+
+def _matches_on_own_members(request: Request) -> list[Match]:
+    """Towards a member of matched groups, a rule may read the marginals of the members at that index alone."""
+    spec, target = request.spec, request.target
+    if spec is None or target is None or target.form is not Form.OWN:
+        return []
+    matched = spec.matched_with(target.name)
+    others = {Read("q", Selector((name,), Form.OTHERS)) for name in matched}
+    inputs = {read: types for read, types in request.inputs.items() if read not in others}
+    return best_matches(replace(request, inputs=inputs)) if len(matched) > 1 else []
+
+
+def resolve(request: Request) -> Match:
+    """The rule that serves the request."""
+    winners = best_matches(request) or _matches_on_own_members(request)
+    if len(winners) > 1:
+        raise AmbiguousRuleError(request, [found.rule for found in winners])
+    if not winners or winners[0].rule.unsupported:
+        raise RuleNotFoundError(request)
+    return winners[0]
