@@ -56,7 +56,7 @@ def command(
 
 
 def _print(report: "Report", output_format: OutputFormat) -> None:
-    from mprules.render import issue_formats, issues
+    from mprules.render import issue_formats, issue_text
     from mprules.render.console import make_console
 
     console = make_console()
@@ -66,8 +66,8 @@ def _print(report: "Report", output_format: OutputFormat) -> None:
         case OutputFormat.SARIF:
             print(issue_formats.as_sarif(report))
         case OutputFormat.GITHUB:
-            print(f"{issue_formats.as_github(report)}\n{issues.summary(report).plain}".lstrip())
+            print(f"{issue_formats.as_github(report)}\n{issue_text.summary(report).plain}".lstrip())
         case _:
-            layout = issues.full if output_format is OutputFormat.FULL else issues.concise
-            for text in (*layout(report.issues), issues.summary(report)):
+            layout = issue_text.full if output_format is OutputFormat.FULL else issue_text.concise
+            for text in (*layout(report.issues), issue_text.summary(report)):
                 console.print(text, soft_wrap=True)

@@ -51,10 +51,10 @@ def command(
     """Show each node's rules with their verdicts, and what each factorisation lacks."""
     from mprules.audit.coverage import coverage_of
     from mprules.audit.coverage.losses import lost_rules
-    from mprules.audit.naming import one_node
     from mprules.render.coverage_cards import coverage_markdown
     from mprules.render.markdown import REGION_START, with_region
     from mprules.render.progress import progress_bar
+    from mprules_cli.names import one_node
 
     settings = project_settings(targets)
     if check and not output:

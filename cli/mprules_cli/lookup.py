@@ -41,9 +41,9 @@ def load_well_formed(targets: list[str] | None, settings: Settings) -> "Scope":
 
 def find_node(written: str, imports: list[str] | None) -> "NodeSpec":
     """Look in the named module, else in the imports and the project's targets, else in the installed rule packages."""
-    from mprules.audit.naming import nodes_named, one_node
     from mprules.rules.explain.installed_packages import installed_packages
     from mprules.rules.resolve.registry import registry
+    from mprules_cli.names import nodes_named, one_node
 
     if written.endswith(".py"):
         fail(f"{written} is a file, not a node. Write {written}:NAME.")

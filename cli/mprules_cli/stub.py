@@ -34,10 +34,10 @@ def command(
     """Print, ready to paste, the rules that a node still lacks for a factorisation."""
     from mprules._text import plural
     from mprules.audit.coverage.missing import missing_rules
-    from mprules.audit.naming import algorithm_named, factorisation_named
     from mprules.rules.errors import Malformed
     from mprules.rules.explain.stubs import source_of
     from mprules.rules.resolve.delivery import formula
+    from mprules_cli.names import algorithm_named, factorisation_named
 
     spec = find_node(node, imports)
     try:

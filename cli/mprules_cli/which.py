@@ -43,10 +43,10 @@ def command(
 
     Without inputs, show every rule for the target.
     """
-    from mprules.audit.naming import algorithm_named, request_named
     from mprules.render.console import make_console, printable
     from mprules.rules.resolve.registry import registry
     from mprules.rules.resolve.resolution import AmbiguousRuleError, RuleNotFoundError, resolve
+    from mprules_cli.names import algorithm_named, request_named
 
     spec = find_node(node, imports)
     with refusing():

@@ -8,7 +8,7 @@ from mprules.audit.errors import AuditError
 from mprules.audit.issues import Place, Report, RuleIssue, issue
 from mprules.audit.loading.targets import Scope, load_targets
 from mprules.audit.static.ambiguity import check_ties
-from mprules.audit.static.operations import check_operations
+from mprules.audit.static.operation_ties import check_operations
 from mprules.audit.static.reachability import check_reachable
 from mprules.audit.suppressions import Suppressions
 from mprules.rules.spec.node import NodeSpec

@@ -17,7 +17,7 @@ _ROW = 38
 
 
 @dataclass(frozen=True)
-class Layout:
+class DiagramGeometry:
     """A diagram's measures in pixels: inputs from 0 to `left`, the node up to `right`, the arrow up to `width`."""
 
     inputs: list[tuple[Edge, float]]
@@ -27,7 +27,7 @@ class Layout:
     height: int
 
 
-def _layout(diagram: Diagram) -> Layout:
+def _geometry(diagram: Diagram) -> DiagramGeometry:
     edges = list(diagram.inputs)
     if len(edges) > MOST_EDGES:
         edges[MOST_EDGES - 1 :] = [Edge(f"and {len(edges) - MOST_EDGES + 1} more", style=edges[-1].style)]
@@ -39,7 +39,7 @@ def _layout(diagram: Diagram) -> Layout:
     right = left + room(diagram.node)
     placed = [(edge, _ROW * (row + 0.5) + 2) for row, edge in enumerate(edges)]
     width = right + room(diagram.output.label, diagram.output.detail) + 12
-    return Layout(placed, left, right, width, _ROW * max(len(edges), 1) + 4)
+    return DiagramGeometry(placed, left, right, width, _ROW * max(len(edges), 1) + 4)
 
 
 def _highlighted(source: str) -> Markup:
@@ -55,7 +55,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(spans=spans, layout=_layout, highlighted=_highlighted)
+    environment.filters.update(spans=spans, geometry=_geometry, highlighted=_highlighted)
     environment.filters["kind"] = lambda block: type(block).__name__
     return environment
 

@@ -50,7 +50,7 @@ class Project(pytest.File):
             yield RuleModule.from_parent(self, name=module, project=self, rules=rules)
 
     def fail_on(self, issues: "list[RuleIssue]") -> None:
-        from mprules.render.issues import full
+        from mprules.render.issue_text import full
 
         if any(issue.severity == "error" or self.strict for issue in issues):
             pytest.fail("\n".join(text.plain for text in full(issues)), pytrace=False)

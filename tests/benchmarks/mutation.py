@@ -22,11 +22,12 @@ import numpy as np
 import stdrules
 from mprules.audit.verification.cases.case import draw_case
 from mprules.audit.verification.cases.domain_inference import layouts_for
-from mprules.audit.verification.cases.selection import Planner
+from mprules.audit.verification.cases.selection import CaseSelector
 from mprules.audit.verification.cases.values import Draw, Style
 from mprules.audit.verification.checks.invoke import Raised, run, same_outcome
 from mprules.audit.verification.one_rule import examine
-from mprules.audit.verification.process.watchdog import Meter, Stage, Watch
+from mprules.audit.verification.process.meter import Meter
+from mprules.audit.verification.process.watchdog import Stage, Watch
 from mprules.audit.verification.workers import Job
 from mprules.numerics.tables import OutOfReach
 from mprules.rules.definition.evaluate import Definition
@@ -148,14 +149,14 @@ def fresh_cases(index):
     """Up to 150 inputs that verification with seed 0 has not seen, and what the unchanged rule gives for them."""
     rule, rng = RULES[index], np.random.default_rng(1234)
     definition = Definition(rule.spec, Meter(Watch(), 6000))
-    planner = Planner(rule, layouts_for(rule, definition), rng)
+    selector = CaseSelector(rule, layouts_for(rule, definition), rng)
     cases = []
-    for turn, choice in enumerate(np.resize(rng.permutation(len(planner.pool)), 150)):
-        plan = planner.pool[choice]
-        forms = list(planner.parametrisations(plan))
+    for turn, choice in enumerate(np.resize(rng.permutation(len(selector.pool)), 150)):
+        setup = selector.pool[choice]
+        forms = list(selector.parametrisations(setup))
         draw = Draw(rng, (Style.ORDINARY, Style.LARGE, Style.ORDINARY, Style.SMALL, Style.ALIKE)[turn % 5])
         with suppress(OutOfReach):
-            cases.append(draw_case(rule, plan.layout, plan.k, forms[rng.integers(len(forms))], draw, definition))
+            cases.append(draw_case(rule, setup.layout, setup.k, forms[rng.integers(len(forms))], draw, definition))
     return [(case, original) for case in filter(None, cases) if (original := outcome(case))]
 
 

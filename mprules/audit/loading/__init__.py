@@ -1,0 +1,1 @@
+"""Importing the targets that a user names, and gathering what they declare."""

@@ -11,7 +11,7 @@ from typing import Any
 from mprules.audit.errors import AuditError
 from mprules.audit.loading.discovery import Excluded, is_package, sources
 from mprules.audit.loading.importing import import_name, import_path, import_submodules, search_in
-from mprules.audit.static.operations import Entry, entries_of
+from mprules.audit.static.operation_ties import Entry, entries_of
 from mprules.rules.errors import Problem
 from mprules.rules.resolve.registry import UndeclaredNodeError, nodespec, registry
 from mprules.rules.spec.node import NodeSpec

@@ -8,12 +8,12 @@ from mprules.audit.verification.cases.admitted_families import BROAD
 from mprules.audit.verification.cases.case import Case, ignored_inputs
 from mprules.audit.verification.cases.values import Draw
 from mprules.audit.verification.checks.behaviour import NotANumber, require_usable, run_watched, validated
-from mprules.audit.verification.checks.choose_comparison import trial_points
-from mprules.audit.verification.checks.convergence import Doubt, Ruling
 from mprules.audit.verification.checks.invoke import Fault, Outcome, Raised, fault, run
-from mprules.audit.verification.checks.residuals import Energies, relative
-from mprules.audit.verification.checks.standards import Assessment, Standard, assess, standard_of
-from mprules.audit.verification.process.watchdog import Meter
+from mprules.audit.verification.comparisons.choose import trial_points
+from mprules.audit.verification.comparisons.convergence import Doubt, Ruling
+from mprules.audit.verification.comparisons.residuals import Energies, relative
+from mprules.audit.verification.comparisons.standards import Assessment, Standard, assess, standard_of
+from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.report import hints
 from mprules.audit.verification.report.reproduction import literal, numbers
 from mprules.distributions import Domain, Flat, ImproperError, LogPdf, MixtureDistribution, PointMass, domains
@@ -42,7 +42,7 @@ class Trial:
     def __init__(self, case: Case, definition: Definition, meter: Meter, draw: Draw) -> None:
         self.case, self._definition, self._meter, self._draw = case, definition, meter, draw
 
-    def behaviour(self, other_targets: Sequence[Block]) -> Outcome:
+    def check_behaviour(self, other_targets: Sequence[Block]) -> Outcome:
         """What the rule returns, once it has behaved."""
         case = self.case
         try:
@@ -108,7 +108,7 @@ class Trial:
         if not finite.any() or abs(relative(*answers))[finite].max() > 1e-3:
             raise NoAnswer
 
-    def mathematics(self, outcome: Outcome) -> None:
+    def check_mathematics(self, outcome: Outcome) -> None:
         case = self._with_support(outcome)
         outcome = outcome._replace(variables=tuple(v for v in case.layout if v in outcome.variables))
         integrand = Integrand(case, self._definition, self._draw.rng)

@@ -10,15 +10,15 @@ import numpy as np
 
 from mprules.audit.verification.cases.case import Case, draw_case
 from mprules.audit.verification.cases.domain_inference import layouts_for
-from mprules.audit.verification.cases.selection import ABOVE_ONE, THREE, Need, Plan, Planner
+from mprules.audit.verification.cases.selection import ABOVE_ONE, THREE, CaseSelector, Goal, Setup
 from mprules.audit.verification.cases.values import Draw, Style
 from mprules.audit.verification.checks.behaviour import OtherShape, require_repeatable
 from mprules.audit.verification.checks.consistency import require_agreement
-from mprules.audit.verification.checks.convergence import Doubt
 from mprules.audit.verification.checks.invoke import Fault
-from mprules.audit.verification.checks.standards import Standard, standard_of
+from mprules.audit.verification.comparisons.convergence import Doubt
+from mprules.audit.verification.comparisons.standards import Standard, standard_of
 from mprules.audit.verification.one_case import Refused, Trial
-from mprules.audit.verification.process.watchdog import Meter, OutOfTime
+from mprules.audit.verification.process.meter import Meter, OutOfTime
 from mprules.audit.verification.report import hints
 from mprules.audit.verification.variants import Variants
 from mprules.audit.verification.verdicts import Finding, Status
@@ -69,16 +69,16 @@ class _Examination:
         self._rule, self._seed, self._meter = rule, seed, meter
         self._definition = Definition(rule.spec, meter)
         self._standard = standard_of(rule)
-        self._planner = self._plan()
-        self._passed: list[Plan] = []
-        self._answered: set[Need] = set()
+        self._selector = self._make_selector()
+        self._passed: list[Setup] = []
+        self._answered: set[Goal] = set()
         """What the rule has been judged on, or has declined."""
-        self._obstacles: list[tuple[Plan, OutOfReach]] = []
+        self._obstacles: list[tuple[Setup, OutOfReach]] = []
         self._refusals: list[Fault] = []
         self._poor: list[Fault] = []
-        self._variants = Variants(self._planner, self._definition, meter)
+        self._variants = Variants(self._selector, self._definition, meter)
 
-    def _plan(self) -> Planner:
+    def _make_selector(self) -> CaseSelector:
         rule = self._rule
         if rule.unsupported:
             raise OutOfReach("it is declared unsupported, and gives no result")
@@ -94,19 +94,19 @@ class _Examination:
             why = f" ({refusal})" if refusal else ", or gives an output outside its domain"
             advice = "check domains= and the order of its parameters"
             raise OutOfReach(f"the definition accepts no values of the declared domains{why}; {advice}")
-        planner = Planner(rule, layouts, np.random.default_rng(self._seed))
-        if not planner.fitting:
+        selector = CaseSelector(rule, layouts, np.random.default_rng(self._seed))
+        if not selector.fitting:
             raise OutOfReach("no input fits both its annotations and the node's domains")
-        if not planner.pool:
+        if not selector.pool:
             raise OutOfReach("other rules take every input that fits it")
-        return planner
+        return selector
 
     def conclude(self) -> Conclusion:
         try:
-            for plan in self._plans():
-                self._try_and_simplify(plan)
+            for setup in self._setups():
+                self._try_and_simplify(setup)
         except OutOfTime:
-            if len(self._passed) < _FEWEST_CASES or self._unanswered(self._planner.essential()):
+            if len(self._passed) < _FEWEST_CASES or self._unanswered(self._selector.essential()):
                 raise
         # A local approximation or a sampler may be poor at an unlucky place, but not at many.
         if self._poor and 2 * len(self._poor) >= len(self._passed):
@@ -116,49 +116,49 @@ class _Examination:
             raise Fault(replace(self._refusals[0].finding, hint=hint))
         if not self._rule.spec.has_definition:
             raise OutOfReach(_NO_DEFINITION)
-        for plan, obstacle in self._obstacles:
+        for setup, obstacle in self._obstacles:
             if not self._passed or isinstance(obstacle, Doubt):
                 raise obstacle
             # A size of 3 is beyond any grid for many a right rule, so it is sought but not demanded.
-            for need in sorted(need for need in plan.needs - self._covered() if need.extent != THREE):
-                raise OutOfReach(f"with {need}, {obstacle}")
+            for goal in sorted(goal for goal in setup.goals - self._covered() if goal.extent != THREE):
+                raise OutOfReach(f"with {goal}, {obstacle}")
         if not self._passed:
             raise OutOfReach("the definition gives no finite answer for any input that was tried")
-        if Need(extent=ABOVE_ONE) in self._unanswered(self._planner.pool):
+        if Goal(extent=ABOVE_ONE) in self._unanswered(self._selector.pool):
             raise OutOfReach(f"with {ABOVE_ONE}, the definition gives no finite answer for any input that was tried")
         return Conclusion("verified")
 
-    def _covered(self) -> set[Need]:
+    def _covered(self) -> set[Goal]:
         """An extreme input does not count: its tolerance is wide, and it may be all but a point mass."""
-        return {need for plan in self._passed if not plan.style.is_extreme for need in plan.needs}
+        return {goal for setup in self._passed if not setup.style.is_extreme for goal in setup.goals}
 
-    def _unanswered(self, plans: Iterable[Plan]) -> set[Need]:
-        return {need for plan in plans for need in plan.coverage} - self._answered
+    def _unanswered(self, setups: Iterable[Setup]) -> set[Goal]:
+        return {goal for setup in setups for goal in setup.coverage} - self._answered
 
-    def _plans(self) -> Iterator[Plan]:
-        essential = self._planner.essential()
+    def _setups(self) -> Iterator[Setup]:
+        essential = self._selector.essential()
         yield from essential
-        for count, plan in enumerate(self._planner.further(essential), len(essential)):
+        for count, setup in enumerate(self._selector.further(essential), len(essential)):
             allowance = _BUDGET if count >= 2 * _FEWEST_CASES or self._obstacles else 5 * _BUDGET
             if self._meter.spent > allowance and max(count, 2 * len(self._obstacles)) >= _FEWEST_CASES:
                 break
-            if self._standard is Standard.EXACT or not plan.style.is_extreme:
-                yield plan
+            if self._standard is Standard.EXACT or not setup.style.is_extreme:
+                yield setup
         # A family or an extent that has not been decided gets another chance, in the simplest company.
-        chances: Counter[Need] = Counter()
-        wanted = {need for plan, _ in self._obstacles for need in plan.needs}
-        wanted |= {need for need in self._unanswered(essential) if need.extent}
-        for plan in sorted(self._planner.pool, key=lambda plan: plan.simplicity):
-            if needs := [need for need in (plan.needs & wanted) - self._covered() if chances[need] < _CHANCES]:
-                chances.update(needs)
-                yield replace(plan, seed=plan.seed + 1)
+        chances: Counter[Goal] = Counter()
+        wanted = {goal for setup, _ in self._obstacles for goal in setup.goals}
+        wanted |= {goal for goal in self._unanswered(essential) if goal.extent}
+        for setup in sorted(self._selector.pool, key=lambda setup: setup.complexity):
+            if goals := [goal for goal in (setup.goals & wanted) - self._covered() if chances[goal] < _CHANCES]:
+                chances.update(goals)
+                yield replace(setup, seed=setup.seed + 1)
 
-    def _try_and_simplify(self, plan: Plan) -> None:
+    def _try_and_simplify(self, setup: Setup) -> None:
         try:
-            self._try(plan)
+            self._try(setup)
         except Fault as found:
-            simpler = [each for each in self._planner.pool if each.simplicity < plan.simplicity]
-            simpler.sort(key=lambda each: each.simplicity)
+            simpler = [each for each in self._selector.pool if each.complexity < setup.complexity]
+            simpler.sort(key=lambda each: each.complexity)
             allowance = self._meter.spent + _BUDGET
             with suppress(OutOfTime):
                 for each in simpler[:12] if found.finding.check != "batch-mismatch" else ():
@@ -166,64 +166,64 @@ class _Examination:
                         self._try_for(each, found.finding.check)
             raise
 
-    def _try_for(self, plan: Plan, check: str) -> None:
+    def _try_for(self, setup: Setup, check: str) -> None:
         try:
-            self._try(plan)
+            self._try(setup)
         except Fault as found:
             if found.finding.check == check:
                 raise
 
-    def _try(self, plan: Plan) -> None:
-        """Draw numbers for the plan until they make a valid input."""
-        style = Style.NARROW if self._standard is Standard.LOCAL else plan.style
-        plainest = next(self._planner.parametrisations(plan, shuffled=False))
-        classes = next(self._planner.parametrisations(plan), plainest)
+    def _try(self, setup: Setup) -> None:
+        """Draw numbers for the setup until they make a valid input."""
+        style = Style.NARROW if self._standard is Standard.LOCAL else setup.style
+        plainest = next(self._selector.parametrisations(setup, shuffled=False))
+        classes = next(self._selector.parametrisations(setup), plainest)
         for attempt in range(1 if style.is_extreme else _REDRAWS):
-            draw = Draw(np.random.default_rng([self._seed, plan.seed, attempt]), style, plan.mirrored)
+            draw = Draw(np.random.default_rng([self._seed, setup.seed, attempt]), style, setup.mirrored)
             self._meter.start_case()
             try:
                 self._meter.charge(_CASE_COST / (1 + attempt))
-                if case := draw_case(self._rule, plan.layout, plan.k, classes, draw, self._definition):
-                    self._try_case(plan, case, draw)
+                if case := draw_case(self._rule, setup.layout, setup.k, classes, draw, self._definition):
+                    self._try_case(setup, case, draw)
                 return
             except NoAnswer:
                 continue
             except OtherShape:
-                self._answered |= plan.coverage
+                self._answered |= setup.coverage
                 return
             except Refused as refused:
                 self._refusals.append(refused.fault)
-                self._answered |= plan.coverage
+                self._answered |= setup.coverage
                 if attempt > 1:
                     return
                 if style is Style.ORDINARY:
                     style, classes = Style.ALIKE, plainest
             except OutOfReach as obstacle:
                 if not style.is_extreme:
-                    self._obstacles.append((plan, obstacle))
+                    self._obstacles.append((setup, obstacle))
                 return
 
-    def _try_case(self, plan: Plan, case: Case, draw: Draw) -> None:
+    def _try_case(self, setup: Setup, case: Case, draw: Draw) -> None:
         trial = Trial(case, self._definition, self._meter, draw)
-        outcome = trial.behaviour(self._planner.other_targets(plan))
-        if not any(other.families == plan.families for other in self._passed[3:]):
+        outcome = trial.check_behaviour(self._selector.other_targets(setup))
+        if not any(other.families == setup.families for other in self._passed[3:]):
             require_repeatable(case, outcome, self._meter)
         try:
             if not self._rule.spec.has_definition:
                 raise OutOfReach(_NO_DEFINITION)
-            trial.mathematics(outcome)
+            trial.check_mathematics(outcome)
         except OutOfReach:
             require_agreement(case, outcome, self._meter)
-            self._variants.try_batches(plan, case, draw)
+            self._variants.try_batches(setup, case, draw)
             raise
         except Fault as found:
             if self._standard not in (Standard.LOCAL, Standard.SAMPLING):
                 raise
             self._poor.append(found)
-            self._answered |= plan.coverage
+            self._answered |= setup.coverage
             return
-        self._passed.append(plan)
-        self._answered |= plan.coverage
+        self._passed.append(setup)
+        self._answered |= setup.coverage
         if self._standard in (Standard.EXACT, Standard.MOMENTS):
-            self._variants.try_parametrisations(plan, case, outcome, draw)
-        self._variants.try_batches(plan, case, draw)
+            self._variants.try_parametrisations(setup, case, outcome, draw)
+        self._variants.try_batches(setup, case, draw)

@@ -7,13 +7,13 @@ from dataclasses import replace
 from itertools import islice
 
 from mprules.audit.verification.cases.case import Case, draw_case
-from mprules.audit.verification.cases.selection import Plan, Planner
+from mprules.audit.verification.cases.selection import CaseSelector, Setup
 from mprules.audit.verification.cases.values import Draw
 from mprules.audit.verification.checks.batches import check_batches
 from mprules.audit.verification.checks.behaviour import OtherShape
 from mprules.audit.verification.checks.invoke import Outcome, Raised, run, same_outcome
 from mprules.audit.verification.one_case import Refused, Trial
-from mprules.audit.verification.process.watchdog import Meter
+from mprules.audit.verification.process.meter import Meter
 from mprules.distributions import LogPdf, convert
 from mprules.numerics.tables import OutOfReach
 from mprules.rules.definition.evaluate import Definition
@@ -25,21 +25,21 @@ _CALL_COST, _BATCHES_COST = 2e-4, 3e-3
 class Variants:
     """Each is tried in full the first time that a pattern of point masses comes up, and lightly after that."""
 
-    def __init__(self, planner: Planner, definition: Definition, meter: Meter) -> None:
-        self._planner, self._definition, self._meter = planner, definition, meter
+    def __init__(self, selector: CaseSelector, definition: Definition, meter: Meter) -> None:
+        self._selector, self._definition, self._meter = selector, definition, meter
         self._converted: Counter[Hashable] = Counter()
         self._batched: Counter[Hashable] = Counter()
 
-    def try_parametrisations(self, plan: Plan, case: Case, outcome: Outcome, draw: Draw) -> None:
+    def try_parametrisations(self, setup: Setup, case: Case, outcome: Outcome, draw: Draw) -> None:
         """`outcome` is right, so it is the answer to the same distributions in any other form."""
-        keys = (plan.kinds, plan.points), plan.families
+        keys = (setup.domains, setup.point_masses), setup.families
         most = 30 if not self._converted[keys[0]] else 0 if self._converted[keys[1]] else 3
         self._converted.update(keys)
-        for classes in islice(self._planner.parametrisations(plan), most):
+        for classes in islice(self._selector.parametrisations(setup), most):
             try:
                 inputs = [
                     given if len(family.classes) == 1 else convert(given, cls)
-                    for given, cls, family in zip(case.inputs, classes, plan.families, strict=True)
+                    for given, cls, family in zip(case.inputs, classes, setup.families, strict=True)
                 ]
             except (TypeError, AttributeError):
                 continue
@@ -54,17 +54,17 @@ class Variants:
             self._meter.start_case()
             with suppress(NoAnswer, OtherShape, Refused, OutOfReach):
                 trial = Trial(other, self._definition, self._meter, draw)
-                returned = trial.behaviour(self._planner.other_targets(plan))
+                returned = trial.check_behaviour(self._selector.other_targets(setup))
                 if not same_outcome(case, outcome, returned):
-                    trial.mathematics(returned)
+                    trial.check_mathematics(returned)
 
-    def try_batches(self, plan: Plan, case: Case, draw: Draw) -> None:
-        if not case.rule.batched or case.style.is_extreme or self._batched[plan.kinds, plan.points]:
+    def try_batches(self, setup: Setup, case: Case, draw: Draw) -> None:
+        if not case.rule.batched or case.style.is_extreme or self._batched[setup.domains, setup.point_masses]:
             return
-        self._batched.update([(plan.kinds, plan.points), plan.kinds])
+        self._batched.update([(setup.domains, setup.point_masses), setup.domains])
         self._meter.start_case()
         self._meter.spent += _BATCHES_COST
         classes = [LogPdf if isinstance(given, LogPdf) else type(given) for given in case.inputs]
-        siblings = [draw_case(case.rule, plan.layout, plan.k, classes, draw, self._definition) for _ in range(2)]
+        siblings = [draw_case(case.rule, setup.layout, setup.k, classes, draw, self._definition) for _ in range(2)]
         if len(cases := [case, *filter(None, siblings)]) > 1:
-            check_batches(cases, self._meter, thorough=self._batched[plan.kinds] <= 2)
+            check_batches(cases, self._meter, thorough=self._batched[setup.domains] <= 2)

@@ -20,7 +20,8 @@ from typing import NoReturn
 import numpy as np
 
 from mprules.audit.verification.one_rule import Conclusion, examine, of_broken_definition
-from mprules.audit.verification.process.watchdog import Meter, OutOfTime, Stage, Watch
+from mprules.audit.verification.process.meter import Meter, OutOfTime
+from mprules.audit.verification.process.watchdog import Stage, Watch
 from mprules.audit.verification.verdicts import Finding
 from mprules.rules.spec.rule import Rule
 

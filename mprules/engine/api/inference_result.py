@@ -59,7 +59,7 @@ class ByName(Mapping[str, Any]):
 class InferenceResult(Displayable):
     """`posteriors` by name; `free_energy` after each iteration, if it was asked for; `converged`, `iterations`."""
 
-    _renderer = "mprules.render.inference"
+    _renderer = "mprules.render.inference_cards"
 
     def __init__(self, run: Run, posteriors: dict[str, Any], free_energy: list[float] | None) -> None:
         self._run = run

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mprules.audit.verification.process.watchdog import Meter, Stage
+from mprules.audit.verification.process.meter import Meter
+from mprules.audit.verification.process.watchdog import Stage
 from mprules.distributions import Flat, LogPdf
 from mprules.numerics.adapters import agree, density_method, is_proper, log_density
 from mprules.numerics.tables import Array, Table, Variable, by_choice, flatten, length, select

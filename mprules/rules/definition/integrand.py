@@ -65,7 +65,7 @@ class Integrand:
         if self.is_deterministic and (self._marginals or case.rule.kind is Kind.ENERGY):
             raise OutOfReach("the logarithm of a deterministic node's density has no expectation under a marginal")
         self.unread = [variable for variable in case.layout if variable not in read]
-        self.known |= {variable: case.scene[variable] for variable in self.unread}
+        self.known |= {variable: case.valid_point[variable] for variable in self.unread}
         self.free = tuple(variable for variable in case.targets if variable not in self.known)
         """The variables that the result is a density of."""
         self._expectation = Expectation(definition.log_density, self._marginals, Span.STATISTICS, rng)
@@ -101,7 +101,7 @@ class Integrand:
 
     def typical_outputs(self, count: int) -> Array:
         """The output at draws from the incoming messages."""
-        table = select(self.case.scene, [0] * count)
+        table = select(self.case.valid_point, [0] * count)
         for variable, message in self.messages.items():
             table |= draws_of(message, (variable,), self._rng, count)
         return self.outputs(table)
@@ -115,7 +115,7 @@ class Integrand:
         for (variable, *others), marginal in self._marginals.items():
             if not (others or variable.shape or variable.domain.discrete):
                 far = frame_of(variable, marginal).values(np.array([[-1e4], [-30], [30], [1e4]]))[0]
-                table = select(self.case.scene, [0] * len(far)) | {variable: far}
+                table = select(self.case.valid_point, [0] * len(far)) | {variable: far}
                 if np.isneginf(self._definition.log_density(table)[variable.domain.holds(far)]).any():
                     return True
         return False

@@ -1,1 +1,1 @@
-"""The inputs on which a rule is tried."""
+"""Making inputs for a rule: domains and shapes, then families, then numbers."""

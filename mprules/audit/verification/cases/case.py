@@ -54,14 +54,14 @@ def by_key(ports: Sequence[Port], inputs: Sequence[Any], layout: Layout) -> dict
 
 @dataclass(frozen=True)
 class Case:
-    """A distribution for each port. `scene` is one row of values, of all variables, that the definition accepts."""
+    """A distribution for each port. `valid_point` has a value for every variable, which the definition accepts."""
 
     rule: Rule
     layout: Layout
     k: int | None
     ports: Sequence[Port]
     inputs: Sequence[Any]
-    scene: Table
+    valid_point: Table
     style: Style
     logscales: dict[Variable, float] = field(default_factory=dict)
     """Of incoming messages, where they are not 0."""
@@ -81,7 +81,7 @@ class Case:
         )
 
     @property
-    def own_edge(self) -> Any:
+    def cavity(self) -> Any:
         """The input on a message's own target, if the rule reads one."""
         if self.rule.kind is not Kind.MESSAGE:
             return None
@@ -102,8 +102,8 @@ class Case:
             return tuple(replace(each, domain=domain) if each == variable else each for each in block)
 
         ports = [Port(parameter, updated(block)) for parameter, block in self.ports]
-        scene = dict(zip(updated(tuple(self.scene)), self.scene.values(), strict=True))
-        return replace(self, layout=updated(self.layout), ports=ports, scene=scene)
+        valid_point = dict(zip(updated(tuple(self.valid_point)), self.valid_point.values(), strict=True))
+        return replace(self, layout=updated(self.layout), ports=ports, valid_point=valid_point)
 
 
 def draw_case(
@@ -124,7 +124,7 @@ def draw_case(
 def _attempt(case: Case, classes: Sequence[type], draw: Draw, definition: Definition, attempt: int) -> Case | None:
     spec, output = case.rule.spec, case.output
     inputs: dict[int, Any] = {}
-    scene: Table = {}
+    valid_point: Table = {}
     gives_examples = spec.has_definition and not spec.is_deterministic and spec.logpdf is None
 
     def from_definition() -> Any:
@@ -140,30 +140,30 @@ def _attempt(case: Case, classes: Sequence[type], draw: Draw, definition: Defini
             from_definition if gives_examples and block[0].shape == output.shape else None,
         )
         inputs[index] = _like_an_earlier(made, inputs.values()) if draw.style is Style.ALIKE else made
-        scene.update(_typical(inputs[index], block, draw))
+        valid_point.update(_typical(inputs[index], block, draw))
 
     on_output = [index for index, port in enumerate(case.ports) if port.block == (output,)]
     for index in (index for index in range(len(classes)) if index not in on_output):
         fill(index)
-    in_joint = output in scene
-    scene |= {v: draw.value(v.domain, v.shape)[None] for v in case.layout if v not in scene}
+    in_joint = output in valid_point
+    valid_point |= {v: draw.value(v.domain, v.shape)[None] for v in case.layout if v not in valid_point}
     # An observation is any value of the domain, and failing that one that the node gives.
     if (
         spec.has_definition
         and not in_joint
         and (spec.is_deterministic or attempt % 2 or draw.style is not Style.ORDINARY)
     ):
-        scene[output] = _output_at(scene, output, draw, definition)
-        if not output.domain.holds(scene[output]).all():
+        valid_point[output] = _output_at(valid_point, output, draw, definition)
+        if not output.domain.holds(valid_point[output]).all():
             return None
-    given = scene[output]
+    given = valid_point[output]
     for index in on_output:
         fill(index, given[0])
     if spec.is_deterministic:
-        scene[output] = given
-    elif spec.has_definition and not np.isfinite(definition.log_density(scene)).all():
+        valid_point[output] = given
+    elif spec.has_definition and not np.isfinite(definition.log_density(valid_point)).all():
         return None
-    return replace(case, inputs=[inputs[index] for index in range(len(classes))], scene=scene)
+    return replace(case, inputs=[inputs[index] for index in range(len(classes))], valid_point=valid_point)
 
 
 def _like_an_earlier(made: Any, earlier: Any) -> Any:
@@ -187,19 +187,19 @@ def _typical(distribution: Any, block: Block, draw: Draw) -> Table:
     return {variable: draw.value(variable.domain, variable.shape)[None] for variable in block}
 
 
-def _output_at(scene: Table, output: Variable, draw: Draw, definition: Definition) -> Any:
+def _output_at(valid_point: Table, output: Variable, draw: Draw, definition: Definition) -> Any:
     if definition.spec.is_deterministic:
-        return np.vectorize(lambda entry: float(f"{entry:.14g}"))(definition.outputs(scene, output.shape))
+        return np.vectorize(lambda entry: float(f"{entry:.14g}"))(definition.outputs(valid_point, output.shape))
     if definition.spec.logpdf is not None:
-        return scene[output]
-    distribution = definition.call(scene)
+        return valid_point[output]
+    distribution = definition.call(valid_point)
     samples = samples_of(distribution, output.shape, draw.rng, 1) if is_proper(distribution) else None
-    return scene[output] if samples is None else samples
+    return valid_point[output] if samples is None else samples
 
 
 def ignored_inputs(case: Case, choice: Table, definition: Definition) -> list[Variable]:
     """The continuous inputs on which a deterministic node's output does not depend, at these values of its choices."""
-    point = case.scene | choice
+    point = case.valid_point | choice
     inputs = [variable for variable in case.layout[1:] if not variable.domain.discrete]
     table = select(point, [0] * (len(inputs) + 1))
     for row, variable in enumerate(inputs):

@@ -23,14 +23,14 @@ from mprules.rules.spec.selectors import Form, member_label
 
 _PATTERNS_PER_LAYOUT = 16
 _MOST_PARAMETRISATIONS = 27
-_FEWEST_PLANS = 16
+_FEWEST_SETUPS = 16
 
 
 ABOVE_ONE, THREE, UNEQUAL = "a size above 1", "a size of 3", "unequal sizes"
 MANY = f"a group of more than {LARGE_GROUP - 1}"
 
 
-class Need(NamedTuple):
+class Goal(NamedTuple):
     """Something to try a rule on: a family for a parameter, an extent, or the two at once."""
 
     parameter: str = ""
@@ -42,7 +42,7 @@ class Need(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class Setup:
     """A case but for its numbers."""
 
     layout: Layout
@@ -54,48 +54,48 @@ class Plan:
     mirrored: bool = False
 
     @cached_property
-    def coverage(self) -> set[Need]:
-        """Each family that an annotation spells out and this plan gives, and each extent that it has."""
+    def coverage(self) -> set[Goal]:
+        """Each family that an annotation spells out and this setup gives, and each extent that it has."""
         sizes = {size for variable in self.layout for size in variable.shape}
         largest = max(sizes, default=1)
         extents = {
             ABOVE_ONE: largest > 1,
             THREE: largest > 2,
             UNEQUAL: len(sizes) > 1,
-            MANY: self.members >= LARGE_GROUP,
+            MANY: self.group_length >= LARGE_GROUP,
         }
         named = zip(self.ports, self.families, strict=True)
-        return {Need(port.parameter.name, family.name) for port, family in named if family.named} | {
-            Need(extent=extent) for extent, has in extents.items() if has
+        return {Goal(port.parameter.name, family.name) for port, family in named if family.named} | {
+            Goal(extent=extent) for extent, has in extents.items() if has
         }
 
     @cached_property
-    def needs(self) -> set[Need]:
+    def goals(self) -> set[Goal]:
         """The coverage, and each spread-out family at each extent: a point mass cannot stand in for it there."""
         spread = {family.name for family in self.families if not family.is_point}
         pairs = product(self.coverage, repeat=2)
         return self.coverage | {a._replace(extent=b.extent) for a, b in pairs if a.family in spread and b.extent}
 
     @property
-    def members(self) -> int:
+    def group_length(self) -> int:
         """The length of the groups."""
         return 1 + max(variable.index or 0 for variable in self.layout)
 
     @property
-    def kinds(self) -> Hashable:
+    def domains(self) -> Hashable:
         return tuple({variable.name: variable.domain.name for variable in self.layout}.values())
 
     @property
     def shapes(self) -> Hashable:
-        return self.kinds, tuple(variable.shape for variable in self.layout)
+        return self.domains, tuple(variable.shape for variable in self.layout)
 
     @property
-    def points(self) -> tuple[bool, ...]:
+    def point_masses(self) -> tuple[bool, ...]:
         return tuple(family.is_point for family in self.families)
 
     @property
-    def simplicity(self) -> tuple[float, int]:
-        return sum(variable.size + len(variable.shape) / 2 for variable in self.layout), -sum(self.points)
+    def complexity(self) -> tuple[float, int]:
+        return sum(variable.size + len(variable.shape) / 2 for variable in self.layout), -sum(self.point_masses)
 
 
 def target_label(rule: Rule, k: int | None) -> object:
@@ -105,23 +105,25 @@ def target_label(rule: Rule, k: int | None) -> object:
     return rule.target.names if rule.target.form is Form.JOINT else member_label(rule.target.name, k)
 
 
-class Planner:
+class CaseSelector:
     def __init__(self, rule: Rule, layouts: Sequence[Layout], rng: np.random.Generator) -> None:
         self._rule, self._layouts, self._rng = rule, layouts, rng
         self._algorithm = type(rule.default_algorithm())
         self._served: dict[Hashable, bool] = {}
         package = rule.origin.module.partition(".")[0]
         self._families = {parameter.name: families_of(parameter.types, package) for parameter in rule.parameters}
-        self.fitting = [plan for layout in layouts if suits_result(rule, layout) for plan in self._plans_in(layout)]
+        self.fitting = [setup for layout in layouts if suits_result(rule, layout) for setup in self._setups_in(layout)]
         """Every candidate whose families suit the domains."""
         self.pool = [
-            plan for plan in self.fitting if next(self.parametrisations(plan, shuffled=False), None) is not None
+            setup for setup in self.fitting if next(self.parametrisations(setup, shuffled=False), None) is not None
         ]
         """Those of them that a call would give to this rule."""
         # Spread-out inputs first, and sizes of 2, which are the cheapest to show a transposition.
-        self.pool.sort(key=lambda plan: (sum(plan.points), any(1 in v.shape for v in plan.layout), plan.simplicity))
+        self.pool.sort(
+            key=lambda setup: (sum(setup.point_masses), any(1 in v.shape for v in setup.layout), setup.complexity)
+        )
 
-    def _plans_in(self, layout: Layout) -> Iterator[Plan]:
+    def _setups_in(self, layout: Layout) -> Iterator[Setup]:
         target = self._rule.target
         members = [v.index for v in layout if target and target.form is Form.OWN and v.name == target.name] or [None]
         for k in members:
@@ -129,7 +131,7 @@ class Planner:
             options = [[f for f in self._families[port.parameter.name] if f.fits(port.block)] for port in ports]
             for families in self._patterns(ports, options, max(6, _PATTERNS_PER_LAYOUT // len(members))):
                 if sum(family.classes == (Flat,) for family in families) <= 1:
-                    yield Plan(layout, k, ports, families, int(self._rng.integers(1 << 30)))
+                    yield Setup(layout, k, ports, families, int(self._rng.integers(1 << 30)))
 
     def _patterns(self, ports: list[Port], options: list[list[Family]], most: int) -> Iterable[tuple[Family, ...]]:
         if math.prod(map(len, options)) <= most or not all(options):
@@ -141,12 +143,12 @@ class Planner:
         random = [tuple(each[pick] for each, pick in zip(options, row, strict=True)) for row in picks.tolist()]
         return dict.fromkeys([*in_step, *known, *random])
 
-    def parametrisations(self, plan: Plan, shuffled: bool = True) -> Iterator[tuple[type, ...]]:
+    def parametrisations(self, setup: Setup, shuffled: bool = True) -> Iterator[tuple[type, ...]]:
         """The combinations of the families' classes that a call would give to this rule."""
-        options = [family.classes for family in plan.families]
+        options = [family.classes for family in setup.families]
         combinations: Iterable[tuple[type, ...]] = product(*options)
         if shuffled:
-            rng = np.random.default_rng([plan.seed, plan.mirrored])
+            rng = np.random.default_rng([setup.seed, setup.mirrored])
             if math.prod(map(len, options)) > _MOST_PARAMETRISATIONS:
                 turns = [[turn] * len(options) for turn in range(max(map(len, options)))]
                 turns += rng.integers(6, size=(_MOST_PARAMETRISATIONS, len(options))).tolist()
@@ -155,83 +157,93 @@ class Planner:
                 )
             listed = list(dict.fromkeys(combinations))
             combinations = (listed[index] for index in rng.permutation(len(listed)))
-        return (classes for _, classes in zip(range(81), combinations, strict=False) if self._serves(plan, classes))
+        return (classes for _, classes in zip(range(81), combinations, strict=False) if self._serves(setup, classes))
 
-    def _serves(self, plan: Plan, classes: tuple[type, ...]) -> bool:
+    def _serves(self, setup: Setup, classes: tuple[type, ...]) -> bool:
         key = frozenset(
-            (port.parameter.name, port.block[0].index == plan.k, cls)
-            for port, cls in zip(plan.ports, classes, strict=True)
+            (port.parameter.name, port.block[0].index == setup.k, cls)
+            for port, cls in zip(setup.ports, classes, strict=True)
         )
         if key not in self._served:
-            rule, types = self._rule, by_key(plan.ports, classes, plan.layout)
-            target = target_label(rule, plan.k)
+            rule, types = self._rule, by_key(setup.ports, classes, setup.layout)
+            target = target_label(rule, setup.k)
             request, _ = build_request(rule.kind, rule.node, target, types["m"], types["q"], self._algorithm)
             winners = [match.rule for match in best_matches(request)]
             self._served[key] = rule in winners or not winners
         return self._served[key]
 
-    def other_targets(self, plan: Plan) -> list[Block]:
+    def other_targets(self, setup: Setup) -> list[Block]:
         """The target in each layout with inputs of these shapes: A in `A * x` may be a number or a matrix."""
-        target, read = self._rule.target, {variable for port in plan.ports for variable in port.block}
+        target, read = self._rule.target, {variable for port in setup.ports for variable in port.block}
         found: list[Block] = []
         for layout in self._layouts if target is not None and target.form is not Form.JOINT else ():
-            if layout == plan.layout and all(
-                a.shape == b.shape for a, b in zip(layout, plan.layout, strict=True) if a in read
+            if layout == setup.layout and all(
+                a.shape == b.shape for a, b in zip(layout, setup.layout, strict=True) if a in read
             ):
-                found += [(v,) for v in layout if target and v.name == target.name and v.index == plan.k]
+                found += [(v,) for v in layout if target and v.name == target.name and v.index == setup.k]
         return found
 
-    def essential(self) -> list[Plan]:
+    def essential(self) -> list[Setup]:
         """Each family of each parameter, each alternative of the domains, each extent and length, each k of three,
         groups that mix point masses with densities, and point masses alone, which is where a log scale holds."""
 
-        def features(plan: Plan) -> set[Hashable]:
-            sizes = {size for variable in plan.layout for size in variable.shape}
+        def features(setup: Setup) -> set[Hashable]:
+            sizes = {size for variable in setup.layout for size in variable.shape}
             members = [
-                is_point for port, is_point in zip(plan.ports, plan.points, strict=True) if port.parameter.as_group
+                is_point
+                for port, is_point in zip(setup.ports, setup.point_masses, strict=True)
+                if port.parameter.as_group
             ]
             return {
-                *plan.coverage,
-                plan.kinds,
+                *setup.coverage,
+                setup.domains,
                 ("unequal", len(sizes) > 1),
-                ("k", plan.k) if plan.members == 3 else None,
-                ("members", plan.members),
-                ("mixed", plan.points[0]) if any(members) and members.count(False) > 1 else None,
-                ("known", 3 in sizes) if all(plan.points) else None,
+                ("k", setup.k) if setup.group_length == 3 else None,
+                ("members", setup.group_length),
+                ("mixed", setup.point_masses[0]) if any(members) and members.count(False) > 1 else None,
+                ("known", 3 in sizes) if all(setup.point_masses) else None,
             }
 
         return _covering(self.pool, features, set())
 
-    def further(self, essential: list[Plan]) -> Iterator[Plan]:
+    def further(self, essential: list[Setup]) -> Iterator[Setup]:
         """Every size, every k, every pattern of point masses, both signs and extreme scales, taking turns."""
 
-        def beyond(features: Callable[[Plan], set[Hashable]]) -> list[Plan]:
-            return _covering(self.pool, features, {feature for plan in essential for feature in features(plan)})
+        def beyond(features: Callable[[Setup], set[Hashable]]) -> list[Setup]:
+            return _covering(self.pool, features, {feature for setup in essential for feature in features(setup)})
 
-        sizes = beyond(lambda plan: {plan.shapes, (len(plan.layout), plan.k)})
-        points = beyond(lambda plan: {(plan.kinds, plan.points if len(plan.points) < 5 else sum(plan.points))})
-        pairs = beyond(lambda plan: {*enumerate(plan.families), *zip(plan.families, plan.families[1:], strict=False)})
-        known = sorted(self.pool, key=lambda plan: (-sum(plan.points), plan.simplicity))[:1]
+        sizes = beyond(lambda setup: {setup.shapes, (len(setup.layout), setup.k)})
+        points = beyond(
+            lambda setup: {
+                (setup.domains, setup.point_masses if len(setup.point_masses) < 5 else sum(setup.point_masses))
+            }
+        )
+        pairs = beyond(
+            lambda setup: {*enumerate(setup.families), *zip(setup.families, setup.families[1:], strict=False)}
+        )
+        known = sorted(self.pool, key=lambda setup: (-sum(setup.point_masses), setup.complexity))[:1]
         extremes = [
-            replace(plan, style=style, seed=plan.seed + turn)
+            replace(setup, style=style, seed=setup.seed + turn)
             for turn in range(2)
-            for plan in [*essential, *known][turn : turn + 3] or essential
+            for setup in [*essential, *known][turn : turn + 3] or essential
             for style in (Style.LARGE, Style.SMALL)
         ]
-        mirrors = [replace(plan, mirrored=True) for plan in chain(essential, points, sizes)]
-        plans = [plan for turn in zip_longest(sizes[::-1], mirrors, points, extremes, pairs) for plan in turn if plan]
-        with_gammas = (plan for plan in essential if any(issubclass(f.classes[0], Gamma) for f in plan.families))
-        yield from (replace(plan, style=Style.VAGUE) for plan in islice(with_gammas, 1))
-        yield from plans
-        for turn in range(max(0, _FEWEST_PLANS - len(plans)) + 4):
-            plan = self.pool[turn // 2 % len(self.pool)]
-            yield replace(plan, seed=plan.seed + 7 + turn // 2, mirrored=turn % 2 == 1)
+        mirrors = [replace(setup, mirrored=True) for setup in chain(essential, points, sizes)]
+        setups = [
+            setup for turn in zip_longest(sizes[::-1], mirrors, points, extremes, pairs) for setup in turn if setup
+        ]
+        with_gammas = (setup for setup in essential if any(issubclass(f.classes[0], Gamma) for f in setup.families))
+        yield from (replace(setup, style=Style.VAGUE) for setup in islice(with_gammas, 1))
+        yield from setups
+        for turn in range(max(0, _FEWEST_SETUPS - len(setups)) + 4):
+            setup = self.pool[turn // 2 % len(self.pool)]
+            yield replace(setup, seed=setup.seed + 7 + turn // 2, mirrored=turn % 2 == 1)
 
 
-def _covering(plans: Iterable[Plan], features: Callable[[Plan], set[Hashable]], seen: set[Hashable]) -> list[Plan]:
+def _covering(setups: Iterable[Setup], features: Callable[[Setup], set[Hashable]], seen: set[Hashable]) -> list[Setup]:
     chosen = []
-    for plan in plans:
-        if new := features(plan) - seen:
+    for setup in setups:
+        if new := features(setup) - seen:
             seen |= new
-            chosen.append(plan)
+            chosen.append(setup)
     return chosen

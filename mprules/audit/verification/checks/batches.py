@@ -8,7 +8,7 @@ import numpy as np
 
 from mprules.audit.verification.cases.case import Case
 from mprules.audit.verification.checks.invoke import Outcome, Raised, fault, run, same_outcome
-from mprules.audit.verification.process.watchdog import Meter
+from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.report.reproduction import literal
 from mprules.distributions import Distribution, Flat, stack, take
 from mprules.numerics.adapters import is_undeclared

@@ -10,7 +10,8 @@ import numpy as np
 
 from mprules.audit.verification.cases.case import Case
 from mprules.audit.verification.checks.invoke import Fault, Outcome, Raised, fault, run, same_outcome
-from mprules.audit.verification.process.watchdog import Meter, Stage
+from mprules.audit.verification.process.meter import Meter
+from mprules.audit.verification.process.watchdog import Stage
 from mprules.audit.verification.report.reproduction import literal
 from mprules.audit.verification.verdicts import Finding
 from mprules.distributions import FactorizedCluster, LogPdf, PointMass
@@ -125,7 +126,7 @@ def require_usable(case: Case, outcome: Outcome, meter: Meter) -> None:
         return
     meter.watch.enter(Stage.RULE)
     try:
-        log_density_of(outcome.value, outcome.variables, case.scene)
+        log_density_of(outcome.value, outcome.variables, case.valid_point)
     except NotImplementedError:
         raise OutOfReach(f"its result, a {type(outcome.value).__name__}, has no logpdf") from None
     except Exception as error:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from mprules.audit.verification.cases.case import Case, Port
 from mprules.audit.verification.checks.invoke import Outcome, Raised, fault, run, same_outcome
-from mprules.audit.verification.process.watchdog import Meter
+from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.report.reproduction import literal
 from mprules.distributions import PointMass
 from mprules.rules.resolve.registry import registry

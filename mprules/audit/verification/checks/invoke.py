@@ -8,7 +8,8 @@ import numpy as np
 
 from mprules.audit.verification.cases.case import Case, by_key
 from mprules.audit.verification.cases.values import Draw
-from mprules.audit.verification.process.watchdog import Meter, Stage
+from mprules.audit.verification.process.meter import Meter
+from mprules.audit.verification.process.watchdog import Stage
 from mprules.audit.verification.report.reproduction import incoming_logscales, inputs_of, literal, reproduction
 from mprules.audit.verification.verdicts import Check, Finding
 from mprules.distributions import isclose
@@ -93,7 +94,7 @@ def same_outcome(case: Case, first: Outcome, second: Outcome, tolerance: float =
                 return True
     # Classes that differ, or hold a function, can still have one density.
     draw = Draw(np.random.default_rng(0))
-    points = select(case.scene, [0] * 4)
+    points = select(case.valid_point, [0] * 4)
     for variable in case.targets:
         points[variable][1:] = [draw.value(variable.domain, variable.shape) for _ in range(3)]
     try:

@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mprules.audit.verification.cases.values import Draw
-from mprules.audit.verification.checks.choose_comparison import (
+from mprules.audit.verification.checks.invoke import Outcome
+from mprules.audit.verification.comparisons.choose import (
     by_log_densities,
     by_moments,
     exact_comparisons,
     reference_for,
 )
-from mprules.audit.verification.checks.convergence import Doubt, Judgement, Ruling, judge
-from mprules.audit.verification.checks.invoke import Outcome
-from mprules.audit.verification.checks.local_residuals import AtTheCavity, AtTheMode
-from mprules.audit.verification.checks.residuals import Comparison, Energies, LogDensities
+from mprules.audit.verification.comparisons.convergence import Doubt, Judgement, Ruling, judge
+from mprules.audit.verification.comparisons.local_residuals import AtTheCavity, AtTheMode
+from mprules.audit.verification.comparisons.residuals import Comparison, Energies, LogDensities
 from mprules.distributions import ExponentialFamily, LogPdf, PointMass
 from mprules.numerics.adapters import is_proper
 from mprules.numerics.joints import has_density
@@ -102,10 +102,10 @@ def _approximate_comparisons(
     if case.rule.kind is Kind.ENERGY:
         yield Energies(integrand)
         return
-    if standard is Standard.LOCAL and case.own_edge is not None and integrand.free[0].domain.name in _OPEN_DOMAINS:
+    if standard is Standard.LOCAL and case.cavity is not None and integrand.free[0].domain.name in _OPEN_DOMAINS:
         yield AtTheCavity(integrand, curved=bool(_SAYS_CURVATURE.search(case.rule.approximates or "")))
         return
-    reference = None if isinstance(case.own_edge, PointMass) else case.own_edge
+    reference = None if isinstance(case.cavity, PointMass) else case.cavity
     if reference is None and case.rule.kind is Kind.MESSAGE:
         if isinstance(result, LogPdf):
             yield by_log_densities(integrand, outcome, draw)

@@ -10,7 +10,7 @@ import numpy as np
 from mprules.audit.verification.cases.examples import example, usual_for
 from mprules.audit.verification.cases.values import Draw, Style
 from mprules.audit.verification.checks.invoke import Outcome
-from mprules.audit.verification.checks.residuals import Comparison, Energies, LogDensities, Moments, Weighed
+from mprules.audit.verification.comparisons.residuals import Comparison, Energies, LogDensities, Moments, Weighed
 from mprules.audit.verification.report.reproduction import literal
 from mprules.distributions import Composite, FactorizedCluster, LogPdf, PointMass, domains, prod, prod_logscale
 from mprules.numerics.adapters import is_proper
@@ -71,7 +71,7 @@ def exact_comparisons(integrand: Integrand, outcome: Outcome, draw: Draw) -> Ite
 
 def trial_points(integrand: Integrand, outcome: Outcome | None, draw: Draw, count: int) -> Table:
     """Values of the free variables: every class of a choice; and for the rest, `count` from all over the domain, the
-    scene's, and some from where the result has its mass."""
+    valid point's, and some from where the result has its mass."""
     others = [variable for variable in integrand.free if not variable.is_choice]
     classes = cross(*({v: choices(v.shape)} for v in integrand.free if v.is_choice))
     if length(classes) > _MOST_CHOICES:
@@ -80,7 +80,7 @@ def trial_points(integrand: Integrand, outcome: Outcome | None, draw: Draw, coun
         return classes
     tables = [
         {v: np.array([draw.value(v.domain, v.shape) for _ in range(count)]) for v in others},
-        {variable: integrand.case.scene[variable] for variable in others},
+        {variable: integrand.case.valid_point[variable] for variable in others},
     ]
     is_cheap = all(variable.domain.discrete for variable in integrand.hidden)
     is_interval = is_cheap and [variable.shape for variable in others] == [()]
@@ -161,16 +161,16 @@ def _singular_message(integrand: Integrand, draw: Draw) -> Moments:
 
 
 def _inverse(integrand: Integrand, outcome: Outcome, draw: Draw) -> Iterator[Moments]:
-    """The output was computed from the scene. If it pins the target down, the scene's value is the answer."""
-    (target,), scene = integrand.free, integrand.case.scene
+    """The output was computed from the valid point. If it determines the target, that point is the answer."""
+    (target,), point = integrand.free, integrand.case.valid_point
     if integrand.hidden or not isinstance(outcome.value, PointMass):
         return
     steps = 1e-5 * np.eye(target.size).reshape(-1, *target.shape)
-    moved = [integrand.outputs(cross(integrand.known, {target: scene[target] + sign * steps})) for sign in (1, -1)]
+    moved = [integrand.outputs(cross(integrand.known, {target: point[target] + sign * steps})) for sign in (1, -1)]
     jacobian = (moved[0] - moved[1]).reshape(target.size, -1) / 2e-5
     if np.isfinite(jacobian).all() and np.linalg.matrix_rank(jacobian, tol=1e-6) == target.size:
         is_square = jacobian.shape[0] == jacobian.shape[1]
-        right = Cloud({target: scene[target]}, np.ones(1)), -np.linalg.slogdet(jacobian)[1] if is_square else math.nan
+        right = (Cloud({target: point[target]}, np.ones(1)), -np.linalg.slogdet(jacobian)[1] if is_square else math.nan)
 
         def claim(outcome: Outcome, effort: int) -> Weighed:
             return _cloud(integrand, outcome, effort, draw), math.nan if outcome.logscale is None else outcome.logscale

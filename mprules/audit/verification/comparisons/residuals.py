@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mprules.audit.verification.checks.invoke import Outcome
-from mprules.audit.verification.report.fit_parameters import best_member
+from mprules.audit.verification.comparisons.fit_parameters import best_member
 from mprules.audit.verification.report.reproduction import numbers, values_of
 from mprules.distributions import MvNormalMeanCovariance, NormalMeanVariance
 from mprules.numerics.joints import has_density, log_density_of

@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from mprules.audit.verification.checks.invoke import Outcome
-from mprules.audit.verification.checks.residuals import Comparison
+from mprules.audit.verification.comparisons.residuals import Comparison
 from mprules.audit.verification.report.reproduction import numbers
 from mprules.numerics.joints import log_density_of
 from mprules.numerics.tables import Array, cross, split
@@ -64,7 +64,7 @@ class AtTheCavity(_Tangent):
     _SLOPE_WEIGHT = 4
 
     def __init__(self, integrand: Integrand, curved: bool) -> None:
-        own, centre = integrand.case.own_edge, np.ravel(integrand.case.own_edge.mean)
+        own, centre = integrand.case.cavity, np.ravel(integrand.case.cavity.mean)
         low, high = integrand.free[0].domain.bounds
         room = float(min(1, (centre - low).min(), (high - centre).min()))
         super().__init__(integrand, centre, np.eye(len(centre)), 5e-3 * room)
