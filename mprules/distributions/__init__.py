@@ -4,7 +4,7 @@ from . import (
     domains,
     elementwise,
     linalg,
-    normal_products,  # noqa: F401  (it fills the tables of prod and convolve)
+    normal_products,  # noqa: F401  (it fills the tables of operations)
 )
 from .base import Distribution, cached, require_same_shape
 from .batching import broadcast, prod_over_batch, stack, take
@@ -36,7 +36,7 @@ from .negative_binomial import NegativeBinomial
 from .nonconjugate import Nonconjugate
 from .normal import NormalMeanPrecision, NormalMeanVariance, NormalWeightedMeanPrecision, UnivariateNormal
 from .normal_joints import InputsGivenSum, InputsOfSum, NormalPair
-from .operations import convolve, prod, prod_logscale
+from .operations import convolve, divide, prod, prod_logscale
 from .point_mass import MatrixPointMass, PointMass, ScalarPointMass, VectorPointMass
 from .poisson import Poisson
 from .scipy_conversion import from_scipy
@@ -100,6 +100,7 @@ __all__ = [
     "convert",
     "convolve",
     "damp",
+    "divide",
     "domains",
     "elementwise",
     "from_scipy",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
+from functools import reduce
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -61,7 +62,7 @@ else:
         return property(get, doc=compute.__doc__)
 
 
-__all__ = ["Distribution", "cached", "read_only", "require_same_shape"]
+__all__ = ["Distribution", "cached", "moment_distance", "read_only", "require_same_shape"]
 
 
 class Distribution:
@@ -248,6 +249,47 @@ class Distribution:
         """The frozen `scipy.stats` distribution."""
         raise NotImplementedError(f"{type(self).__name__} has no counterpart in scipy.stats")
 
+    def distance(self, other: Distribution, floor: float = 0.0) -> Value:
+        """The largest relative difference from `other`, whatever the variable's units. NaN is within no tolerance.
+
+        A probability, or a point mass's value, counts as zero below `floor`.
+        """
+        if self.params and self.structure == other.structure:
+            return reduce(np.maximum, self.parameter_distances(other, floor))
+        return moment_distance(self, other)
+
+    def parameter_distances(self, other: Distribution, floor: float = 0.0) -> list[Value]:
+        """`distance` for each parameter, from a distribution of the same structure."""
+        found = []
+        own_domains = list(self.parameters.values()) or [domains.real] * len(self.params)
+        for index, (domain, x, y) in enumerate(zip(own_domains, self.params, other.params, strict=True)):
+            with np.errstate(invalid="ignore", divide="ignore"):
+                if domain.bounds[0] == 0:
+                    unit = floor if domain.bounds[1] == 1 else 0.0
+                elif domain.square:
+                    scale = np.sqrt(abs(x.diagonal(0, -2, -1)))
+                    unit = scale[..., :, None] * scale[..., None, :]
+                else:
+                    unit = self._unit(index, y, floor)
+                relative = np.where(x == y, 0.0, np.abs(x - y) / (np.abs(x) + unit))
+            found.append(relative.max(tuple(range(-self.param_ranks[index], 0))))
+        return found
+
+    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+        """The size below which a parameter of either sign counts as zero.
+
+        It is the step towards `changed` that would move the mean by a standard deviation, or double the variance.
+        """
+        moved = self.with_params(*self.params[:index], changed, *self.params[index + 1 :])
+        try:
+            effect = np.maximum(np.abs(moved.mean - self.mean) / self.std, np.abs(moved.variance / self.variance - 1))
+        except (AttributeError, NotImplementedError, ValueError, ArithmeticError):
+            return 0.0
+        effect = effect.max(tuple(range(-self.support.rank, 0)))
+        step = np.abs(changed - self.params[index]).max(tuple(range(-self.param_ranks[index], 0)))
+        unit = np.where(effect == 0, floor, np.nan_to_num(step / effect))
+        return unit.reshape(unit.shape + (1,) * self.param_ranks[index])
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Distribution):
             return NotImplemented
@@ -274,6 +316,17 @@ class Distribution:
 def require_same_shape(a: Distribution, b: Distribution) -> None:
     if a.event_shape != b.event_shape:
         raise ValueError(f"the values of {a!r} have shape {a.event_shape}, but those of {b!r} have {b.event_shape}")
+
+
+def moment_distance(a: Any, b: Any) -> Value:
+    """`Distribution.distance` by mean and variance, for messages of any class whose parameters cannot be compared."""
+    if type(a) is not type(b):
+        return np.inf
+    try:
+        moved = np.abs(a.mean - b.mean) / (np.abs(a.mean) + np.sqrt(a.variance))
+        return np.max(np.maximum(moved, np.abs(a.variance - b.variance) / a.variance))
+    except (AttributeError, ValueError):
+        return 0.0 if a == b else np.inf
 
 
 def _parameter_getter(index: int) -> Callable[[Distribution], Value]:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from itertools import islice
 from types import MappingProxyType
 from typing import Any, Self
+
+import numpy as np
 
 from .base import Distribution, cached
 from .elementwise import Value
@@ -51,6 +54,12 @@ class Composite(Distribution):
     @property
     def structure(self) -> object:
         return type(self), *(part.structure for part in self._parts)
+
+    def distance(self, other: Distribution, floor: float = 0.0) -> Value:
+        if not isinstance(other, Composite) or self.structure != other.structure:
+            return super().distance(other, floor)
+        pairs = zip(self.parts, other.parts, strict=True)
+        return reduce(np.maximum, [a.distance(b, floor) for a, b in pairs if a is not b], 0.0)
 
     def __repr__(self) -> str:
         shown = [repr(part) for part in self._parts[:6]]

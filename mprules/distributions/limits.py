@@ -9,7 +9,7 @@ import numpy as np
 from .base import Distribution, require_same_shape
 from .elementwise import Value, describe, everywhere
 from .errors import ContradictionError, ImproperError, NoClosedFormError
-from .operations import convolve, prod, prod_logscale
+from .operations import convolve, divide, prod, prod_logscale
 from .point_mass import PointMass
 
 
@@ -64,6 +64,7 @@ class Flat(Distribution):
         raise self._lacks("samples")
 
 
+@divide.register(Distribution, Flat)
 @prod.register(Flat, Flat)
 @prod.commutative(PointMass, Flat)
 @prod.commutative(Distribution, Flat)

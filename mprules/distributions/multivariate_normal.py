@@ -156,6 +156,9 @@ class MvNormalMeanCovariance(MultivariateNormal):
     parameters = {"mean": _VECTOR, "covariance": domains.positive_definite("d")}
     representable = {"covariance": domains.positive_semidefinite("d")}
 
+    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+        return np.sqrt(abs(self.variance))
+
 
 class PrecisionForm(MultivariateNormal):
     """A multivariate normal given by its precision, which need not be invertible."""
@@ -204,6 +207,10 @@ class MvNormalMeanPrecision(PrecisionForm):
     parameters = {"mean": _VECTOR, "precision": domains.positive_definite("d")}
     representable = {"precision": domains.symmetric("d")}
 
+    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+        diagonal = abs(linalg.diagonal(self.precision))
+        return np.where(diagonal > 0, 1 / np.sqrt(diagonal), 0.0)
+
     def shifted(self, offset: Value) -> MvNormalMeanPrecision:
         return self.unvalidated(self.mean + offset, self.precision)
 
@@ -218,6 +225,9 @@ class MvNormalWeightedMeanPrecision(PrecisionForm):
     __slots__ = ()
     parameters = {"weighted_mean": _VECTOR, "precision": domains.positive_definite("d")}
     representable = {"precision": domains.symmetric("d")}
+
+    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+        return np.sqrt(abs(linalg.diagonal(self.precision)))
 
 
 def as_multivariate(d: Any) -> Any:

@@ -133,6 +133,9 @@ class NormalMeanVariance(UnivariateNormal):
     def is_proper(self) -> bool:
         return True
 
+    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+        return np.sqrt(abs(self.variance))
+
     def widened(self, variance: Value) -> NormalMeanVariance:
         return self.unvalidated(self._params[0], self._params[1] + variance)
 
@@ -146,6 +149,9 @@ class NormalMeanPrecision(UnivariateNormal):
         if not everywhere(factor != 0):
             return super().scaled(factor)
         return self.unvalidated(factor * self.mean, self.precision / (factor * factor))
+
+    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+        return np.where(self.precision != 0, 1 / np.sqrt(abs(self.precision)), 0.0)
 
     def widened(self, variance: Value) -> NormalMeanPrecision:
         return self.unvalidated(self.mean, self.precision * self.shrinkage_by(variance))
@@ -174,6 +180,9 @@ class NormalWeightedMeanPrecision(UnivariateNormal):
         if not everywhere(factor != 0):
             return super().scaled(factor)
         return self.unvalidated(self.weighted_mean / factor, self.precision / (factor * factor))
+
+    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+        return np.sqrt(abs(self.precision))
 
     def widened(self, variance: Value) -> NormalWeightedMeanPrecision:
         shrinkage = self.shrinkage_by(variance)

@@ -1,12 +1,15 @@
-"""Products and sums of normals."""
+"""Products, quotients and sums of normals."""
 
 from __future__ import annotations
+
+from operator import sub
 
 import numpy as np
 
 from . import linalg
 from .base import require_same_shape
 from .elementwise import Value, everywhere
+from .exponential_family import ExponentialFamily
 from .multivariate_normal import (
     MultivariateNormal,
     MvNormalMeanCovariance,
@@ -15,7 +18,7 @@ from .multivariate_normal import (
     as_multivariate,
 )
 from .normal import NormalMeanVariance, NormalWeightedMeanPrecision, UnivariateNormal
-from .operations import convolve, prod, prod_logscale
+from .operations import convolve, divide, prod, prod_logscale
 from .point_mass import ScalarPointMass, VectorPointMass
 
 # Above this `_conditioning`, an inverse loses at most five digits.
@@ -30,6 +33,13 @@ def _normal_product(a: UnivariateNormal, b: UnivariateNormal) -> UnivariateNorma
             mean = (point.mean + point.variance * other.weighted_mean) * shrinkage
             return NormalMeanVariance.unvalidated(mean, point.variance * shrinkage)
     return NormalWeightedMeanPrecision.unvalidated(a.weighted_mean + b.weighted_mean, a.precision + b.precision)
+
+
+@divide.register(UnivariateNormal, UnivariateNormal)
+@divide.register(MultivariateNormal, MultivariateNormal)
+def _normal_quotient(a: ExponentialFamily, b: ExponentialFamily) -> ExponentialFamily:
+    require_same_shape(a, b)
+    return a.from_natural(*map(sub, a.natural, b.natural))
 
 
 @prod_logscale.register(UnivariateNormal, UnivariateNormal)

@@ -85,6 +85,7 @@ prod = Operation(
     ", or multiply two univariate densities numerically with prod(LogPdf.of(a), b)",
 )
 prod_logscale = Operation("prod_logscale", "The logarithm of the integral of the product of two messages.")
+divide = Operation("divide", "The message that gives the first when multiplied by the second. It may be improper.")
 convolve = Operation("convolve", "The distribution of the sum of two independent variables.")
 
 

@@ -9,11 +9,11 @@ from mprules._text import name_of
 from mprules.audit.classes import meet
 from mprules.audit.issues import Place, RuleIssue, issue, mention
 from mprules.audit.static.ties import Table
-from mprules.distributions import ExponentialFamily, convolve, prod, prod_logscale
+from mprules.distributions import ExponentialFamily, convolve, divide, prod, prod_logscale
 from mprules.distributions.operations import Operation
 from mprules.rules.spec.type_relations import union
 
-OPERATIONS = (prod, prod_logscale, convolve)
+OPERATIONS = (prod, prod_logscale, divide, convolve)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from mprules.distributions import Composite, Distribution
-from mprules.engine.batch.distance import distance, distances, parameter_distances
+from mprules.engine.batch.distance import distance, distances
 from mprules.engine.batch.plate_values import FLAT, Entry, Index, Pieces, assemble, is_batched, select, shifted
 
 Carry = list[Any]
@@ -161,7 +161,7 @@ def _prepended(first: Any, rest: Any, count: int) -> Any:
     """`first` and then `rest`, keeping shared the parameters that have settled, such as a filter's covariance."""
     is_simple = isinstance(rest, Distribution) and not isinstance(rest, Composite)
     if is_simple and first.structure == rest.structure and first.params:
-        columns = zip(first.params, rest.params, parameter_distances(first, rest), strict=True)
+        columns = zip(first.params, rest.params, first.parameter_distances(rest), strict=True)
         first = first.with_params(
             *(theirs if np.ndim(gap) == 0 and gap < ROUNDING else own for own, theirs, gap in columns)
         )
