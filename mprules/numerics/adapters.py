@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mprules.distributions import Composite, Distribution, Domain, Flat, LogPdf, PointMass
-from mprules.numerics.tables import Array, Variable
+from mprules.numerics.tables import Array, Quantity
 
 
 def is_ours(cls: type) -> bool:
@@ -100,7 +100,7 @@ def samples_of(distribution: Any, shape: tuple[int, ...], rng: np.random.Generat
     return samples if np.isfinite(samples).all() else None
 
 
-def has_light_tails(distribution: Any, variable: Variable) -> bool:
+def has_light_tails(distribution: Any, variable: Quantity) -> bool:
     """Whether a scalar density falls fast enough to have a variance with room to spare."""
     support = support_of(distribution) or variable.domain
     if support.rank or support.discrete:

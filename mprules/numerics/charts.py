@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit, log_softmax, logit
 
 from mprules.distributions import Domain, UnivariateNormal, domains
 from mprules.numerics.adapters import bounds_of, log_density, samples_of, support_of
-from mprules.numerics.tables import Array, OutOfReach, Variable
+from mprules.numerics.tables import Array, OutOfReach, Quantity
 
 SIMPLICES = (domains.simplex.name, domains.column_stochastic.name)
 DEFINITE = (domains.positive_definite.name, domains.positive_semidefinite.name)
@@ -126,7 +126,7 @@ class Frame:
         return values, log_jacobian + np.log(self.spread).sum()
 
 
-def frame_of(variable: Variable, guide: Any) -> Frame:
+def frame_of(variable: Quantity, guide: Any) -> Frame:
     """Coordinates for a continuous variable, fitted to where the distribution `guide` has its mass."""
     support = support_of(guide) or variable.domain
     own = support.rank == variable.domain.rank and variable.domain.test is None

@@ -10,8 +10,8 @@ from mprules.numerics.charts import Box, frame_of
 from mprules.numerics.tables import (
     Array,
     OutOfReach,
+    Quantity,
     Table,
-    Variable,
     length,
     require_within_limit,
     select,
@@ -36,7 +36,7 @@ class Lifted(NamedTuple):
 class Space:
     """Every value of some continuous variables, in coordinates fitted to the distributions `guides`."""
 
-    def __init__(self, guides: Mapping[Variable, Any]) -> None:
+    def __init__(self, guides: Mapping[Quantity, Any]) -> None:
         self.frames = {variable: frame_of(variable, guide) for variable, guide in guides.items()}
         self.dimension = sum(frame.chart.size for frame in self.frames.values())
 
@@ -58,9 +58,9 @@ class LevelSet(Space):
 
     def __init__(
         self,
-        guides: Mapping[Variable, Any],
+        guides: Mapping[Quantity, Any],
         function: Callable[[Table], Array],
-        output: Variable,
+        output: Quantity,
         known: Table,
         effort: int,
     ) -> None:

@@ -14,8 +14,8 @@ from mprules.numerics.tables import (
     Array,
     Cloud,
     OutOfReach,
+    Quantity,
     Table,
-    Variable,
     by_choice,
     cross,
     length,
@@ -25,7 +25,7 @@ from mprules.numerics.tables import (
 )
 
 Potential = Callable[[Table], Array]
-SpaceOf = Callable[[Mapping[Variable, Any], Table], Space]
+SpaceOf = Callable[[Mapping[Quantity, Any], Table], Space]
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Marginalised:
         self,
         potential: Potential,
         known: Table,
-        hidden: Mapping[Variable, Any],
+        hidden: Mapping[Quantity, Any],
         effort: int,
         space_of: SpaceOf | None = None,
     ) -> None:

@@ -30,7 +30,7 @@ from mprules.numerics.tables import (
     Block,
     Cloud,
     OutOfReach,
-    Variable,
+    Quantity,
     choices,
     cross,
     flatten,
@@ -73,11 +73,11 @@ def dense(distribution: Any, block: Block, effort: int, dimensions: int = 0) -> 
     return Cloud(split(points[kept], block), weights[kept] / weights[kept].sum())
 
 
-def as_one(distribution: Any, block: Block) -> Variable:
+def as_one(distribution: Any, block: Block) -> Quantity:
     """The block as the one variable that the distribution takes it for."""
     support = support_of(distribution) or block[0].domain
     shape = block[0].shape if len(block) == 1 else (sum(variable.size for variable in block),)
-    return Variable("", None, support, shape)
+    return Quantity("", None, support, shape)
 
 
 def dimension_of(distribution: Any, block: Block) -> int:
@@ -86,7 +86,7 @@ def dimension_of(distribution: Any, block: Block) -> int:
     return 1 if is_listed else frame_of(variable, distribution).chart.size
 
 
-def discrete_values(variable: Variable, guide: Any, effort: int) -> Array:
+def discrete_values(variable: Quantity, guide: Any, effort: int) -> Array:
     """Every value of a choice; or the integers out to where the distribution `guide` has no mass to speak of."""
     if variable.is_choice:
         return choices(variable.shape)
@@ -106,7 +106,7 @@ def discrete_values(variable: Variable, guide: Any, effort: int) -> Array:
         margin *= 2
 
 
-def _on_grid(distribution: Any, variable: Variable, effort: int, dimensions: int) -> tuple[Array, Array]:
+def _on_grid(distribution: Any, variable: Quantity, effort: int, dimensions: int) -> tuple[Array, Array]:
     if isinstance(distribution, NORMALS):
         size = variable.size
         per_axis = points_per_axis(max(size, dimensions), effort)

@@ -25,7 +25,7 @@ class OverLimit(OutOfReach):
 
 
 @dataclass(frozen=True, slots=True)
-class Variable:
+class Quantity:
     """An interface, or one member of a group. Name and index alone identify it."""
 
     name: str
@@ -46,9 +46,9 @@ class Variable:
         return is_choice(self.domain)
 
 
-Block = tuple[Variable, ...]
+Block = tuple[Quantity, ...]
 """The variables that one distribution is over."""
-Table = dict[Variable, Array]
+Table = dict[Quantity, Array]
 """A column of values for each variable."""
 
 
@@ -116,7 +116,7 @@ def mixed(parts: Sequence[tuple[float, Cloud]]) -> Cloud:
     return Cloud(concatenate([cloud.table for _, cloud in parts]), weights)
 
 
-def flatten(table: Table, block: Iterable[Variable]) -> Array:
+def flatten(table: Table, block: Iterable[Quantity]) -> Array:
     """The block's values side by side, a row each."""
     return np.hstack([table[variable].reshape(-1, variable.size) for variable in block])
 

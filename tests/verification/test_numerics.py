@@ -25,14 +25,14 @@ from mprules.numerics.charts import frame_of
 from mprules.numerics.expectation import Expectation
 from mprules.numerics.integrate.methods import integrate, normal_rule
 from mprules.numerics.point_sets import Span
-from mprules.numerics.tables import OutOfReach, Variable
+from mprules.numerics.tables import OutOfReach, Quantity
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 SCALE = np.array([[0.5, 0.2], [0.2, 0.3]])
 
 
 def variable_of(distribution, name="x"):
-    return Variable(name, None, distribution.support, distribution.event_shape)
+    return Quantity(name, None, distribution.support, distribution.event_shape)
 
 
 @pytest.mark.parametrize(
@@ -100,8 +100,8 @@ def test_a_large_poisson_is_summed_where_its_mass_is():
 
 
 def test_a_mixture_costs_the_sum_of_its_components():
-    switch = Variable("switch", None, domains.one_hot, (12,))
-    means = {Variable("mean", k, domains.real, ()): NormalMeanVariance(k, 2.0) for k in range(12)}
+    switch = Quantity("switch", None, domains.one_hot, (12,))
+    means = {Quantity("mean", k, domains.real, ()): NormalMeanVariance(k, 2.0) for k in range(12)}
     evaluations = []
 
     def picked_square(table):
@@ -115,7 +115,7 @@ def test_a_mixture_costs_the_sum_of_its_components():
 
 
 def test_a_function_outside_the_span_gets_a_dense_cloud():
-    x = Variable("x", None, domains.real, ())
+    x = Quantity("x", None, domains.real, ())
     marginals = {(x,): NormalMeanVariance(0.4, 2.0)}
     expectation = Expectation(lambda table: np.cos(table[x]), marginals, Span.STATISTICS, np.random.default_rng(0))
     assert expectation.given({}, 1) == pytest.approx([math.cos(0.4) / math.e])

@@ -12,7 +12,7 @@ from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.process.watchdog import Stage
 from mprules.distributions import Flat, LogPdf
 from mprules.numerics.adapters import agree, density_method, is_proper, log_density
-from mprules.numerics.tables import Array, Table, Variable, by_choice, flatten, length, select
+from mprules.numerics.tables import Array, Quantity, Table, by_choice, flatten, length, select
 from mprules.rules.spec.node import NodeSpec
 
 REFUSALS = (ValueError, ArithmeticError, LookupError, AssertionError, TypeError)
@@ -117,7 +117,7 @@ class Definition:
         return results
 
     def _broadcast(self, table: Table) -> Array:
-        def column(variable: Variable) -> Any:
+        def column(variable: Quantity) -> Any:
             return (
                 _as_values(variable, table[variable][:1])[0]
                 if variable.is_choice
@@ -130,10 +130,10 @@ class Definition:
             returned = density_method(_normalised(returned), output.domain.discrete)(table[output])
         return _as_real(returned)
 
-    def _output(self, table: Table) -> Variable:
+    def _output(self, table: Table) -> Quantity:
         return next(variable for variable in table if variable.name == self.spec.output)
 
-    def _arranged(self, table: Table, column: Callable[[Variable], Any], group: Callable[[Any], Any]) -> list[Any]:
+    def _arranged(self, table: Table, column: Callable[[Quantity], Any], group: Callable[[Any], Any]) -> list[Any]:
         arguments = []
         for name in self._names:
             members = sorted((v for v in table if v.name == name), key=lambda variable: variable.index or 0)
@@ -223,12 +223,12 @@ def _count_calls(function: Callable[[], object]) -> int:
     return calls
 
 
-def _typed(variable: Variable, column: Array) -> Array:
+def _typed(variable: Quantity, column: Array) -> Array:
     """A copy that the definition may change, of integers for a discrete number."""
     return column.astype(int if variable.domain.discrete and not variable.shape else float)
 
 
-def _as_values(variable: Variable, column: Array) -> list[Any]:
+def _as_values(variable: Quantity, column: Array) -> list[Any]:
     typed = _typed(variable, column)
     return list(typed) if variable.shape else list(typed.tolist())
 

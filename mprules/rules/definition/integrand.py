@@ -20,8 +20,8 @@ from mprules.numerics.tables import (
     Block,
     Cloud,
     OutOfReach,
+    Quantity,
     Table,
-    Variable,
     by_choice,
     cross,
     length,
@@ -46,7 +46,7 @@ class Integrand:
     def __init__(self, case: Case, definition: Definition, rng: np.random.Generator) -> None:
         self.case, self._definition, self._rng = case, definition, rng
         self.is_deterministic = case.rule.spec.is_deterministic
-        self.messages: dict[Variable, Any] = {}
+        self.messages: dict[Quantity, Any] = {}
         self._marginals: dict[Block, Any] = {}
         self.known: Table = {}
         read = list(case.targets if case.rule.kind is Kind.MESSAGE else ())
@@ -72,7 +72,7 @@ class Integrand:
         self._forward: Expectation | None = None
 
     @property
-    def hidden(self) -> dict[Variable, Any]:
+    def hidden(self) -> dict[Quantity, Any]:
         """The variables that a message integrates out."""
         skipped = (*self.free, self.case.output) if self.is_deterministic else self.free
         return {variable: message for variable, message in self.messages.items() if variable not in skipped}
@@ -140,7 +140,7 @@ class Integrand:
             table = {output: self.outputs(table)}
         return Cloud(table, weights), float(integral.logs[0])
 
-    def log_messages(self, table: Table, messages: Mapping[Variable, Any]) -> Array:
+    def log_messages(self, table: Table, messages: Mapping[Quantity, Any]) -> Array:
         """The sum over the messages on the variables that the table has."""
         total = np.zeros(length(table))
         for variable in (variable for variable in messages if variable in table):
@@ -148,18 +148,18 @@ class Integrand:
         return total
 
     def _integral(
-        self, known: Table, hidden: Mapping[Variable, Any], messages: Mapping[Variable, Any], effort: int
+        self, known: Table, hidden: Mapping[Quantity, Any], messages: Mapping[Quantity, Any], effort: int
     ) -> Marginalised:
         self._definition.careful = effort >= _CAREFUL_FROM
         constrained = self.is_constrained and self.case.output not in messages
 
-        def level_set(guides: Mapping[Variable, Any], given: Table) -> Space:
+        def level_set(guides: Mapping[Quantity, Any], given: Table) -> Space:
             return LevelSet(guides, self.outputs, self.case.output, given, effort)
 
         potential = partial(self._potential, messages, constrained, effort)
         return Marginalised(potential, known, hidden, effort, level_set if constrained else None)
 
-    def _potential(self, messages: Mapping[Variable, Any], constrained: bool, effort: int, table: Table) -> Array:
+    def _potential(self, messages: Mapping[Quantity, Any], constrained: bool, effort: int, table: Table) -> Array:
         logs = self.log_messages(table, messages) + self._switched_off(table)
         possible = np.flatnonzero(logs > -np.inf)
         if constrained or not len(possible):

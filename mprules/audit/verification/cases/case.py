@@ -12,7 +12,7 @@ from mprules.audit.verification.cases.shape_search import Layout
 from mprules.audit.verification.cases.values import Draw, Style
 from mprules.distributions import Distribution, Flat, PointMass
 from mprules.numerics.adapters import is_proper, samples_of
-from mprules.numerics.tables import Block, Table, Variable, choices, select, split
+from mprules.numerics.tables import Block, Quantity, Table, choices, select, split
 from mprules.rules.definition.evaluate import Definition
 from mprules.rules.spec.rule import Kind, Parameter, Rule
 from mprules.rules.spec.selectors import Form
@@ -63,11 +63,11 @@ class Case:
     inputs: Sequence[Any]
     valid_point: Table
     style: Style
-    logscales: dict[Variable, float] = field(default_factory=dict)
+    logscales: dict[Quantity, float] = field(default_factory=dict)
     """Of incoming messages, where they are not 0."""
 
     @property
-    def output(self) -> Variable:
+    def output(self) -> Quantity:
         return self.layout[0]
 
     @property
@@ -95,7 +95,7 @@ class Case:
     def given(self) -> Iterator[tuple[Port, Any]]:
         return zip(self.ports, self.inputs, strict=True)
 
-    def with_domain(self, variable: Variable, domain: Any) -> "Case":
+    def with_domain(self, variable: Quantity, domain: Any) -> "Case":
         """This case with another domain for one variable."""
 
         def updated(block: Block) -> Block:
@@ -187,7 +187,7 @@ def _typical(distribution: Any, block: Block, draw: Draw) -> Table:
     return {variable: draw.value(variable.domain, variable.shape)[None] for variable in block}
 
 
-def _output_at(valid_point: Table, output: Variable, draw: Draw, definition: Definition) -> Any:
+def _output_at(valid_point: Table, output: Quantity, draw: Draw, definition: Definition) -> Any:
     if definition.spec.is_deterministic:
         return np.vectorize(lambda entry: float(f"{entry:.14g}"))(definition.outputs(valid_point, output.shape))
     if definition.spec.logpdf is not None:
@@ -197,7 +197,7 @@ def _output_at(valid_point: Table, output: Variable, draw: Draw, definition: Def
     return valid_point[output] if samples is None else samples
 
 
-def ignored_inputs(case: Case, choice: Table, definition: Definition) -> list[Variable]:
+def ignored_inputs(case: Case, choice: Table, definition: Definition) -> list[Quantity]:
     """The continuous inputs on which a deterministic node's output does not depend, at these values of its choices."""
     point = case.valid_point | choice
     inputs = [variable for variable in case.layout[1:] if not variable.domain.discrete]

@@ -22,7 +22,7 @@ from mprules.numerics.adapters import (
     samples_of,
     support_of,
 )
-from mprules.numerics.tables import Array, Block, OutOfReach, Variable
+from mprules.numerics.tables import Array, Block, OutOfReach, Quantity
 
 _NARROW = 0.02
 """The relative standard deviation of a concentrated distribution."""
@@ -34,9 +34,9 @@ def example(
     """A proper `cls` over the block, with its mass in the domain. A concentrated one lies about `centre`, if given."""
     variable = block[0]
     if len(block) > 1 and variable.domain.discrete:
-        variable = Variable("", None, cls.support, tuple(max(2, each.size) for each in block))
+        variable = Quantity("", None, cls.support, tuple(max(2, each.size) for each in block))
     elif len(block) > 1:
-        variable = Variable("", None, domains.real_vector, (sum(each.size for each in block),))
+        variable = Quantity("", None, domains.real_vector, (sum(each.size for each in block),))
     if issubclass(cls, PointMass):
         return PointMass(draw.value(variable.domain, variable.shape) if centre is None else centre)
     if cls is ours.Flat:
@@ -69,7 +69,7 @@ def usual_for(domain: Domain) -> type:
     return ours.Beta if low and high else ours.GammaShapeRate if low else ours.NormalMeanVariance
 
 
-def _lies_in(distribution: Any, variable: Variable) -> bool:
+def _lies_in(distribution: Any, variable: Quantity) -> bool:
     if variable.domain.test is None or (support_of(distribution) or domains.real).name == variable.domain.name:
         return True
     samples = samples_of(distribution, variable.shape, np.random.default_rng(0), 50)
@@ -78,7 +78,7 @@ def _lies_in(distribution: Any, variable: Variable) -> bool:
     return samples is None or bool(variable.domain.holds(samples).all())
 
 
-def _make(cls: Any, variable: Variable, draw: Draw, centre: Array | None) -> Any:
+def _make(cls: Any, variable: Quantity, draw: Draw, centre: Array | None) -> Any:
     if hasattr(cls, "example"):
         return cls.example(draw.rng, variable.shape)
     for family, recipe in _RECIPES.items():
@@ -112,13 +112,13 @@ def _from_parameters(cls: type[Distribution], shape: tuple[int, ...], draw: Draw
     return cls(*params)
 
 
-def _normal(variable: Variable, draw: Draw, centre: Array | None) -> Distribution:
+def _normal(variable: Quantity, draw: Draw, centre: Array | None) -> Distribution:
     if centre is not None:
         return ours.NormalMeanVariance(centre, _NARROW**2 * draw.between(0.5, 2))
     return ours.NormalMeanVariance(draw.real(), draw.between(0.3, 3.5) * draw.scale(12, 0.01))
 
 
-def _multivariate_normal(variable: Variable, draw: Draw, centre: Array | None) -> Distribution:
+def _multivariate_normal(variable: Quantity, draw: Draw, centre: Array | None) -> Distribution:
     if centre is not None:
         return ours.MvNormalMeanCovariance(centre, draw.definite(variable.size, _NARROW**2))
     mean = draw.value(domains.real_vector, variable.shape)
@@ -131,55 +131,55 @@ def _shape_and_mean(draw: Draw, centre: Array | None, least: float) -> tuple[flo
     return draw.between(least, 7), draw.positive()
 
 
-def _gamma(_variable: Variable, draw: Draw, centre: Array | None) -> Distribution:
+def _gamma(_variable: Quantity, draw: Draw, centre: Array | None) -> Distribution:
     shape, mean = _shape_and_mean(draw, centre, 2.3)
     if draw.style is Style.VAGUE and centre is None:
         shape = draw.between(0.55, 0.85)
     return ours.GammaShapeRate(shape, float(f"{shape / mean:.3g}"))
 
 
-def _inverse_gamma(_variable: Variable, draw: Draw, centre: Array | None) -> Distribution:
+def _inverse_gamma(_variable: Quantity, draw: Draw, centre: Array | None) -> Distribution:
     shape, mean = _shape_and_mean(draw, centre, 3.3)
     return ours.InverseGamma(shape, float(f"{(shape - 1) * mean:.3g}"))
 
 
-def _concentrations(variable: Variable, draw: Draw, centre: Array | None) -> Array:
+def _concentrations(variable: Quantity, draw: Draw, centre: Array | None) -> Array:
     if centre is not None:
         return centre / _NARROW**2
     scale = draw.scale(20, 1)
     return np.reshape([draw.between(2.1 * scale, 7 * scale) for _ in range(variable.size)], variable.shape)
 
 
-def _beta(variable: Variable, draw: Draw, centre: Array | None) -> Distribution:
+def _beta(variable: Quantity, draw: Draw, centre: Array | None) -> Distribution:
     if centre is not None and not 0 < centre < 1:
         centre = draw.value(domains.unit_interval, ())
     shares = (None, None) if centre is None else (centre, 1 - centre)
     return ours.Beta(*(_concentrations(variable, draw, share) for share in shares))
 
 
-def _degrees_and_mean(variable: Variable, draw: Draw, centre: Array | None) -> tuple[float, Array]:
+def _degrees_and_mean(variable: Quantity, draw: Draw, centre: Array | None) -> tuple[float, Array]:
     if centre is not None:
         return 2 / _NARROW**2, centre
     return variable.shape[0] + draw.between(4.1, 7), draw.value(domains.positive_definite, variable.shape)
 
 
-def _wishart(variable: Variable, draw: Draw, centre: Array | None) -> Distribution:
+def _wishart(variable: Quantity, draw: Draw, centre: Array | None) -> Distribution:
     df, mean = _degrees_and_mean(variable, draw, centre)
     return ours.Wishart(df, mean / df)
 
 
-def _inverse_wishart(variable: Variable, draw: Draw, centre: Array | None) -> Distribution:
+def _inverse_wishart(variable: Quantity, draw: Draw, centre: Array | None) -> Distribution:
     df, mean = _degrees_and_mean(variable, draw, centre)
     return ours.InverseWishart(df, mean * (df - variable.shape[0] - 1))
 
 
-def _uniform(variable: Variable, draw: Draw, centre: Array | None) -> Distribution:
+def _uniform(variable: Quantity, draw: Draw, centre: Array | None) -> Distribution:
     if centre is not None:
         return ours.Uniform(centre - _NARROW, centre + _NARROW)
     return ours.Uniform(*sorted(float(draw.value(variable.domain, ())) for _ in range(2)))
 
 
-_RECIPES: dict[type, Callable[[Variable, Draw, Array | None], Distribution]] = {
+_RECIPES: dict[type, Callable[[Quantity, Draw, Array | None], Distribution]] = {
     ours.UnivariateNormal: _normal,
     ours.MultivariateNormal: _multivariate_normal,
     ours.Gamma: _gamma,

@@ -13,7 +13,7 @@ from mprules.audit.verification.cases.values import Draw
 from mprules.distributions import Distribution, Domain, domains
 from mprules.numerics.adapters import event_shape_of, has_light_tails, is_proper, log_density
 from mprules.numerics.marginalise import Marginalised
-from mprules.numerics.tables import Array, OutOfReach, Table, Variable
+from mprules.numerics.tables import Array, OutOfReach, Quantity, Table
 
 _FROM_DEFINITION, _FROM_SIGNATURE = 6, 24
 _MOST_GUESSED = 2
@@ -37,7 +37,7 @@ def constructor_parameters(cls: type) -> list[inspect.Parameter]:
     return list(inspect.signature(cls).parameters.values())
 
 
-def undeclared_example(cls: type, variable: Variable, draw: Draw, from_definition: Callable[[], Any] | None) -> Any:
+def undeclared_example(cls: type, variable: Quantity, draw: Draw, from_definition: Callable[[], Any] | None) -> Any:
     """Nothing says which instances are valid, so one counts only if its density integrates to 1 over the domain."""
     plain = Draw(draw.rng)
     for attempt in range(0 if from_definition else _FROM_DEFINITION, _FROM_DEFINITION + _FROM_SIGNATURE):
@@ -62,14 +62,14 @@ def _says(parameter: inspect.Parameter, *classes: type) -> bool:
     return any(parameter.annotation in (cls, cls.__name__) for cls in classes)
 
 
-def _from_signature(cls: type, variable: Variable, draw: Draw, is_varied: bool) -> Any:
+def _from_signature(cls: type, variable: Quantity, draw: Draw, is_varied: bool) -> Any:
     forms = _forms_of(cls, variable.domain) if variable.shape else {}
     if forms is None:
         raise TypeError("the shapes of its arguments are not known")
     return _construct(cls, forms, variable, draw, is_varied)
 
 
-def _construct(cls: type, forms: dict[str, _Form], variable: Variable, draw: Draw, is_varied: bool) -> Any:
+def _construct(cls: type, forms: dict[str, _Form], variable: Quantity, draw: Draw, is_varied: bool) -> Any:
     """Numbers are positive, since a negative scale can pass for valid."""
     arguments: dict[str, Any] = {}
     for parameter in _wanted(cls):
@@ -96,7 +96,7 @@ def _forms_of(cls: type, domain: Domain) -> dict[str, _Form] | None:
     arrays += [(domains.positive_definite, (axis, axis)) for axis in axes]
     number: _Form = (domains.positive, ())
     options = [arrays if each.annotation is not each.empty else [number, *arrays] for each in others]
-    probe = Variable("", None, domain, (2, 2 if domain.square else 3)[: domain.rank])
+    probe = Quantity("", None, domain, (2, 2 if domain.square else 3)[: domain.rank])
     found = []
     for chosen in product(*options):
         forms = {first.name: (domain, axes)} | {each.name: form for each, form in zip(others, chosen, strict=True)}
@@ -106,7 +106,7 @@ def _forms_of(cls: type, domain: Domain) -> dict[str, _Form] | None:
     return found[0] if len(found) == 1 else None
 
 
-def _is_density(made: Any, variable: Variable) -> bool:
+def _is_density(made: Any, variable: Quantity) -> bool:
     if not (is_proper(made) and event_shape_of(made) in (None, variable.shape) and has_light_tails(made, variable)):
         return False
     if variable.domain.discrete and not variable.is_choice and not variable.shape:

@@ -19,11 +19,11 @@ from mprules.numerics.adapters import (
     samples_of,
     support_of,
 )
-from mprules.numerics.tables import Table, Variable
+from mprules.numerics.tables import Quantity, Table
 from mprules.rules.definition.evaluate import Definition
 from mprules.rules.resolve.registry import registry
 
-Layout = tuple[Variable, ...]
+Layout = tuple[Quantity, ...]
 """A node's variables in interface order."""
 
 LARGE_GROUP = 4
@@ -125,7 +125,7 @@ class _Search:
         if any(sizes[axis] < 2 for axis in self._classes):
             return None
         variables = tuple(
-            Variable(name, index, domain, tuple(a if isinstance(a, int) else sizes[a] for a in self._axes[name]))
+            Quantity(name, index, domain, tuple(a if isinstance(a, int) else sizes[a] for a in self._axes[name]))
             for name, domain in self._chosen.items()
             for index in (range(length) if name in self._spec.groups else [None])
         )
@@ -155,7 +155,7 @@ class _Search:
                 continue
             named = zip(domain.sizes, shape, strict=False)
             if all(length == (size if isinstance(size, int) else sizes.get(size, length)) for size, length in named):
-                return Variable(self._spec.output, None, domain, shape), *point
+                return Quantity(self._spec.output, None, domain, shape), *point
         return None
 
     def _values(self, returned: Any) -> list[tuple[Domain, tuple[int, ...]]]:

@@ -20,8 +20,8 @@ from mprules.numerics.tables import (
     Array,
     Cloud,
     OutOfReach,
+    Quantity,
     Table,
-    Variable,
     choices,
     concatenate,
     cross,
@@ -98,7 +98,7 @@ def trial_points(integrand: Integrand, outcome: Outcome | None, draw: Draw, coun
     return cross(classes, select(points, np.all([_is_inside(v, points[v]) for v in others], axis=0)))
 
 
-def _is_inside(variable: Variable, column: Array) -> Array:
+def _is_inside(variable: Quantity, column: Array) -> Array:
     """Within the domain and, for a density, off its very edge, where a sample can land by rounding."""
     on_edge = np.isin(column.reshape(len(column), -1), variable.domain.bounds).any(1) & (not variable.domain.discrete)
     return np.asarray(variable.domain.holds(column) & ~on_edge)
