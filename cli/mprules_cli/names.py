@@ -13,8 +13,7 @@ from mprules.rules.errors import Malformed
 from mprules.rules.resolve.delivery import MEAN_FIELD, formula, parse_factorisation, unfactorised
 from mprules.rules.resolve.point_masses import Split
 from mprules.rules.resolve.registry import registry
-from mprules.rules.resolve.request import build_request
-from mprules.rules.resolve.resolution import Request
+from mprules.rules.resolve.request import Request, build_request
 from mprules.rules.spec.node import Factorisation, NodeSpec
 from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.selectors import member_label, split_member

@@ -12,7 +12,7 @@ from mprules.render.document import Card, Diagram, Edge, Facts, Line, Lines, cod
 from mprules.rules.call.rule_result import RuleResult
 from mprules.rules.resolve.delivery import formula
 from mprules.rules.resolve.registry import registry
-from mprules.rules.resolve.resolution import Request
+from mprules.rules.resolve.request import Request
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.origin import Origin

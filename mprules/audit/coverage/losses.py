@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mprules.audit.classes import admitted
 from mprules.audit.coverage.stored import Json, read_json
 from mprules.audit.coverage.table import Coverage
 from mprules.audit.errors import AuditError
 from mprules.distributions import Distribution
 from mprules.rules.errors import Malformed
-from mprules.rules.resolve.resolution import Request, best_matches
+from mprules.rules.resolve.request import Request
+from mprules.rules.resolve.resolution import best_matches
 from mprules.rules.spec.rule import Kind, role_of
 from mprules.rules.spec.selectors import Form, Read, parse_selector
-from mprules.rules.spec.type_relations import descendants
+from mprules.rules.spec.type_relations import admitted, descendants
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from mprules.audit.classes import Union, meet
 from mprules.audit.issues import RuleIssue, issue, mention
 from mprules.audit.static.ties import Signature, Table
 from mprules.rules.resolve.registry import registry
 from mprules.rules.spec.rule import Rule
 from mprules.rules.spec.selectors import Form, Read, Selector
-from mprules.rules.spec.type_relations import union
+from mprules.rules.spec.type_relations import Union, meet, union
 
 
 def check_ties(rules: Sequence[Rule]) -> Iterator[RuleIssue]:

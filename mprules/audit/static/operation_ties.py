@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from mprules._text import name_of
-from mprules.audit.classes import meet
 from mprules.audit.issues import Place, RuleIssue, issue, mention
 from mprules.audit.static.ties import Table
 from mprules.distributions import ExponentialFamily, convolve, divide, prod, prod_logscale
 from mprules.distributions.operations import Operation
-from mprules.rules.spec.type_relations import union
+from mprules.rules.spec.type_relations import meet, union
 
 OPERATIONS = (prod, prod_logscale, divide, convolve)
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from mprules.audit.classes import meet
 from mprules.audit.issues import Place, RuleIssue, issue, mention
 from mprules.distributions import PointMass
 from mprules.rules.resolve.delivery import deliveries, in_order, parts_of, unfactorised
 from mprules.rules.resolve.registry import registry
-from mprules.rules.resolve.resolution import Request, match
+from mprules.rules.resolve.request import Request
+from mprules.rules.resolve.resolution import match
 from mprules.rules.spec.node import Factorisation
 from mprules.rules.spec.rule import Dependencies, Kind, Rule
 from mprules.rules.spec.selectors import Form, Read, Selector
+from mprules.rules.spec.type_relations import meet
 
 
 def check_reachable(rule: Rule) -> RuleIssue | None:

@@ -10,8 +10,7 @@ from functools import cache, reduce
 from operator import and_, or_
 from typing import NamedTuple
 
-from mprules.audit.classes import Union, admitted
-from mprules.rules.resolve.resolution import all_accepted
+from mprules.rules.spec.type_relations import Union, admitted, all_accepted
 
 Signature = tuple[Union, ...]
 

@@ -10,8 +10,8 @@ import numpy as np
 from mprules.distributions import PointMass, domains
 from mprules.distributions.domains import Domain
 from mprules.rules.call.rule_result import RuleResult
-from mprules.rules.resolve.request import build_request, canonical_key
-from mprules.rules.resolve.resolution import Request, resolve
+from mprules.rules.resolve.request import Request, build_request, canonical_key
+from mprules.rules.resolve.resolution import resolve
 from mprules.rules.spec.algorithms import algorithm_instance
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.rule import Kind

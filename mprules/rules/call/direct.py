@@ -14,6 +14,7 @@ from mprules.rules.resolve.resolution import RuleNotFoundError
 from mprules.rules.spec.rule import Kind, Rule
 
 _NOTHING: Inputs = MappingProxyType({})
+_CACHE = registry.new_cache()
 _CACHE_LIMIT = 10_000
 _MESSAGE: Final = Kind.MESSAGE
 
@@ -95,14 +96,14 @@ def _plan(kind: Kind, node: object, target: object, m: Inputs, q: Inputs, algori
                 cls = type(value)
                 signature += key, tuple(map(type, value)) if cls in SEQUENCES else cls
         key = tuple(signature)
-        plan: Plan | SplitPlan | None = registry.cache.get(key)
+        plan: Plan | SplitPlan | None = _CACHE.get(key)
     except (AttributeError, TypeError):
         return _new_plan(kind, node, target, m or {}, q or {}, algorithm)  # Says which argument is wrong.
     if plan is None or plan.origin.is_stale:
         plan = _new_plan(kind, node, target, m, q, algorithm)
-        if len(registry.cache) > _CACHE_LIMIT:
-            registry.cache.clear()
-        registry.cache[key] = plan
+        if len(_CACHE) > _CACHE_LIMIT:
+            _CACHE.clear()
+        _CACHE[key] = plan
     return plan
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mprules.rules.display import Displayable
-from mprules.rules.resolve.resolution import Request
+from mprules.rules.resolve.request import Request
 from mprules.rules.spec.rule import Kind, Rule, Scaled, Undefined
 from mprules.rules.spec.selectors import Read
 

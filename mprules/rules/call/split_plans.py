@@ -7,8 +7,7 @@ from mprules.distributions import FactorizedCluster, PointMass, prod
 from mprules.rules.call.bound import SEQUENCES, Inputs, Plan
 from mprules.rules.call.rule_result import RuleResult
 from mprules.rules.resolve.point_masses import Split
-from mprules.rules.resolve.request import canonical_key
-from mprules.rules.resolve.resolution import Request
+from mprules.rules.resolve.request import Request, canonical_key
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.selectors import member_label

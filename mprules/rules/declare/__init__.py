@@ -1,0 +1,1 @@
+"""The decorators: they check a declaration and file it in the registry."""

@@ -10,7 +10,8 @@ from mprules.rules.explain.installed_packages import unimported_packages
 from mprules.rules.explain.mismatch import CHANNEL_NAMES, InputCheck, NearMiss
 from mprules.rules.resolve.delivery import factorisation_delivering, factorisation_name, formula
 from mprules.rules.resolve.registry import node_meant, registry
-from mprules.rules.resolve.resolution import Request, best_matches
+from mprules.rules.resolve.request import Request
+from mprules.rules.resolve.resolution import best_matches
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.selectors import Form
 from mprules.rules.spec.type_relations import family, union

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mprules.rules.resolve.resolution import Request, all_accepted
+from mprules.rules.resolve.request import Request
 from mprules.rules.spec.rule import Rule
 from mprules.rules.spec.selectors import Read
-from mprules.rules.spec.type_relations import family, union
+from mprules.rules.spec.type_relations import all_accepted, family, union
 
 Fault = Literal["type", "channel", "missing", "unread"]
 CHANNEL_NAMES = {"m": "message", "q": "marginal"}

@@ -13,7 +13,8 @@ from mprules.rules.explain.mismatch import NearMiss, compare
 from mprules.rules.explain.stubs import source_of, stub_for
 from mprules.rules.resolve.delivery import factorisation_delivering
 from mprules.rules.resolve.registry import registry
-from mprules.rules.resolve.resolution import Request, best_matches
+from mprules.rules.resolve.request import Request
+from mprules.rules.resolve.resolution import best_matches
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.rule import Kind
 

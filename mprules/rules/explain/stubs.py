@@ -10,12 +10,12 @@ from itertools import count
 
 from mprules.distributions import Distribution
 from mprules.rules.resolve.registry import registry
-from mprules.rules.resolve.resolution import Request, all_accepted
+from mprules.rules.resolve.request import Request
 from mprules.rules.spec.algorithms import default_for_rules
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.selectors import Form, Read, Selector
-from mprules.rules.spec.type_relations import family, overlap, union
+from mprules.rules.spec.type_relations import all_accepted, family, overlap, union
 
 _DECORATORS = {
     Kind.MESSAGE: "define_message_update_rule",

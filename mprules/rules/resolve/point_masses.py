@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from mprules.distributions import PointMass
-from mprules.rules.resolve.request import GivenTypes, canonical_key
-from mprules.rules.resolve.resolution import Request, best_matches
+from mprules.rules.resolve.request import GivenTypes, Request, canonical_key
+from mprules.rules.resolve.resolution import best_matches
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.selectors import member_label

@@ -1,5 +1,6 @@
 """The declarations made so far."""
 
+import copyreg
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,9 +9,10 @@ from typing import Any
 
 from mprules._text import listing, name_of
 from mprules.rules.errors import DeclarationError, Faults, Problem
+from mprules.rules.resolve.reruns import replaces_module, replaces_node, replaces_rule
 from mprules.rules.spec.algorithms import lineage
 from mprules.rules.spec.node import NodeSpec
-from mprules.rules.spec.origin import NAMELESS, Origin
+from mprules.rules.spec.origin import Origin
 from mprules.rules.spec.rule import Dependencies, Kind, Rule
 from mprules.rules.spec.selectors import Selector
 from mprules.rules.spec.type_relations import descendants
@@ -33,28 +35,20 @@ class Declarations:
     unapplied: dict[Origin, Problem] = field(default_factory=dict)
     """The rule decorators that were made during an audit and have not been given a function."""
 
-    def is_superseded_by(self, origin: Origin) -> bool:
-        """Whether `origin` lies in a new run of the module, and not in this run or a copy of its globals."""
-        if self.origin.is_stale:
-            return True
-        if origin.namespace is self.origin.namespace or origin.module == NAMELESS:
-            return False
-        if origin.module_spec is not None:
-            return origin.module_spec is not self.origin.module_spec
-        defined = [*(spec.node for spec in self.nodes), *(rule.function for rule in self.rules)]
-        own = [each for each in defined if getattr(each, "__module__", None) == origin.module]
-        return not any(origin.namespace.get(name_of(each)) is each for each in own)
-
 
 class Registry:
     def __init__(self) -> None:
-        self.cache: dict[Hashable, Any] = {}
-        """For lookups to keep their answers in; any change to the declarations empties it."""
+        self._caches: list[dict[Hashable, Any]] = []
         self._modules: dict[str, Declarations] = {}
         self._nodes: dict[object, NodeSpec] = {}
         self._rules: dict[object, list[Rule]] = {}
         self._dependencies: dict[object, list[Dependencies]] = {}
         self._collecting = False
+
+    def new_cache(self) -> dict[Hashable, Any]:
+        """A dictionary for one owner's results, which is emptied whenever a declaration changes."""
+        self._caches.append({})
+        return self._caches[-1]
 
     def modules(self) -> dict[str, Declarations]:
         """Each module's declarations, by the module's name."""
@@ -94,16 +88,16 @@ class Registry:
 
     def open(self, origin: Origin) -> Declarations:
         """The record to which a declaration belongs. An earlier run of its module is forgotten."""
-        self.cache.clear()
+        self._clear_caches()
         known = self._modules.get(origin.module)
-        if known is not None and known.is_superseded_by(origin):
+        if known is not None and replaces_module(origin, known.origin, known.nodes, known.rules):
             self.forget(origin.module)
         return self._modules.setdefault(origin.module, Declarations(origin))
 
     def add_node(self, spec: NodeSpec) -> None:
         module = self.open(spec.origin)
         if module.origin.run is not spec.origin.run:
-            for old in [old for old in module.nodes if _replaces_node(spec, old)]:
+            for old in [old for old in module.nodes if replaces_node(spec, old)]:
                 module.nodes.remove(old)
                 del self._nodes[old.node]
                 if old.node is not spec.node:
@@ -114,7 +108,7 @@ class Registry:
     def add_rule(self, rule: Rule) -> None:
         module = self.open(rule.origin)
         if module.origin.run is not rule.origin.run:
-            self._drop_rules(rule.node, lambda old: _replaces(rule, old))
+            self._drop_rules(rule.node, lambda old: replaces_rule(rule, old))
         module.rules.append(rule)
         self._rules.setdefault(rule.node, []).append(rule)
 
@@ -158,7 +152,7 @@ class Registry:
         """Drop all that a module declared."""
         if (module := self._modules.pop(module_name, None)) is None:
             return
-        self.cache.clear()
+        self._clear_caches()
         for spec in module.nodes:
             del self._nodes[spec.node]
         for rule in module.rules:
@@ -170,32 +164,14 @@ class Registry:
         for name in [name for name, module in self._modules.items() if module.origin.is_stale]:
             self.forget(name)
 
+    def _clear_caches(self) -> None:
+        for cache in self._caches:
+            cache.clear()
+
     def _drop_rules(self, node: object, unwanted: Callable[[Rule], bool]) -> None:
         for rule in [rule for rule in self._rules.get(node, ()) if unwanted(rule)]:
             self._rules[node].remove(rule)
             self._modules[rule.origin.module].rules.remove(rule)
-
-
-def _qualified(thing: object) -> str:
-    return str(getattr(thing, "__qualname__", "<unnamed>"))
-
-
-def _replaces_node(new: NodeSpec, old: NodeSpec) -> bool:
-    name = _qualified(new.node)
-    return new.origin.reruns(old.origin) and (
-        old.node is new.node or ("<" not in name and name == _qualified(old.node))
-    )
-
-
-def _replaces(new: Rule, old: Rule) -> bool:
-    """Whether `new` comes from running again the notebook cell that made `old`."""
-    name = _qualified(new.function)
-    if not new.origin.reruns(old.origin) or name != _qualified(old.function):
-        return False
-    # `_`, a lambda, a factory's inner function and a function declared twice each stand for several rules.
-    if name == "_" or "<" in name or old.function is new.function:
-        return (old.kind, old.target, old.algorithm, old.accepts) == (new.kind, new.target, new.algorithm, new.accepts)
-    return True
 
 
 registry = Registry()
@@ -210,6 +186,10 @@ def nodespec(node: object) -> NodeSpec:
         )
         raise UndeclaredNodeError(f"{name_of(node)} is not a declared node. {advice}")
     return spec
+
+
+# A copy or a pickle of a model refers to the node's one declaration.
+copyreg.pickle(NodeSpec, lambda spec: (nodespec, (spec.node,)))
 
 
 def node_meant(thing: object) -> str | None:

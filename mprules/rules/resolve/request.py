@@ -1,18 +1,61 @@
-"""From a caller's names and types to a `Request`."""
+"""A `Request` for a rule, and how it is built from a caller's names and types."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from mprules._text import name_of
+from mprules.distributions import PointMass
 from mprules.rules.errors import Malformed
 from mprules.rules.resolve.registry import registry
-from mprules.rules.resolve.resolution import Request
 from mprules.rules.spec.algorithms import DefaultAlgorithm
 from mprules.rules.spec.node import NodeSpec
-from mprules.rules.spec.rule import Kind
+from mprules.rules.spec.rule import Kind, role_of
 from mprules.rules.spec.selectors import Channel, Form, Key, Read, Selector, parse_selector, split_member
+from mprules.rules.spec.type_relations import union
 
 GivenTypes = Mapping[Any, type | Sequence[type | None]]
 """By key, the class of an input, or of each member of a group with None for one left out."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """A lookup. Its node may be undeclared and its names unknown: the report of a failure explains those too.
+
+    `inputs` holds the classes that arrive on each part (see `Read.parts`): one class, or those of a group's members.
+    A part with no classes has no members, and a rule need not read it.
+    """
+
+    kind: Kind
+    node: Any
+    target: Selector | None
+    algorithm: type
+    inputs: Mapping[Read, frozenset[type]]
+    k: int | None = None
+    """The target's index in its group, where one is known. It has no bearing on the choice of rule."""
+
+    @property
+    def spec(self) -> NodeSpec | None:
+        return registry.find_node(self.node)
+
+    @property
+    def role(self) -> str:
+        return role_of(self.kind, self.target)
+
+    def can_swap(self, read: Read) -> bool:
+        """Whether this input may serve on the other channel: point masses may, except on the target's own edge."""
+        is_own_edge = self.kind is Kind.MESSAGE and read.selector == self.target
+        if is_own_edge or read.selector.form is Form.JOINT or read.swapped() in self.inputs:
+            return False
+        return all(issubclass(cls, PointMass) for cls in self.inputs[read])
+
+    @property
+    def given(self) -> str:
+        """The inputs and their classes, in words."""
+        return ", ".join(f"{read}: {union(types)}" for read, types in self.inputs.items() if types) or "no inputs"
+
+    def __str__(self) -> str:
+        return f"{self.role} of {name_of(self.node)} under {self.algorithm.__name__}, given {self.given}"
 
 
 def canonical_key(spec: NodeSpec | None, key: object) -> Key:

@@ -1,62 +1,19 @@
 """Finding the one rule that serves a request."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from mprules._text import name_of
-from mprules.distributions import PointMass
 from mprules.rules.display import Displayable
 from mprules.rules.resolve.registry import registry
+from mprules.rules.resolve.request import Request
 from mprules.rules.spec.algorithms import lineage
-from mprules.rules.spec.node import NodeSpec
-from mprules.rules.spec.rule import Kind, Rule, role_of
+from mprules.rules.spec.rule import Rule
 from mprules.rules.spec.selectors import Form, Read, Selector
-from mprules.rules.spec.type_relations import union
+from mprules.rules.spec.type_relations import all_accepted
 
 if TYPE_CHECKING:
     from mprules.rules.explain.near_miss import NearMissReport
-
-
-@dataclass(frozen=True)
-class Request:
-    """A lookup. Its node may be undeclared and its names unknown: the report of a failure explains those too.
-
-    `inputs` holds the classes that arrive on each part (see `Read.parts`): one class, or those of a group's members.
-    A part with no classes has no members, and a rule need not read it.
-    """
-
-    kind: Kind
-    node: Any
-    target: Selector | None
-    algorithm: type
-    inputs: Mapping[Read, frozenset[type]]
-    k: int | None = None
-    """The target's index in its group, where one is known. It has no bearing on the choice of rule."""
-
-    @property
-    def spec(self) -> NodeSpec | None:
-        return registry.find_node(self.node)
-
-    @property
-    def role(self) -> str:
-        return role_of(self.kind, self.target)
-
-    def can_swap(self, read: Read) -> bool:
-        """Whether this input may serve on the other channel: point masses may, except on the target's own edge."""
-        is_own_edge = self.kind is Kind.MESSAGE and read.selector == self.target
-        if is_own_edge or read.selector.form is Form.JOINT or read.swapped() in self.inputs:
-            return False
-        return all(issubclass(cls, PointMass) for cls in self.inputs[read])
-
-    @property
-    def given(self) -> str:
-        """The inputs and their classes, in words."""
-        return ", ".join(f"{read}: {union(types)}" for read, types in self.inputs.items() if types) or "no inputs"
-
-    def __str__(self) -> str:
-        return f"{self.role} of {name_of(self.node)} under {self.algorithm.__name__}, given {self.given}"
 
 
 class Match(NamedTuple):
@@ -115,10 +72,6 @@ class AmbiguousRuleError(LookupError):
             lines.append(f"  {rule.location}: {rule.name}({signature})")
         fix = "Remove one" if duplicate else "Narrow one's annotations, add a rule for exactly these types"
         return "\n".join([*lines, f"{fix}, or move one to an algorithm of its own."])
-
-
-def all_accepted(given: frozenset[type] | tuple[type, ...], accepted: tuple[type, ...]) -> bool:
-    return all(issubclass(cls, accepted) for cls in given)
 
 
 def covers(general: Rule, specific: Rule) -> bool:

@@ -54,12 +54,6 @@ class NodeSpec(Displayable):
     """The default algorithm: an instance, or a class when its settings have no defaults."""
     initial_messages: Mapping[str, Distribution] = field(default_factory=dict)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy or a pickle of a model refers to the node's one declaration."""
-        from mprules.rules.resolve.registry import nodespec
-
-        return nodespec, (self.node,)
-
     @property
     def name(self) -> str:
         return name_of(self.node)

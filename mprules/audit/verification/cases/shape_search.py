@@ -27,6 +27,7 @@ Layout = tuple[Quantity, ...]
 """A node's variables in interface order."""
 
 LARGE_GROUP = 4
+_FOUND = registry.new_cache()
 _MOST_ENTRIES_IN_GROUP = 6
 
 
@@ -34,7 +35,7 @@ def layouts_of(definition: Definition, allowed: Mapping[str, Domain]) -> list[La
     """Sizes 1, 2 and 3, square and rectangular, and groups of 2 to 5; the simplest first."""
     spec = definition.spec
     key = (layouts_of, spec, *allowed.values())
-    if key not in registry.cache:
+    if key not in _FOUND:
         derived = spec.has_definition and spec.logpdf is None
         names = spec.inputs if derived else spec.interfaces
         found: list[Layout] = []
@@ -42,8 +43,8 @@ def layouts_of(definition: Definition, allowed: Mapping[str, Domain]) -> list[La
             found += _Search(definition, dict(zip(names, chosen, strict=True)), allowed[spec.output]).layouts()
         if not found:
             return []
-        registry.cache[key] = sorted(found, key=lambda layout: sum(v.size + len(v.shape) / 2 for v in layout))
-    layouts: list[Layout] = registry.cache[key]
+        _FOUND[key] = sorted(found, key=lambda layout: sum(v.size + len(v.shape) / 2 for v in layout))
+    layouts: list[Layout] = _FOUND[key]
     return layouts
 
 
