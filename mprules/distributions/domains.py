@@ -11,6 +11,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from mprules.integration.charts import Box, Chart, Definite, Simplex
+from mprules.integration.integrals import OutOfReach
+
 from .elementwise import Value, describe, sum_last
 
 # How far a sum may be from 1, or a matrix from its transpose: single-precision rounding passes.
@@ -59,6 +62,25 @@ class Domain:
     def alternatives(self) -> tuple[Domain, ...]:
         """The members of a union; a plain domain is its own only alternative."""
         return (self,)
+
+    @property
+    def is_choice(self) -> bool:
+        """Whether it has just a few values: binary, or one-hot."""
+        return self.discrete and self.bounds == _UNIT
+
+    @property
+    def has_simplex_columns(self) -> bool:
+        return self.name in (simplex.name, column_stochastic.name)
+
+    def chart(self, shape: tuple[int, ...], within: tuple[float, float]) -> Chart:
+        """Unconstrained coordinates for the continuous values of this shape whose entries lie `within` an interval."""
+        if self.has_simplex_columns:
+            return Simplex(shape)
+        if self.name in (positive_definite.name, positive_semidefinite.name):
+            return Definite(shape[0])
+        if self.square or self.name == probability_table.name:
+            raise OutOfReach(f"there is no quadrature over the domain {self.name}")
+        return Box(shape, max(within[0], self.bounds[0]), min(within[1], self.bounds[1]))
 
     def holds(self, values: Value) -> Value:
         """One truth value for each value in an array with any leading axes."""

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from mprules.integration.methods import EFFORTS
 from mprules.numerics import point_sets as cubature
-from mprules.numerics.integrate.methods import EFFORTS
-from mprules.numerics.integrate.sobol import SCATTERED, scattered
 from mprules.numerics.point_sets import Span
+from mprules.numerics.sobol import SCATTERED, scattered
 from mprules.numerics.tables import (
     Array,
     Block,

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mprules.numerics.charts import Box, frame_of
+from mprules.integration.charts import Box
+from mprules.integration.integrals import require_within_limit
+from mprules.numerics.frames import frame_of
 from mprules.numerics.tables import (
     Array,
     OutOfReach,
     Quantity,
     Table,
     length,
-    require_within_limit,
     select,
     split,
 )

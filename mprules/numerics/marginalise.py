@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mprules.numerics.integrate.base import Integrals
-from mprules.numerics.integrate.methods import integrate
+from mprules.integration.integrals import Integrals, log_sum_by
+from mprules.integration.methods import integrate
 from mprules.numerics.level_sets import Lifted, Space
 from mprules.numerics.point_sets import discrete_values
 from mprules.numerics.tables import (
@@ -19,7 +19,6 @@ from mprules.numerics.tables import (
     by_choice,
     cross,
     length,
-    log_sum_by,
     mixed,
     select,
 )

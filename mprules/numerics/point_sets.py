@@ -22,9 +22,10 @@ from mprules.distributions import (
     UnivariateNormal,
     Wishart,
 )
+from mprules.integration.integrals import require_within_limit
+from mprules.integration.methods import if_gaussian, normal_rule, on_grid, points_per_axis, rotation
 from mprules.numerics.adapters import bounds_of, is_ours, log_density, samples_of, support_of
-from mprules.numerics.charts import Frame, frame_of
-from mprules.numerics.integrate.methods import if_gaussian, normal_rule, on_grid, points_per_axis, rotation
+from mprules.numerics.frames import Frame, frame_of
 from mprules.numerics.tables import (
     Array,
     Block,
@@ -35,7 +36,6 @@ from mprules.numerics.tables import (
     cross,
     flatten,
     mixed,
-    require_within_limit,
     select,
     split,
 )

@@ -1,4 +1,4 @@
-"""Variables, and tables of their values."""
+"""The quantities that are integrated over, and tables of their values."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,22 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mprules.distributions import Domain
-from mprules.rules.spec.selectors import member_label
-
-Array = NDArray[Any]
-
-MOST_POINTS = 400_000
-
-
-class OutOfReach(Exception):
-    """No method computes the right answer for this input; the message says why."""
-
-
-class OverLimit(OutOfReach):
-    """A method would, but at too high a cost."""
+from mprules.integration.integrals import Array as Array
+from mprules.integration.integrals import OutOfReach as OutOfReach
+from mprules.integration.integrals import OverLimit as OverLimit
+from mprules.integration.integrals import require_within_limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +25,7 @@ class Quantity:
 
     @property
     def label(self) -> str:
-        return member_label(self.name, self.index)
+        return self.name if self.index is None else f"{self.name}[{self.index}]"
 
     @property
     def size(self) -> int:
@@ -43,7 +33,7 @@ class Quantity:
 
     @property
     def is_choice(self) -> bool:
-        return is_choice(self.domain)
+        return self.domain.is_choice
 
 
 Block = tuple[Quantity, ...]
@@ -59,11 +49,6 @@ class Cloud(NamedTuple):
     weights: Array
 
 
-def is_choice(domain: Domain) -> bool:
-    """Whether the domain has just a few values: binary, or one-hot."""
-    return domain.discrete and domain.bounds == (0, 1)
-
-
 def choices(shape: tuple[int, ...]) -> Array:
     """Every value of a binary number, or of a one-hot array."""
     return np.eye(math.prod(shape)).reshape(-1, *shape) if shape else np.array([0.0, 1.0])
@@ -72,11 +57,6 @@ def choices(shape: tuple[int, ...]) -> Array:
 def class_index(column: Array) -> Array:
     """The position in `choices` of each value."""
     return column.astype(int) if column.ndim == 1 else np.argmax(column.reshape(len(column), -1), axis=1)
-
-
-def require_within_limit(points: float) -> None:
-    if points > MOST_POINTS:
-        raise OverLimit(f"its integral needs {points:.2g} points, and the limit is {MOST_POINTS:,}")
 
 
 def length(table: Table) -> int:
@@ -139,12 +119,3 @@ def by_choice(table: Table) -> Iterator[tuple[int, Array]]:
             code = code * max(2, variable.size) + class_index(column)
     for each in np.unique(code).tolist() if code.any() else [0]:
         yield each, np.flatnonzero(code == each)
-
-
-def log_sum_by(rows: Array, logs: Array, count: int) -> Array:
-    """For each of `count` rows, the logarithm of the sum of the exponentials of its `logs`."""
-    peak = np.full(count, -np.inf)
-    np.maximum.at(peak, rows, logs)
-    shift = np.where(np.isfinite(peak), peak, 0.0)
-    total: Array = shift + np.log(np.bincount(rows, np.exp(logs - shift[rows]), count))
-    return total

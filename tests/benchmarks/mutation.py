@@ -23,12 +23,12 @@ import stdrules
 from mprules.audit.verification.cases.case import draw_case
 from mprules.audit.verification.cases.domain_inference import layouts_for
 from mprules.audit.verification.cases.selection import CaseSelector
-from mprules.audit.verification.cases.values import Draw, Style
 from mprules.audit.verification.checks.invoke import Raised, run, same_outcome
 from mprules.audit.verification.one_rule import examine
 from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.process.watchdog import Stage, Watch
 from mprules.audit.verification.workers import Job
+from mprules.distributions.draws import Draw, Style
 from mprules.numerics.tables import OutOfReach
 from mprules.rules.definition.evaluate import Definition
 from mprules.rules.resolve.registry import registry

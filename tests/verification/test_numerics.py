@@ -19,11 +19,11 @@ from mprules.distributions import (
     Wishart,
     domains,
 )
+from mprules.integration.methods import integrate, normal_rule
 from mprules.numerics import point_sets as cubature
 from mprules.numerics.adapters import log_density
-from mprules.numerics.charts import frame_of
 from mprules.numerics.expectation import Expectation
-from mprules.numerics.integrate.methods import integrate, normal_rule
+from mprules.numerics.frames import frame_of
 from mprules.numerics.point_sets import Span
 from mprules.numerics.tables import OutOfReach, Quantity
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from mprules.audit.verification.cases.admitted_families import BROAD
 from mprules.audit.verification.cases.case import Case, ignored_inputs
-from mprules.audit.verification.cases.values import Draw
 from mprules.audit.verification.checks.behaviour import NotANumber, require_usable, run_watched, validated
 from mprules.audit.verification.checks.invoke import Fault, Outcome, Raised, fault, run
 from mprules.audit.verification.comparisons.choose import trial_points
@@ -17,6 +16,7 @@ from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.report import hints
 from mprules.audit.verification.report.reproduction import literal, numbers
 from mprules.distributions import Domain, Flat, ImproperError, LogPdf, MixtureDistribution, PointMass, domains
+from mprules.distributions.draws import Draw
 from mprules.numerics.adapters import support_of
 from mprules.numerics.joints import is_normalised
 from mprules.numerics.level_sets import NoDensity

@@ -11,7 +11,6 @@ import numpy as np
 from mprules.audit.verification.cases.case import Case, draw_case
 from mprules.audit.verification.cases.domain_inference import layouts_for
 from mprules.audit.verification.cases.selection import ABOVE_ONE, THREE, CaseSelector, Goal, Setup
-from mprules.audit.verification.cases.values import Draw, Style
 from mprules.audit.verification.checks.behaviour import OtherShape, require_repeatable
 from mprules.audit.verification.checks.consistency import require_agreement
 from mprules.audit.verification.checks.invoke import Fault
@@ -22,6 +21,7 @@ from mprules.audit.verification.process.meter import Meter, OutOfTime
 from mprules.audit.verification.report import hints
 from mprules.audit.verification.variants import Variants
 from mprules.audit.verification.verdicts import Finding, Status
+from mprules.distributions.draws import Draw, Style
 from mprules.numerics.tables import OutOfReach
 from mprules.rules.definition.evaluate import BrokenDefinition, Definition
 from mprules.rules.definition.integrand import NoAnswer

@@ -8,13 +8,13 @@ from itertools import islice
 
 from mprules.audit.verification.cases.case import Case, draw_case
 from mprules.audit.verification.cases.selection import CaseSelector, Setup
-from mprules.audit.verification.cases.values import Draw
 from mprules.audit.verification.checks.batches import check_batches
 from mprules.audit.verification.checks.behaviour import OtherShape
 from mprules.audit.verification.checks.invoke import Outcome, Raised, run, same_outcome
 from mprules.audit.verification.one_case import Refused, Trial
 from mprules.audit.verification.process.meter import Meter
 from mprules.distributions import LogPdf, convert
+from mprules.distributions.draws import Draw
 from mprules.numerics.tables import OutOfReach
 from mprules.rules.definition.evaluate import Definition
 from mprules.rules.definition.integrand import NoAnswer

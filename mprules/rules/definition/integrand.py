@@ -9,8 +9,8 @@ import numpy as np
 from mprules.audit.verification.cases.case import Case, ignored_inputs
 from mprules.distributions import PointMass
 from mprules.numerics.adapters import log_equality
-from mprules.numerics.charts import frame_of
 from mprules.numerics.expectation import Expectation
+from mprules.numerics.frames import frame_of
 from mprules.numerics.joints import draws_of, log_density_of
 from mprules.numerics.level_sets import LevelSet, Space
 from mprules.numerics.marginalise import Marginalised

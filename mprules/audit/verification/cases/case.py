@@ -9,8 +9,8 @@ import numpy as np
 
 from mprules.audit.verification.cases.examples import example
 from mprules.audit.verification.cases.shape_search import Layout
-from mprules.audit.verification.cases.values import Draw, Style
 from mprules.distributions import Distribution, Flat, PointMass
+from mprules.distributions.draws import Draw, Style
 from mprules.numerics.adapters import is_proper, samples_of
 from mprules.numerics.tables import Block, Quantity, Table, choices, select, split
 from mprules.rules.definition.evaluate import Definition

@@ -12,8 +12,8 @@ import numpy as np
 from mprules import distributions as ours
 from mprules.audit.verification.cases.admitted_families import ON_ANY_SCALAR
 from mprules.audit.verification.cases.guess_constructor import undeclared_example
-from mprules.audit.verification.cases.values import Draw, Style
 from mprules.distributions import Distribution, Domain, PointMass, domains
+from mprules.distributions.draws import Draw, Style
 from mprules.numerics.adapters import (
     has_light_tails,
     is_ours,

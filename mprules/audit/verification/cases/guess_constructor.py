@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mprules.audit.verification.cases.values import Draw
 from mprules.distributions import Distribution, Domain, domains
+from mprules.distributions.draws import Draw
 from mprules.numerics.adapters import event_shape_of, has_light_tails, is_proper, log_density
 from mprules.numerics.marginalise import Marginalised
 from mprules.numerics.tables import Array, OutOfReach, Quantity, Table

@@ -13,8 +13,8 @@ from mprules.audit.verification.cases.admitted_families import Family, families_
 from mprules.audit.verification.cases.case import Port, by_key, ports_of
 from mprules.audit.verification.cases.domain_inference import suits_result
 from mprules.audit.verification.cases.shape_search import LARGE_GROUP, Layout
-from mprules.audit.verification.cases.values import Style
 from mprules.distributions import Flat, Gamma
+from mprules.distributions.draws import Style
 from mprules.numerics.tables import Block
 from mprules.rules.resolve.request import build_request
 from mprules.rules.resolve.resolution import best_matches

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from mprules.audit.verification.cases.values import Draw
 from mprules.distributions import Domain, Flat, domains
+from mprules.distributions.draws import Draw
 from mprules.numerics.adapters import (
     density_method,
     event_shape_of,

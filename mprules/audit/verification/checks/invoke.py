@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mprules.audit.verification.cases.case import Case, by_key
-from mprules.audit.verification.cases.values import Draw
 from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.process.watchdog import Stage
 from mprules.audit.verification.report.reproduction import incoming_logscales, inputs_of, literal, reproduction
 from mprules.audit.verification.verdicts import Check, Finding
 from mprules.distributions import isclose
+from mprules.distributions.draws import Draw
 from mprules.numerics.adapters import agree, is_undeclared
 from mprules.numerics.joints import Misshapen, log_density_of
 from mprules.numerics.tables import Block, select

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mprules.numerics.integrate.methods import EFFORTS
+from mprules.integration.methods import EFFORTS
 from mprules.numerics.tables import Array, OutOfReach, OverLimit
 
 _SETTLED = 3e-4

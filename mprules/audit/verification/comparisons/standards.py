@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mprules.audit.verification.cases.values import Draw
 from mprules.audit.verification.checks.invoke import Outcome
 from mprules.audit.verification.comparisons.choose import (
     by_log_densities,
@@ -20,6 +19,7 @@ from mprules.audit.verification.comparisons.convergence import Doubt, Judgement,
 from mprules.audit.verification.comparisons.local_residuals import AtTheCavity, AtTheMode
 from mprules.audit.verification.comparisons.residuals import Comparison, Energies, LogDensities
 from mprules.distributions import ExponentialFamily, LogPdf, PointMass
+from mprules.distributions.draws import Draw
 from mprules.numerics.adapters import is_proper
 from mprules.numerics.joints import has_density
 from mprules.numerics.point_sets import NORMALS

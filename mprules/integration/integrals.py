@@ -1,14 +1,23 @@
 """What the methods of integration share."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mprules.numerics.tables import Array, log_sum_by, require_within_limit
-
+Array = NDArray[Any]
 LogIntegrand = Callable[[Array, Array], Array]
 """From the integral that each point belongs to, and the points, to the logarithm of the integrand."""
+MOST_POINTS = 400_000
+
+
+class OutOfReach(Exception):
+    """No method computes the right answer for this input; the message says why."""
+
+
+class OverLimit(OutOfReach):
+    """A method would, but at too high a cost."""
 
 
 class Integrals(NamedTuple):
@@ -18,6 +27,11 @@ class Integrals(NamedTuple):
     rows: Array
     points: Array
     shares: Array
+
+
+def require_within_limit(points: float) -> None:
+    if points > MOST_POINTS:
+        raise OverLimit(f"its integral needs {points:.2g} points, and the limit is {MOST_POINTS:,}")
 
 
 def evaluate(h: LogIntegrand, points: Array, rows: Array | None = None) -> Array:
@@ -36,3 +50,12 @@ def stretched(t: Array, knee: float) -> tuple[Array, Array]:
 def collected(rows: Array, points: Array, logs: Array, count: int) -> Integrals:
     total = log_sum_by(rows, logs, count)
     return Integrals(total, rows, points, np.nan_to_num(np.exp(logs - total[rows])))
+
+
+def log_sum_by(rows: Array, logs: Array, count: int) -> Array:
+    """For each of `count` rows, the logarithm of the sum of the exponentials of its `logs`."""
+    peak = np.full(count, -np.inf)
+    np.maximum.at(peak, rows, logs)
+    shift = np.where(np.isfinite(peak), peak, 0.0)
+    total: Array = shift + np.log(np.bincount(rows, np.exp(logs - shift[rows]), count))
+    return total

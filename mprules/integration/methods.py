@@ -10,9 +10,17 @@ from itertools import combinations, product
 
 import numpy as np
 
-from mprules.numerics.integrate.adaptive import by_bisection, nested
-from mprules.numerics.integrate.base import Integrals, LogIntegrand, collected, evaluate, stretched
-from mprules.numerics.tables import Array, OutOfReach, require_within_limit
+from mprules.integration.adaptive import by_bisection, nested
+from mprules.integration.integrals import (
+    Array,
+    Integrals,
+    LogIntegrand,
+    OutOfReach,
+    collected,
+    evaluate,
+    require_within_limit,
+    stretched,
+)
 
 EFFORTS = range(5)
 MOST_DIMENSIONS = 4

@@ -5,8 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from mprules.numerics.integrate.base import Integrals, LogIntegrand, collected, evaluate, stretched
-from mprules.numerics.tables import Array, log_sum_by
+from mprules.integration.integrals import Array, Integrals, LogIntegrand, collected, evaluate, log_sum_by, stretched
 
 _MOST_BISECTIONS = 40
 

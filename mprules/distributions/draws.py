@@ -5,9 +5,10 @@ from enum import Enum, auto
 
 import numpy as np
 
-from mprules.distributions import Domain, domains
-from mprules.numerics.charts import DEFINITE, SIMPLICES
-from mprules.numerics.tables import Array, OutOfReach, choices, is_choice
+from mprules.integration.integrals import Array, OutOfReach
+
+from . import domains
+from .domains import Domain
 
 
 class Style(Enum):
@@ -80,15 +81,14 @@ class Draw:
         raise OutOfReach(f"no value of the domain {domain.name} was found")
 
     def _candidate(self, domain: Domain, shape: tuple[int, ...]) -> Array | float:
-        if is_choice(domain):
-            options = choices(shape)
-            return np.asarray(options[self.pick(len(options))])
-        if domain.name in SIMPLICES:
+        if domain.is_choice:
+            return np.eye(size := math.prod(shape))[self.pick(size)].reshape(shape) if shape else self.pick(2)
+        if domain.has_simplex_columns:
             columns = [self.probabilities(shape[0]) for _ in range(math.prod(shape[1:]))]
             return np.column_stack(columns).reshape(shape)
         if domain.name == domains.probability_table.name:
             return self.probabilities(math.prod(shape)).reshape(shape)
-        if domain.name in DEFINITE or domain.square:
+        if domain.square:
             return self.definite(shape[0], self.scale(60, 0.02))
         if not shape:
             return self._entry(domain)

@@ -1,0 +1,52 @@
+"""Coordinates fitted to where a distribution has its mass."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mprules.distributions import UnivariateNormal, domains
+from mprules.integration.charts import Chart
+from mprules.numerics.adapters import bounds_of, log_density, samples_of, support_of
+from mprules.numerics.tables import Array, Quantity
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A chart, shifted and stretched so that a distribution's mass lies about the unit ball."""
+
+    chart: Chart
+    centre: Array
+    spread: Array
+
+    def values(self, z: Array) -> tuple[Array, Array]:
+        values, log_jacobian = self.chart.values(self.centre + self.spread * z)
+        return values, log_jacobian + np.log(self.spread).sum()
+
+
+def frame_of(variable: Quantity, guide: Any) -> Frame:
+    """Coordinates for a continuous variable, fitted to where the distribution `guide` has its mass."""
+    support = support_of(guide) or variable.domain
+    own = support.rank == variable.domain.rank and variable.domain.test is None
+    chart = (support if own else variable.domain).chart(variable.shape, bounds_of(guide))
+    centre, spread = np.zeros(chart.size), np.ones(chart.size)
+    if isinstance(guide, UnivariateNormal) and guide.is_proper and variable.domain.bounds == domains.real.bounds:
+        return Frame(chart, centre + guide.mean, spread * guide.std)
+    if (samples := samples_of(guide, variable.shape, np.random.default_rng(0), 65)) is not None:
+        low, middle, high = np.sort(chart.coordinates(samples), axis=0)[[10, 32, 54]]
+    elif chart.size == 1:
+        low, middle, high = _quantiles_by_scanning(chart, guide)
+    else:
+        return Frame(chart, centre, spread)
+    found = np.isfinite(high - low) & (high > low)
+    return Frame(chart, np.where(found, middle, centre), np.where(found, (high - low) / 2, spread))
+
+
+def _quantiles_by_scanning(chart: Chart, guide: Any) -> Array:
+    u = np.sinh(np.linspace(-5, 5, 401))
+    values, log_jacobian = chart.values(u[:, None])
+    logs = np.nan_to_num(log_density(guide, values) + log_jacobian + np.log(np.gradient(u)), nan=-np.inf)
+    cumulative = np.exp(logs - logs.max()).cumsum()
+    if logs[[0, -1]].max() > logs.max() - 3:
+        return np.array([[-1.0], [0.0], [1.0]])  # An improper message has no place of its own.
+    return np.interp([0.16, 0.5, 0.84], cumulative / cumulative[-1], u)[:, None]
