@@ -11,9 +11,9 @@ from mprules.audit.errors import AuditError
 from mprules.distributions import Distribution, PointMass
 from mprules.rules.errors import Malformed
 from mprules.rules.resolve.delivery import MEAN_FIELD, formula, parse_factorisation, unfactorised
-from mprules.rules.resolve.point_masses import Split
 from mprules.rules.resolve.registry import registry
 from mprules.rules.resolve.request import Request, build_request
+from mprules.rules.resolve.resolution import split_of
 from mprules.rules.spec.node import Factorisation, NodeSpec
 from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.selectors import member_label, split_member
@@ -101,11 +101,11 @@ def request_named(spec: NodeSpec, target: str, m: Sequence[str], q: Sequence[str
     m_types, q_types = (dict(_input(spec, entry, written) for entry in entries) for entries in (m, q))
     try:
         request, _ = build_request(kind, spec.node, written, m_types, q_types, algorithm)
-        if (split := Split.of(request, m_types)) is None:
+        if (split := split_of(request, m_types)) is None:
             return request
         if not split.free:
             return None
-        kind, remaining, m_types = split.remainder(m_types)
+        kind, remaining, m_types = split.remaining_call(m_types)
         return build_request(kind, spec.node, remaining, m_types, q_types, algorithm)[0]
     except (TypeError, ValueError, IndexError) as error:
         raise AuditError(str(error)) from None

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
 
-from mprules.audit.coverage.needs import Known, Need, Needs, Slot, needs_point_mass
-from mprules.distributions import PointMass
+from mprules.audit.coverage.needs import Known, Need, Needs, Slot
 from mprules.rules.resolve.delivery import factorisation_delivering, factorisations, mean_field, unfactorised
+from mprules.rules.resolve.point_masses import admits_point_mass, only_point_masses
 from mprules.rules.spec.node import Factorisation, NodeSpec
 from mprules.rules.spec.rule import Kind
-from mprules.rules.spec.type_relations import overlap
 
 MOST_FACTORISATIONS = 52
 """Those of five interfaces. Past it: belief propagation, mean field, and those that some rule is written for."""
@@ -87,8 +86,8 @@ def _known_sets(needs: Needs) -> list[Known]:
     else:
         sets = [frozenset({name}) for name in names]
         for rule in needs.rules:
-            possible = [p for p in rule.parameters if overlap(p.types, [PointMass])]
-            required = [p for p in possible if needs_point_mass(p.types)]
+            possible = [p for p in rule.parameters if admits_point_mass(p.types)]
+            required = [p for p in possible if only_point_masses(p.types)]
             swappable = [p for p in possible if p.channel == "q" or p in required]
             sets += [frozenset(p.selector.name for p in chosen) for chosen in (required, swappable, possible)]
     inferred = spec.inputs if spec.is_deterministic else names

@@ -4,15 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from mprules.distributions import PointMass
-from mprules.rules.resolve.delivery import deliveries, in_order, parts_of
+from mprules.rules.resolve.delivery import deliveries, parts_of
+from mprules.rules.resolve.point_masses import (
+    admits_point_mass,
+    only_point_masses,
+    remainder,
+    sources,
+    split_factorisation,
+)
 from mprules.rules.resolve.registry import registry
 from mprules.rules.resolve.resolution import covers
 from mprules.rules.spec.algorithms import lineage
 from mprules.rules.spec.node import Factorisation, NodeSpec
 from mprules.rules.spec.rule import Kind, Rule, role_of
 from mprules.rules.spec.selectors import Form, Read, Selector
-from mprules.rules.spec.type_relations import overlap
 
 Known = frozenset[str]
 """Interfaces that carry point masses: constants and observations."""
@@ -61,34 +66,19 @@ class Needs:
     def need(self, slot: Slot, factorisation: Factorisation, known: Known = frozenset()) -> Need | None:
         """What a slot comes down to; None when it concerns known values alone."""
         kind, target = slot
-        if target is None:
-            return self._look_up(slot, self._without(factorisation, known), known)
-        free = [name for name in target.names if name not in known]
-        if not free:
+        if target is not None and known.issuperset(target.names):
             return None
-        if kind is Kind.MESSAGE:
-            return self._look_up(slot, self._without(factorisation, known), known)
-        smaller = self._without(factorisation, known)
-        whole = self._look_up(slot, self._without(factorisation, known.difference(target.names)), known)
-        if whole.rules:
-            return whole
-        if len(free) == 1 and free[0] not in self.spec.groups:
-            return self._look_up((Kind.MESSAGE, self.spec.whole(free[0])), smaller, known)
-        return whole if self.spec.is_deterministic else self._look_up((kind, self.spec.cluster(free)), smaller, known)
+        split = split_factorisation(self.spec, factorisation, known)
+        if target is None or kind is Kind.MESSAGE:
+            return self._look_up(slot, split, known)
+        outside = known.difference(target.names)
+        whole = self._look_up(slot, split_factorisation(self.spec, factorisation, outside), known)
+        rest = remainder(self.spec, [(name, None) for name in target.names if name not in known])
+        return whole if whole.rules or rest is None else self._look_up(rest, split, known)
 
     def may_be_served(self, slot: Slot) -> bool:
         """False for a slot that no choice of known values can help."""
         return slot[0] is Kind.MARGINAL or slot in self._by_slot
-
-    def _without(self, factorisation: Factorisation, known: Known) -> Factorisation:
-        """A stochastic node's point masses split off their clusters."""
-        if self.spec.is_deterministic or not known:
-            return factorisation
-        clusters = list(map(self.spec.whole, known))
-        for cluster in factorisation:
-            if free := [name for name in cluster.names if name not in known]:
-                clusters.append(cluster if len(free) == len(cluster.names) else self.spec.cluster(free))
-        return in_order(self.spec, clusters)
 
     def _look_up(self, slot: Slot, factorisation: Factorisation, known: Known) -> Need:
         if (key := (slot, factorisation, known)) not in self._found:
@@ -110,18 +100,15 @@ class Needs:
         )
 
 
-def needs_point_mass(accepted: tuple[type, ...]) -> bool:
-    return all(issubclass(cls, PointMass) for cls in accepted)
-
-
 def _takes(rule: Rule, parts: frozenset[Read], known: Known) -> bool:
     """Whether the rule takes point masses, on either channel, where `known`, and some other family elsewhere."""
-    if len(rule.accepts) != len(parts):
+
+    def is_known(read: Read) -> bool:
+        return known.issuperset(read.selector.names)
+
+    if len(rule.accepts) != len(parts) or sources(rule, parts, is_known) is None:
         return False
-    for read, accepted in rule.accepts.items():
-        if known.issuperset(read.selector.names):
-            if parts.isdisjoint([read, read.swapped()]) or not overlap(accepted, [PointMass]):
-                return False
-        elif read not in parts or needs_point_mass(accepted):
-            return False
-    return True
+    return all(
+        admits_point_mass(accepted) if is_known(read) else not only_point_masses(accepted)
+        for read, accepted in rule.accepts.items()
+    )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from mprules.audit.issues import Place, RuleIssue, issue, mention
 from mprules.distributions import PointMass
 from mprules.rules.resolve.delivery import deliveries, in_order, parts_of, unfactorised
+from mprules.rules.resolve.point_masses import split_factorisation
 from mprules.rules.resolve.registry import registry
 from mprules.rules.resolve.request import Request
 from mprules.rules.resolve.resolution import match
@@ -72,18 +73,14 @@ def _implied(rule: Rule) -> Iterator[Factorisation]:
 
 def _splits_off_points(rule: Rule, fixed: Factorisation, finer: Factorisation) -> bool:
     """Whether `finer` is what remains of `fixed` once some point masses have left their joints."""
-    points = {
-        parameter.selector.name
-        for parameter in rule.parameters
-        if parameter.selector.form is not Form.JOINT and meet(parameter.types, (PointMass,))
-    }
-    for cluster in fixed:
-        blocks = [block for block in finer if not set(block.names).isdisjoint(cluster.names)]
-        rest = [block for block in blocks if block.form is Form.JOINT or block.name not in points]
-        stays_inside = cluster.form is Form.JOINT and all(set(block.names) <= set(cluster.names) for block in blocks)
-        if blocks != [cluster] and not (stays_inside and len(rest) <= 1):
-            return False
-    return True
+    spec = rule.spec
+    alone = {cluster.name for cluster in finer if cluster.form is not Form.JOINT}
+    points = {p.selector.name for p in rule.parameters if p.selector.name in alone and meet(p.types, (PointMass,))}
+    # A group's joint is a single marginal where only one member is uncertain.
+    return all(
+        cluster in finer or (len(cluster.names) == 1 and spec.whole(cluster.name) in finer)
+        for cluster in split_factorisation(spec, fixed, points)
+    )
 
 
 def _takes(rule: Rule, reads: Sequence[Read]) -> bool:

@@ -8,9 +8,8 @@ from mprules.distributions import FactorizedCluster
 from mprules.rules.call.bound import SEQUENCES, Inputs, Plan, types_of
 from mprules.rules.call.rule_result import RuleResult
 from mprules.rules.call.split_plans import SplitPlan
-from mprules.rules.resolve.point_masses import Split
 from mprules.rules.resolve.registry import registry
-from mprules.rules.resolve.resolution import RuleNotFoundError
+from mprules.rules.resolve.resolution import RuleNotFoundError, split_of
 from mprules.rules.spec.rule import Kind, Rule
 
 _NOTHING: Inputs = MappingProxyType({})
@@ -112,7 +111,7 @@ def _new_plan(kind: Kind, node: object, target: object, m: Inputs, q: Inputs, al
         return Plan(kind, node, target, m, q, algorithm)
     except RuleNotFoundError as error:
         request = error.request
-        if (split := Split.of(request, types_of("m", m))) is None:
+        if (split := split_of(request, types_of("m", m))) is None:
             raise
     return SplitPlan(split, request, m, q, algorithm)
 

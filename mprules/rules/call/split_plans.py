@@ -20,7 +20,7 @@ class SplitPlan:
         self._split, self.request = split, request
         self._rest = None
         if split.free:
-            kind, target, rest = split.remainder(m)
+            kind, target, rest = split.remaining_call(m)
             self._rest = Plan(kind, request.node, target, rest, q, algorithm)
         self.rule = self._rest.rule if self._rest else None
         self.origin = (self.rule or split.spec).origin
@@ -34,7 +34,7 @@ class SplitPlan:
             if isinstance(message, PointMass):
                 blocks[member_label(*member),] = message
             elif self._rest is not None and member == split.free[0]:
-                kind, _, rest = split.remainder(m)
+                kind, _, rest = split.remaining_call(m)
                 result = self._rest.run(rest, q, algorithm, ctx, None)
                 labels = tuple(member_label(*each) for each in split.free)
                 blocks[labels] = prod(message, result.value) if kind is Kind.MESSAGE else result.value

@@ -9,6 +9,7 @@ from mprules.distributions import PointMass
 from mprules.rules.explain.installed_packages import unimported_packages
 from mprules.rules.explain.mismatch import CHANNEL_NAMES, InputCheck, NearMiss
 from mprules.rules.resolve.delivery import factorisation_delivering, factorisation_name, formula
+from mprules.rules.resolve.point_masses import only_point_masses
 from mprules.rules.resolve.registry import node_meant, registry
 from mprules.rules.resolve.request import Request
 from mprules.rules.resolve.resolution import best_matches
@@ -125,6 +126,6 @@ def _about_types(miss: NearMiss, check: InputCheck) -> Iterator[Suggestion]:
             text = f"If {rule.name} also holds for a known value, annotate `{parameter.name}: {wider.annotation}`."
             yield Suggestion("annotation", text)
         elif sum(not other.ok for other in miss.inputs) == 1:
-            is_known = all(issubclass(cls, PointMass) for cls in check.accepts)
+            is_known = only_point_masses(check.accepts)
             wanted = f"a known value ({union(check.accepts)})" if is_known else union(check.accepts)
             yield Suggestion("inputs", f"{rule.name} fits if {check.read} is {wanted}.")

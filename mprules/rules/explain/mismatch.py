@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from mprules.rules.resolve.point_masses import can_swap, source_of
 from mprules.rules.resolve.request import Request
 from mprules.rules.spec.rule import Rule
 from mprules.rules.spec.selectors import Read
@@ -10,6 +11,13 @@ from mprules.rules.spec.type_relations import all_accepted, family, union
 
 Fault = Literal["type", "channel", "missing", "unread"]
 CHANNEL_NAMES = {"m": "message", "q": "marginal"}
+
+# What each fault adds to a rule's distance from a request; the nearest rules are reported.
+_OTHER_ALGORITHM = 1
+_OTHER_PARAMETRISATION = 2
+_OTHER_CHANNEL = 3
+_OTHER_FAMILY = 4
+_OTHER_INPUT = 9
 
 
 @dataclass(frozen=True)
@@ -43,10 +51,10 @@ class InputCheck:
     @property
     def distance(self) -> int:
         if self.fault in ("missing", "unread"):
-            return 9
+            return _OTHER_INPUT
         families = tuple(map(family, self.accepts))
-        types = 0 if not self.rejected else 2 if all_accepted(self.given, families) else 4
-        return types + 3 * (self.fault == "channel")
+        types = _OTHER_PARAMETRISATION if all_accepted(self.given, families) else _OTHER_FAMILY
+        return types * bool(self.rejected) + _OTHER_CHANNEL * (self.fault == "channel")
 
 
 @dataclass(frozen=True)
@@ -63,21 +71,20 @@ class NearMiss:
 
     @property
     def distance(self) -> int:
-        """0 for a rule that fits; another parametrisation counts for less than another family or another input."""
-        return sum(check.distance for check in self.inputs) + (not self.algorithm_ok)
+        return sum(check.distance for check in self.inputs) + _OTHER_ALGORITHM * (not self.algorithm_ok)
 
 
 def compare(rule: Rule, request: Request) -> NearMiss:
     unread = dict(request.inputs)
     checks = []
     for read, accepts in rule.accepts.items():
-        source = read if read in unread or read.swapped() in rule.accepts else read.swapped()
+        source = source_of(rule, read, unread)
         if source not in unread:
             checks.append(InputCheck(read, accepts, None, frozenset(), "missing"))
             continue
         given = unread.pop(source)
         fault: Fault | None = None if all_accepted(given, accepts) else "type"
-        if source != read and not request.can_swap(source):
+        if source != read and not can_swap(request, source):
             fault = "channel"
         checks.append(InputCheck(read, accepts, source, given, fault))
     checks += [InputCheck(read, (), read, given, "unread") for read, given in unread.items() if given]

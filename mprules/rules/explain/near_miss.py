@@ -12,6 +12,7 @@ from mprules.rules.explain.advice import Suggestion
 from mprules.rules.explain.mismatch import NearMiss, compare
 from mprules.rules.explain.stubs import source_of, stub_for
 from mprules.rules.resolve.delivery import factorisation_delivering
+from mprules.rules.resolve.point_masses import can_swap
 from mprules.rules.resolve.registry import registry
 from mprules.rules.resolve.request import Request
 from mprules.rules.resolve.resolution import best_matches
@@ -80,7 +81,7 @@ def explain(request: Request) -> NearMissReport:
 def _stub(spec: NodeSpec, request: Request) -> str:
     source = source_of([stub_for(spec, request)])
     is_delivered = factorisation_delivering(spec, request.kind, request.target, request.inputs, request.algorithm)
-    if is_delivered or registry.dependencies(spec.node) or any(map(request.can_swap, request.inputs)):
+    if is_delivered or registry.dependencies(spec.node) or any(can_swap(request, read) for read in request.inputs):
         return source
     return f"# No factorisation delivers these inputs, so this rule would serve direct calls alone.\n{source}"
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from mprules._text import name_of
-from mprules.distributions import PointMass
 from mprules.rules.errors import Malformed
 from mprules.rules.resolve.registry import registry
 from mprules.rules.spec.algorithms import DefaultAlgorithm
@@ -41,13 +40,6 @@ class Request:
     @property
     def role(self) -> str:
         return role_of(self.kind, self.target)
-
-    def can_swap(self, read: Read) -> bool:
-        """Whether this input may serve on the other channel: point masses may, except on the target's own edge."""
-        is_own_edge = self.kind is Kind.MESSAGE and read.selector == self.target
-        if is_own_edge or read.selector.form is Form.JOINT or read.swapped() in self.inputs:
-            return False
-        return all(issubclass(cls, PointMass) for cls in self.inputs[read])
 
     @property
     def given(self) -> str:

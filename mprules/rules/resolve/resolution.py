@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from mprules.rules.display import Displayable
+from mprules.rules.resolve.point_masses import Split, only_point_masses, sources
 from mprules.rules.resolve.registry import registry
-from mprules.rules.resolve.request import Request
+from mprules.rules.resolve.request import GivenTypes, Request
 from mprules.rules.spec.algorithms import lineage
 from mprules.rules.spec.rule import Rule
 from mprules.rules.spec.selectors import Form, Read, Selector
@@ -82,17 +83,13 @@ def covers(general: Rule, specific: Rule) -> bool:
 
 def match(rule: Rule, request: Request) -> Match | None:
     """How `rule` takes the request's inputs, if it does. Node, target and algorithm are not compared."""
-    swaps = []
-    unread = dict(request.inputs)
-    for read, accepted in rule.accepts.items():
-        if read not in unread:
-            read = read.swapped()
-            if read not in unread or not request.can_swap(read):
-                return None
-            swaps.append(read)
-        if not all_accepted(unread.pop(read), accepted):
-            return None
-    return None if any(unread.values()) else Match(rule, tuple(swaps))
+    given = request.inputs
+    feeds = sources(rule, given, lambda read: only_point_masses(given[read]))
+    if feeds is None or any(given[unread] for unread in given.keys() - feeds.values()):
+        return None
+    if not all(all_accepted(given[source], rule.accepts[read]) for read, source in feeds.items()):
+        return None
+    return Match(rule, tuple(source for read, source in feeds.items() if source != read))
 
 
 def best_matches(request: Request) -> list[Match]:
@@ -138,3 +135,8 @@ def resolve(request: Request) -> Match:
     if not winners or winners[0].rule.unsupported:
         raise RuleNotFoundError(request)
     return winners[0]
+
+
+def split_of(request: Request, m: GivenTypes) -> Split | None:
+    """How a joint's point masses split off, unless a rule takes it whole or refuses it."""
+    return None if best_matches(request) else Split.of(request, m)

@@ -7,6 +7,8 @@ from mprules.audit.verification.checks.invoke import Outcome, Raised, fault, run
 from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.report.reproduction import literal
 from mprules.distributions import PointMass
+from mprules.rules.resolve.delivery import parts_of
+from mprules.rules.resolve.point_masses import sources
 from mprules.rules.resolve.registry import registry
 from mprules.rules.spec.rule import Rule
 
@@ -30,14 +32,18 @@ def require_agreement(case: Case, outcome: Outcome, meter: Meter) -> None:
 def _for_peer(case: Case, other: Rule) -> Case | None:
     """The case as `other` would take it, if that differs just in the channels of point masses."""
     rule = case.rule
-    parameters = {parameter.selector: parameter for parameter in other.parameters}
     if other.algorithm is not rule.algorithm or other.unsupported or other.approximates or rule.approximates:
         return None
-    if other.accepts.keys() == rule.accepts.keys() or parameters.keys() != {p.selector for p in rule.parameters}:
+    if other.accepts.keys() == rule.accepts.keys() or len(other.accepts) != len(rule.accepts):
         return None
-    ports = [Port(parameters[parameter.selector], block) for parameter, block in case.ports]
-    for theirs, (ours, given) in zip(ports, case.given(), strict=True):
-        is_swapped = theirs.parameter.channel != ours.parameter.channel
-        if not isinstance(given, theirs.parameter.types) or (is_swapped and not isinstance(given, PointMass)):
+    uncertain = [port.parameter.read for port, given in case.given() if not isinstance(given, PointMass)]
+    if sources(other, rule.accepts, lambda read: read not in parts_of(uncertain, rule.target)) is None:
+        return None
+    theirs = {parameter.read: parameter for parameter in other.parameters}
+    ports = []
+    for (ours, block), given in case.given():
+        parameter = theirs.get(ours.read) or theirs.get(ours.read.swapped())
+        if parameter is None or not isinstance(given, parameter.types):
             return None
+        ports.append(Port(parameter, block))
     return replace(case, rule=other, ports=ports)
