@@ -1,5 +1,5 @@
 from .audit.checking import check_rules as check_rules
-from .audit.coverage import rule_coverage as rule_coverage
+from .audit.coverage.table import rule_coverage as rule_coverage
 from .audit.errors import AuditError as AuditError
 from .audit.issues import RuleIssue as RuleIssue
 from .audit.verification import verify_rules as verify_rules

@@ -18,20 +18,23 @@ if TYPE_CHECKING:
 Targets = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="TARGET",
-        help="Import names, files or folders. By default, the targets set in pyproject.toml.",
-        show_default=False,
+        metavar="TARGET", help="Import names, files or folders. By default, the targets set in pyproject.toml."
     ),
 ]
 
 
-def fail(message: str) -> NoReturn:
-    """Say why the command could not run, and exit with 2."""
+def say(message: str, label: str = "") -> None:
+    """Print to standard error, after a red `label`."""
     from rich.text import Text
 
     from mprules.render.console import make_console, printable
 
-    make_console(stderr=True).print(Text.assemble(("error: ", "bold red"), printable(message)), soft_wrap=True)
+    make_console(stderr=True).print(Text.assemble((label, "bold red"), printable(message)), soft_wrap=True)
+
+
+def fail(message: str) -> NoReturn:
+    """Say why the command could not run, and exit with 2."""
+    say(message, "error: ")
     raise typer.Exit(2)
 
 

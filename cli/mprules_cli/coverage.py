@@ -1,17 +1,19 @@
 """`mprules coverage`."""
 
 import sys
+from difflib import unified_diff
 from enum import StrEnum
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mprules_cli.common import Targets, fail, project_settings, refusing, running_user_code
+from mprules_cli.common import Targets, fail, project_settings, refusing, running_user_code, say
 from mprules_cli.lookup import load_well_formed
 
 if TYPE_CHECKING:
-    from mprules.audit.coverage import Coverage
+    from mprules.audit.coverage.table import Coverage
 
 
 class Format(StrEnum):
@@ -23,9 +25,7 @@ class Format(StrEnum):
 
 _BY_SUFFIX = {".md": Format.MARKDOWN, ".json": Format.JSON, ".html": Format.HTML}
 
-OutputFormat = Annotated[
-    Format | None, typer.Option(help="By default terminal, or what the suffix of --output says.", show_default=False)
-]
+OutputFormat = Annotated[Format | None, typer.Option(help="By default terminal, or what the suffix of --output says.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")]
 Readme = Annotated[Path | None, typer.Option(metavar="FILE", help="Write Markdown into this file's marked region.")]
 Check = Annotated[
@@ -49,8 +49,8 @@ def command(
     static: Static = False,
 ) -> None:
     """Show each node's rules with their verdicts, and what each factorisation lacks."""
-    from mprules.audit.coverage import coverage_of
     from mprules.audit.coverage.losses import lost_rules
+    from mprules.audit.coverage.table import coverage_of
     from mprules.render.coverage_cards import coverage_markdown
     from mprules.render.markdown import REGION_START, with_region
     from mprules.render.progress import progress_bar
@@ -85,7 +85,7 @@ def command(
     if form is Format.TERMINAL:
         _print(coverages)
     elif losses and output and against and output.resolve() == against.resolve():
-        _say(f"{output} is left as it is, since it records rules that are now lost.")
+        say(f"{output} is left as it is, since it records rules that are now lost.")
     elif form and output:
         is_fresh &= _update(output, "--output", _rendered(coverages, form), check)
     elif form:
@@ -93,9 +93,9 @@ def command(
     if readme:
         is_fresh &= _update(readme, "--readme", with_region(document, coverage_markdown(coverages)), check)
     for loss in losses:
-        _say(f"lost: {loss.node}, {loss.role}: {loss.rule} ({loss.reason})")
+        say(f"lost: {loss.node}, {loss.role}: {loss.rule} ({loss.reason})")
     if against and not losses:
-        _say(f"No rule of {against} is lost.")
+        say(f"No rule of {against} is lost.")
     raise typer.Exit(0 if is_fresh and not losses else 1)
 
 
@@ -121,12 +121,6 @@ def _rendered(coverages: "list[Coverage]", form: Format) -> str:
     return {Format.MARKDOWN: coverage_markdown, Format.JSON: to_json, Format.HTML: coverage_page}[form](coverages)
 
 
-def _say(text: str) -> None:
-    from mprules.render.console import make_console, printable
-
-    make_console(stderr=True).print(printable(text), soft_wrap=True)
-
-
 def _read(path: Path) -> str:
     try:
         return path.read_bytes().decode()
@@ -138,22 +132,19 @@ def _read(path: Path) -> str:
 
 def _update(path: Path, option: str, text: str, check: bool) -> bool:
     """Write the file if it differs; under `check`, only say so and return False."""
-    from difflib import unified_diff
-    from itertools import islice
-
     old = _read(path) if path.is_file() else ""
     if old.splitlines() == text.splitlines():
-        _say(f"{path} is up to date.")
+        say(f"{path} is up to date.")
         return True
     if check:
         remedy = f"`{option} {path}` and no --check"
         difference = unified_diff(old.splitlines(), text.splitlines(), str(path), "the rules", n=0, lineterm="")
-        _say("\n".join([*islice(difference, 20), f"{path} is stale. Update it with {remedy}."]))
+        say("\n".join([*islice(difference, 20), f"{path} is stale. Update it with {remedy}."]))
         return False
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode(errors="backslashreplace"))
     except OSError as error:
         fail(f"{path} cannot be written: {error.strerror}.")
-    _say(f"Wrote {path}.")
+    say(f"Wrote {path}.")
     return True

@@ -15,18 +15,14 @@ if TYPE_CHECKING:
 Node = Annotated[
     str,
     typer.Argument(
-        metavar="NODE",
-        help="MODULE:NAME, FILE:NAME, or a bare name from this project or an installed rule package.",
-        show_default=False,
+        metavar="NODE", help="MODULE:NAME, FILE:NAME, or a bare name from this project or an installed rule package."
     ),
 ]
 Imports = Annotated[
-    list[str] | None,
-    typer.Option("--import", "-i", metavar="TARGET", help="Load this module, file or folder too.", show_default=False),
+    list[str] | None, typer.Option("--import", "-i", metavar="TARGET", help="Load this module, file or folder too.")
 ]
 Algorithm = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="An algorithm's class. By default, the node's own.", show_default=False),
+    str | None, typer.Option(metavar="NAME", help="An algorithm's class. By default, the node's own.")
 ]
 
 

@@ -15,12 +15,10 @@ Factorisation = Annotated[
         "-f",
         metavar="CLUSTERS",
         help="mean-field, bp, or clusters as in 'out,mean;precision'. By default, the node's own, or else bp.",
-        show_default=False,
     ),
 ]
 Known = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="An interface that is always a constant or an observation.", show_default=False),
+    list[str] | None, typer.Option(metavar="NAME", help="An interface that is always a constant or an observation.")
 ]
 
 

@@ -10,9 +10,7 @@ from mprules_cli.lookup import Algorithm, Imports, Node, find_node
 Target = Annotated[
     str,
     typer.Argument(
-        metavar="TARGET",
-        help="An interface (out), a member (in[1]), a joint (out,mean or in,) or the word energy.",
-        show_default=False,
+        metavar="TARGET", help="An interface (out), a member (in[1]), a joint (out,mean or in,) or the word energy."
     ),
 ]
 Messages = Annotated[
@@ -22,12 +20,10 @@ Messages = Annotated[
         "--m",
         metavar="NAME=TYPE",
         help="A message's type. For a group, one type, or one for each member with _ for a member left out.",
-        show_default=False,
     ),
 ]
 Marginals = Annotated[
-    list[str] | None,
-    typer.Option("-q", "--q", metavar="NAME=TYPE", help="A marginal's type; a joint is a,b=TYPE.", show_default=False),
+    list[str] | None, typer.Option("-q", "--q", metavar="NAME=TYPE", help="A marginal's type; a joint is a,b=TYPE.")
 ]
 
 
@@ -59,11 +55,8 @@ def command(
     listed = [rule for rule in candidates if algorithm is None or issubclass(request.algorithm, rule.algorithm)]
     try:
         rules = listed if listed and not request.inputs else [resolve(request).rule]
-    except RuleNotFoundError as error:
-        console.print(error, soft_wrap=True)
-        raise typer.Exit(1) from None
-    except AmbiguousRuleError as error:
-        console.print(printable(str(error)), soft_wrap=True)
+    except (RuleNotFoundError, AmbiguousRuleError) as error:
+        console.print(error if isinstance(error, RuleNotFoundError) else printable(str(error)), soft_wrap=True)
         raise typer.Exit(1) from None
     for index, rule in enumerate(rules):
         console.line(min(index, 1))

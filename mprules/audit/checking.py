@@ -70,7 +70,7 @@ class Audit:
         rules = [rule for rule in scope.rules if not rule.unsupported]
         unreachable = {rule: found for rule in rules if (found := self.reachability(rule))}
         issues = self.structure(scope) + [each for found in unreachable.values() for each in found]
-        # What such a rule should compute is not defined, so one issue says all there is to say.
+        # An unreachable rule has no defined result, so it is not verified.
         verdicts = self.verify([rule for rule in rules if rule not in unreachable], jobs=jobs, progress=progress)
         issues += [each for verdict in verdicts for each in self.issues_of(verdict)]
         # A model's trial run has no time limit, so it waits until no rule hangs.
@@ -85,14 +85,9 @@ class Audit:
 
     def structure(self, scope: Scope) -> list[RuleIssue]:
         """The issues of the declarations and their tables."""
-        return self._reported(
-            [
-                *(issue(problem.check, problem, problem.message, problem.hint) for problem in scope.problems),
-                *(_no_definition(spec) for spec in scope.nodes if not spec.has_definition),
-                *check_ties(scope.rules),
-                *check_operations(scope.entries),
-            ]
-        )
+        malformed = [issue(problem.check, problem, problem.message, problem.hint) for problem in scope.problems]
+        undefined = [_no_definition(spec) for spec in scope.nodes if not spec.has_definition]
+        return self._reported([*malformed, *undefined, *check_ties(scope.rules), *check_operations(scope.entries)])
 
     def models(self, scope: Scope) -> list[RuleIssue]:
         is_wanted = any(checks()[name].group == "models" for name in self._selected)
@@ -130,12 +125,9 @@ class Audit:
 def _no_definition(spec: NodeSpec) -> RuleIssue:
     result = "the output" if spec.is_deterministic else "the output's distribution"
     keywords = "function=" if spec.is_deterministic else "function= or logpdf="
-    return issue(
-        "no-definition",
-        Place(spec.name, spec.origin.file, spec.origin.line),
-        "The node has no definition, so its rules cannot be verified.",
-        f"Make {spec.name}({', '.join(spec.inputs)}) return {result}, or give {keywords}.",
-    )
+    message = "The node has no definition, so its rules cannot be verified."
+    hint = f"Make {spec.name}({', '.join(spec.inputs)}) return {result}, or give {keywords}."
+    return issue("no-definition", Place(spec.name, spec.origin.file, spec.origin.line), message, hint)
 
 
 def _diagnosed(model: "Model") -> list[RuleIssue]:

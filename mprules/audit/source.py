@@ -13,7 +13,7 @@ class Header(NamedTuple):
     name: str
 
 
-class Source:
+class SourceFile:
     """A file as it is now, or a notebook cell. One that cannot be read or parsed is empty."""
 
     def __init__(self, file: str) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from mprules.audit.catalogue import checks, matching
 from mprules.audit.errors import AuditError
 from mprules.audit.issues import Place, RuleIssue, issue
-from mprules.audit.source import Source
+from mprules.audit.source import SourceFile
 
 _MARKER = re.compile(r"#\s*mprules\s*:\s*(?=ignore|noqa|disable)")
 _DIRECTIVE = re.compile(r"ignore\s*\[(?P<checks>[^\]]*)\](?P<reason>[^#]*)")
@@ -62,7 +62,7 @@ class Suppressions:
 
 
 def _read_comments(file: str) -> Iterator[_Comment]:
-    source = Source(file)
+    source = SourceFile(file)
     if not any(map(_MARKER.search, source.lines)):
         return
     with suppress(tokenize.TokenError, SyntaxError):  # The file has been edited since it was imported.

@@ -3,9 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from mprules._text import plural
-from mprules.audit.coverage import MOST_FACTORISATIONS, Completeness, Coverage, FactorisationCoverage, Need, Row
+from mprules.audit.coverage.completeness import MOST_FACTORISATIONS, Completeness, FactorisationCoverage
+from mprules.audit.coverage.needs import Need
+from mprules.audit.coverage.table import Coverage, Row
 from mprules.render.cards import card_of
 from mprules.render.document import NO, YES, Block, Card, Cell, Line, Lines, Span, Table, code, dim
 from mprules.render.markdown import card_markdown
@@ -93,18 +96,13 @@ def _caveat(rule: Rule) -> str:
 
 
 def _factorisation_view(coverage: Coverage, algorithm: type) -> Iterator[Block]:
-    spec = coverage.spec
     found = [each for each in coverage.factorisations if each.algorithm is algorithm]
-    listed = [
-        each
-        for each in found
-        if len(found) <= _ALWAYS_LISTED
-        or factorisation_name(spec, each.clusters) != "structured"
-        or _has_rule(coverage, each)
-    ]
+    name = partial(factorisation_name, coverage.spec)
+    is_short = len(found) <= _ALWAYS_LISTED
+    listed = [each for each in found if is_short or name(each.clusters) != "structured" or _has_rule(coverage, each)]
     rows: list[list[Cell]] = [
         [
-            [[code(formula(each.clusters))], [dim(factorisation_name(spec, each.clusters))]],
+            [[code(formula(each.clusters))], [dim(name(each.clusters))]],
             _completeness(each.messages),
             _completeness(each.free_energy),
             _gaps(coverage, each),

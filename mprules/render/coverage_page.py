@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mprules.audit.coverage import Coverage
 from mprules.audit.coverage.stored import published_path, published_reason
+from mprules.audit.coverage.table import Coverage
 from mprules.render.coverage_cards import MARKS, coverage_card, tally, typed_inputs
 from mprules.render.document import Card, Span
 from mprules.render.rule_cards import source_code

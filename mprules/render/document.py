@@ -38,9 +38,8 @@ def dim(text: object) -> Span:
 def prose(text: str) -> Line:
     """A sentence in which backticks mark code."""
     parts = text.split("`")
-    return (
-        [Span(part, "quoted") if index % 2 else part for index, part in enumerate(parts)] if len(parts) % 2 else [text]
-    )
+    is_balanced = len(parts) % 2 == 1
+    return [Span(part, "quoted") if index % 2 else part for index, part in enumerate(parts)] if is_balanced else [text]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """An inference result as a card."""
 
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -42,7 +41,7 @@ def _row(result: InferenceResult, name: str) -> list[str]:
     return [name, family, _moment(posterior, "mean", 1.0), _moment(posterior, "variance", 0.5)]
 
 
-def _moment(posterior: Any, name: str, power: float) -> str:
+def _moment(posterior: object, name: str, power: float) -> str:
     try:
         value = np.asarray(getattr(posterior, name), dtype=float) ** power
     except (AttributeError, ValueError):

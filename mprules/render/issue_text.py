@@ -8,7 +8,7 @@ from rich.text import Text
 
 from mprules._text import plural
 from mprules.audit.issues import Report, RuleIssue
-from mprules.audit.source import Source
+from mprules.audit.source import SourceFile
 from mprules.render.console import display_path, printable
 
 _COLOURS = {"error": "bold red", "warning": "bold yellow"}
@@ -23,7 +23,7 @@ def concise(issues: Sequence[RuleIssue]) -> Iterator[Text]:
 
 def full(issues: Sequence[RuleIssue]) -> Iterator[Text]:
     """Each issue with the source of its declaration, a hint, and the call that reproduces it."""
-    source = cache(Source)
+    source = cache(SourceFile)
     for issue in issues:
         first, _, details = issue.message.partition("\n")
         lines = [_headline(issue, first)]
@@ -46,7 +46,7 @@ def _headline(issue: RuleIssue, message: str) -> Text:
     )
 
 
-def _excerpt(source: Source, issue: RuleIssue) -> Iterator[Text]:
+def _excerpt(source: SourceFile, issue: RuleIssue) -> Iterator[Text]:
     numbers = range(issue.line, source.header(issue.line).lines.stop)[:_EXCERPT_LINES]
     for number, line in zip(numbers, source.lines[issue.line - 1 : numbers.stop], strict=False):
         yield Text.assemble(

@@ -15,14 +15,8 @@ from mprules.rules.spec.type_relations import union
 
 def report_card(report: NearMissReport) -> Card:
     request = report.request
-    blocks: list[Block] = [
-        Lines(
-            [
-                [dim("given "), code(request.given), dim(" under "), code(request.algorithm.__name__)],
-                [Span(f"{report.diagnosis.capitalize()}: ", "bad"), report.summary],
-            ]
-        )
-    ]
+    given: Line = [dim("given "), code(request.given), dim(" under "), code(request.algorithm.__name__)]
+    blocks: list[Block] = [Lines([given, [Span(f"{report.diagnosis.capitalize()}: ", "bad"), report.summary]])]
     if report.near_misses:
         lines = [line for miss in report.near_misses for line in comparison_lines(miss, request)]
         more: list[Line] = [[dim(f"and {plural(report.omitted, 'rule')} further off")]] if report.omitted else []

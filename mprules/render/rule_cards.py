@@ -3,7 +3,6 @@
 import inspect
 import textwrap
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from mprules._text import name_of, plural
 from mprules.distributions.elementwise import describe
@@ -17,7 +16,7 @@ from mprules.rules.spec.group import Group
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.origin import Origin
 from mprules.rules.spec.rule import Kind, Rule, role_of
-from mprules.rules.spec.selectors import Form, Read, Selector
+from mprules.rules.spec.selectors import Form, Read, Selector, member_label
 from mprules.rules.spec.type_relations import union
 
 MOST_MEMBERS = 8
@@ -27,7 +26,7 @@ def place(origin: Origin) -> str:
     return f"{display_path(origin.file)}:{origin.line}"
 
 
-def source_code(function: Callable[..., Any]) -> str:
+def source_code(function: Callable[..., object]) -> str:
     """A function's source, or nothing where Python has not kept it."""
     try:
         return textwrap.dedent(inspect.getsource(function)).rstrip()
@@ -47,7 +46,7 @@ def target_label(request: Request) -> str | None:
     """The target as the call wrote it."""
     target = request.target
     if target is not None and target.form is Form.OWN and request.k is not None:
-        return f"{target.name}[{request.k}]"
+        return member_label(target.name, request.k)
     return None if target is None else str(target)
 
 

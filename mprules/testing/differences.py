@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
@@ -12,14 +11,14 @@ RTOL = 1e-8
 ATOL = 1e-12
 
 
-def assert_close(actual: Any, expected: Any, *, rtol: float = RTOL, atol: float = ATOL) -> None:
+def assert_close(actual: object, expected: object, *, rtol: float = RTOL, atol: float = ATOL) -> None:
     """Assert that two distributions, in any parametrisations, or two numbers or arrays are the same."""
     __tracebackhide__ = True
     if lines := mismatch(actual, expected, rtol, atol):
         raise AssertionError("\n".join(lines))
 
 
-def mismatch(actual: Any, expected: Any, rtol: float, atol: float, what: str = "result") -> list[str]:
+def mismatch(actual: object, expected: object, rtol: float, atol: float, what: str = "result") -> list[str]:
     """The lines that describe how two results differ; none when they agree."""
     if isinstance(actual, Distribution) and isinstance(expected, Distribution):
         if isclose(actual, expected, rtol, atol):
@@ -57,7 +56,7 @@ def _clusters(actual: FactorizedCluster, expected: FactorizedCluster, rtol: floa
             yield from (f"{members} {line}" for line in _distributions(actual.blocks[members], block, rtol, atol))
 
 
-def _numbers(name: str, actual: Any, expected: Any, rtol: float, atol: float) -> Iterator[str]:
+def _numbers(name: str, actual: object, expected: object, rtol: float, atol: float) -> Iterator[str]:
     ours, theirs = np.asarray(actual, dtype=float), np.asarray(expected, dtype=float)
     if ours.shape != theirs.shape:
         yield f"{name}: got shape {ours.shape}, expected {theirs.shape}"

@@ -14,7 +14,7 @@ from mprules import (
     rule_coverage,
     which_message_update_rule,
 )
-from mprules.audit.coverage import MOST_FACTORISATIONS
+from mprules.audit.coverage.completeness import MOST_FACTORISATIONS
 from mprules.distributions import (
     Distribution,
     GammaShapeRate,

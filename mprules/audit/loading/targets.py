@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from mprules.audit.errors import AuditError
 from mprules.audit.loading.discovery import Excluded, is_package, sources
@@ -16,6 +16,9 @@ from mprules.rules.errors import Problem
 from mprules.rules.resolve.registry import UndeclaredNodeError, nodespec, registry
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.rule import Dependencies, Rule
+
+if TYPE_CHECKING:
+    from mprules.engine.model.model import Model
 
 
 @dataclass
@@ -29,7 +32,7 @@ class Scope:
     """The faults of the declarations that were refused."""
     entries: list[Entry] = field(default_factory=list)
     """Additions to `prod` and the other tables of operations."""
-    models: list[Any] = field(default_factory=list)
+    models: list["Model"] = field(default_factory=list)
     modules: list[ModuleType] = field(default_factory=list)
 
     @property
@@ -57,8 +60,10 @@ def load_targets(
     base = (base or Path.cwd()).resolve()
     scope = Scope()
     for target in targets:
-        is_code = isinstance(target, str | os.PathLike | ModuleType)
-        scope.include(_load_code(target, base, excluded) if is_code else _load_node(target))
+        if isinstance(target, str | os.PathLike | ModuleType):
+            scope.include(_load_code(target, base, excluded))
+        else:
+            scope.include(_load_node(target))
     return scope
 
 
@@ -70,7 +75,7 @@ def _load_node(node: object) -> Scope:
     return Scope([spec], registry.rules(spec.node), registry.dependencies(spec.node))
 
 
-def _load_code(target: Any, base: Path, excluded: Excluded) -> Scope:
+def _load_code(target: str | os.PathLike[str] | ModuleType, base: Path, excluded: Excluded) -> Scope:
     before = registry.modules()
     try:
         with registry.collecting():
@@ -135,7 +140,7 @@ def _is_left_out(module: object, excluded: Excluded) -> bool:
     return not isinstance(module, ModuleType) or bool(file and any(map(excluded, [Path(file), *Path(file).parents])))
 
 
-def _models(modules: Iterable[ModuleType]) -> list[Any]:
+def _models(modules: Iterable[ModuleType]) -> list["Model"]:
     if (engine := sys.modules.get("mprules.engine.model.model")) is None:
         return []
     return [value for module in modules for value in vars(module).values() if issubclass(type(value), engine.Model)]

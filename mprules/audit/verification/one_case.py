@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from mprules.audit.verification.cases.admitted_families import BROAD
-from mprules.audit.verification.cases.case import Case, ignored_inputs
+from mprules.audit.verification.cases.case import Case
 from mprules.audit.verification.checks.behaviour import NotANumber, require_usable, run_watched, validated
 from mprules.audit.verification.checks.invoke import Fault, Outcome, Raised, fault, run
 from mprules.audit.verification.comparisons.choose import trial_points
-from mprules.audit.verification.comparisons.convergence import Doubt, Ruling
-from mprules.audit.verification.comparisons.residuals import Energies, relative
-from mprules.audit.verification.comparisons.standards import Assessment, Standard, assess, standard_of
+from mprules.audit.verification.comparisons.convergence import Doubt, Judgement, Ruling
+from mprules.audit.verification.comparisons.residuals import Comparison, Energies, relative
+from mprules.audit.verification.comparisons.standards import Standard, assess, standard_of
 from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.report import hints
 from mprules.audit.verification.report.reproduction import literal, numbers
@@ -22,10 +22,12 @@ from mprules.numerics.joints import is_normalised
 from mprules.numerics.level_sets import NoDensity
 from mprules.numerics.tables import Block
 from mprules.rules.definition.evaluate import Definition
-from mprules.rules.definition.integrand import Integrand, NoAnswer
+from mprules.rules.definition.integrand import NoAnswer
 from mprules.rules.spec.rule import Kind
 
 _INTERVALS = (domains.positive, domains.unit_interval)
+_STABLE_ANSWER = 1e-3
+"""The most that two efforts may differ for an integral to count as existing."""
 
 
 class Refused(Exception):
@@ -43,7 +45,7 @@ class Trial:
         self.case, self._definition, self._meter, self._draw = case, definition, meter, draw
 
     def check_behaviour(self, other_targets: Sequence[Block]) -> Outcome:
-        """What the rule returns, once it has behaved."""
+        """Call the rule, and return its outcome if that is well formed and the inputs are unaltered."""
         case = self.case
         try:
             outcome = run_watched(case, self._meter)
@@ -54,21 +56,15 @@ class Trial:
         except NotANumber:
             self._require_answer()
             scale = "" if outcome.logscale is None else f" with log scale {outcome.logscale}"
-            raise fault(
-                "invalid-result", case, f"Returns {literal(outcome.value, 6)}{scale}", ": that holds a NaN"
-            ) from None
+            returns = f"Returns {literal(outcome.value, 6)}{scale}"
+            raise fault("invalid-result", case, returns, ": that holds a NaN") from None
         require_usable(case, valid, self._meter)
         return valid
 
     def _blame(self, raised: Raised) -> Exception:
         attribute = "logscale" if raised.in_logscale else "value"
-        found = fault(
-            "rule-raises",
-            self.case,
-            f"{raised.who} {raised}",
-            hint=hints.for_exception(raised.error, self.case),
-            attribute=attribute,
-        )
+        hint = hints.for_exception(raised.error, self.case)
+        found = fault("rule-raises", self.case, f"{raised.who} {raised}", hint=hint, attribute=attribute)
         error, parameters = raised.error, self.case.rule.parameters
         takes_anything = any(cls in BROAD for parameter in parameters for cls in parameter.types)
         lacks_moment = isinstance(error, AttributeError) and any(error.obj is given for given in self.case.inputs)
@@ -79,15 +75,15 @@ class Trial:
         return found
 
     def _require_answer(self) -> None:
-        """A rule may fail where the definition gives nothing, and may overflow at extreme scales."""
+        """Raise `NoAnswer` where a rule is allowed to fail: at extreme scales, or if the definition gives no answer."""
         case = self.case
         if case.style.is_extreme or not case.rule.spec.has_definition or case.has_flat_input:
             raise NoAnswer
-        integrand = Integrand(case, self._definition, self._draw.rng)
+        integrand = case.integrand(self._definition, self._draw.rng)
         if case.rule.kind is Kind.ENERGY:
             answers = [np.array([integrand.energy(effort)]) for effort in (1, 2)]
         elif integrand.is_forward:
-            answers = [np.array([integrand.posterior(effort, None, None)[1]]) for effort in (0, 1)]
+            answers = [np.array([integrand.posterior(effort)[1]]) for effort in (0, 1)]
         elif integrand.compares_reals:
             raise NoAnswer
         else:
@@ -96,28 +92,26 @@ class Trial:
                 answers = [integrand.log_values(points, effort) for effort in (1, 2)]
             except NoDensity:
                 unknown = [*integrand.hidden, *integrand.free]
-                entries = sum(variable.size for variable in unknown)
-                is_solvable = entries == case.output.size or (
-                    entries > case.output.size and case.rule.kind is Kind.MARGINAL
-                )
-                ignored = ignored_inputs(case, {}, self._definition)
+                spare = sum(variable.size for variable in unknown) - case.output.size
+                is_solvable = spare == 0 or (spare > 0 and case.rule.kind is Kind.MARGINAL)
+                ignored = self._definition.ignored_inputs(integrand.valid_point)
                 if is_solvable and not any(variable.domain.discrete or variable in ignored for variable in unknown):
                     return
                 raise NoAnswer from None
         finite = np.isfinite(answers).all(0)
-        if not finite.any() or abs(relative(*answers))[finite].max() > 1e-3:
+        if not finite.any() or abs(relative(*answers))[finite].max() > _STABLE_ANSWER:
             raise NoAnswer
 
     def check_mathematics(self, outcome: Outcome) -> None:
         case = self._with_support(outcome)
         outcome = outcome._replace(variables=tuple(v for v in case.layout if v in outcome.variables))
-        integrand = Integrand(case, self._definition, self._draw.rng)
+        integrand = case.integrand(self._definition, self._draw.rng)
         try:
             if integrand.unread or case.has_flat_input or not is_normalised(outcome.value):
                 outcome = outcome._replace(logscale=None)
-            assessment = assess(integrand, outcome, self._draw, self._rerun)
-            if assessment.judgement.ruling is not Ruling.AGREES:
-                raise self._wrong(outcome, assessment)
+            judgement, comparison = assess(case.rule, integrand, outcome, self._draw, self._rerun)
+            if judgement.ruling is not Ruling.AGREES:
+                raise self._wrong(outcome, judgement, comparison)
         except ImproperError as error:
             raise (NoAnswer() if case.has_flat_input else Doubt(f"its result cannot be read: {error}")) from None
         except Raised as raised:
@@ -136,12 +130,11 @@ class Trial:
             support = next((each for each in _INTERVALS if each.bounds == result.bounds), None)
         if not isinstance(support, Domain) or support.rank != target.domain.rank or target.domain.test is not None:
             return case
-        return (
-            case.with_domain(target, support) if support.discrete or target.name not in case.rule.spec.domains else case
-        )
+        is_declared = target.name in case.rule.spec.domains
+        return case if is_declared and not support.discrete else case.with_domain(target, support)
 
-    def _wrong(self, outcome: Outcome, assessment: Assessment) -> Fault:
-        case, (ruling, effort), comparison = self.case, assessment.judgement, assessment.comparison
+    def _wrong(self, outcome: Outcome, judgement: Judgement, comparison: Comparison) -> Fault:
+        case, (ruling, effort) = self.case, judgement
         returns = f"Returns {literal(outcome.value, 6)}"
         if ruling is Ruling.CONSTANT_DIFFERS:
             right = numbers(comparison.expected_constant(outcome, effort))
@@ -154,5 +147,5 @@ class Trial:
         after = f", but the definition gives {comparison.expected(outcome, effort)}"
         if (standard := standard_of(case.rule)) is not Standard.EXACT:
             return fault("poor-approximation", case, returns, after, f"As it approximates, it must {standard.value}.")
-        energies = (outcome.value, comparison.energies[effort]) if isinstance(comparison, Energies) else ()
+        energies = (outcome.value, comparison.truth(effort)) if isinstance(comparison, Energies) else ()
         return fault("wrong-result", case, returns, after, hints.for_wrong_result(case, *energies))

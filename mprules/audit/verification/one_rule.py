@@ -20,19 +20,20 @@ from mprules.audit.verification.one_case import Refused, Trial
 from mprules.audit.verification.process.meter import Meter, OutOfTime
 from mprules.audit.verification.report import hints
 from mprules.audit.verification.variants import Variants
-from mprules.audit.verification.verdicts import Finding, Status
+from mprules.audit.verification.verdicts import Check, Finding, Status
 from mprules.distributions.draws import Draw, Style
 from mprules.numerics.tables import OutOfReach
 from mprules.rules.definition.evaluate import BrokenDefinition, Definition
 from mprules.rules.definition.integrand import NoAnswer
 from mprules.rules.spec.rule import Rule
 
-_BUDGET = 0.15
-"""The estimated seconds after which a rule gets no more cases than it must have."""
-_FEWEST_CASES = 6
+_BUDGET, _EARLY_BUDGET = 0.15, 0.75
+"""The estimated seconds after which a rule gets no further case. The larger holds until it has had the usual number."""
+_FEWEST_CASES, _USUAL_CASES = 6, 12
+_PASSES_PER_POOR_CASE = 2
+"""A local approximation or a sampler may be poor at an unlucky place, if it passes more often than this for each."""
 _CASE_COST = 3e-3
-_REDRAWS = 6
-_CHANCES = 2
+_REDRAWS, _CHANCES_PER_GOAL, _MOST_SIMPLER_CASES = 6, 2, 12
 _NO_DEFINITION = "its node has no definition to compare it with"
 
 
@@ -56,8 +57,7 @@ def examine(rule: Rule, seed: int, meter: Meter) -> Conclusion:
         return Conclusion("wrong", findings=(fault.finding,))
     except BrokenDefinition as broken:
         message = f"The definition of {rule.spec.name} cannot be evaluated: {broken}."
-        hint = hints.for_definition(rule.spec)
-        return of_broken_definition(Finding("broken-definition", message, hint))
+        return of_broken_definition(Finding("broken-definition", message, hints.for_definition(rule.spec)))
     except OutOfReach as obstacle:
         return Conclusion("unverified", str(obstacle))
     except OutOfTime:
@@ -108,8 +108,7 @@ class _Examination:
         except OutOfTime:
             if len(self._passed) < _FEWEST_CASES or self._unanswered(self._selector.essential()):
                 raise
-        # A local approximation or a sampler may be poor at an unlucky place, but not at many.
-        if self._poor and 2 * len(self._poor) >= len(self._passed):
+        if self._poor and len(self._passed) <= _PASSES_PER_POOR_CASE * len(self._poor):
             raise self._poor[0]
         if not self._passed and self._refusals and not self._obstacles:
             hint = "If it takes no input at all, declare it with unsupported=."
@@ -119,7 +118,7 @@ class _Examination:
         for setup, obstacle in self._obstacles:
             if not self._passed or isinstance(obstacle, Doubt):
                 raise obstacle
-            # A size of 3 is beyond any grid for many a right rule, so it is sought but not demanded.
+            # Many right rules are too costly to integrate at size 3, so that size is tried but not required.
             for goal in sorted(goal for goal in setup.goals - self._covered() if goal.extent != THREE):
                 raise OutOfReach(f"with {goal}, {obstacle}")
         if not self._passed:
@@ -129,27 +128,29 @@ class _Examination:
         return Conclusion("verified")
 
     def _covered(self) -> set[Goal]:
-        """An extreme input does not count: its tolerance is wide, and it may be all but a point mass."""
+        """The goals passed. Extreme inputs do not count: they may be near point masses, at a wide tolerance."""
         return {goal for setup in self._passed if not setup.style.is_extreme for goal in setup.goals}
 
     def _unanswered(self, setups: Iterable[Setup]) -> set[Goal]:
-        return {goal for setup in setups for goal in setup.coverage} - self._answered
+        return {goal for setup in setups for goal in setup.basic_goals} - self._answered
 
     def _setups(self) -> Iterator[Setup]:
         essential = self._selector.essential()
         yield from essential
         for count, setup in enumerate(self._selector.further(essential), len(essential)):
-            allowance = _BUDGET if count >= 2 * _FEWEST_CASES or self._obstacles else 5 * _BUDGET
+            allowance = _BUDGET if count >= _USUAL_CASES or self._obstacles else _EARLY_BUDGET
             if self._meter.spent > allowance and max(count, 2 * len(self._obstacles)) >= _FEWEST_CASES:
                 break
             if self._standard is Standard.EXACT or not setup.style.is_extreme:
                 yield setup
-        # A family or an extent that has not been decided gets another chance, in the simplest company.
+        # A goal that is still undecided is tried again, in the simplest setups that have it.
         chances: Counter[Goal] = Counter()
         wanted = {goal for setup, _ in self._obstacles for goal in setup.goals}
         wanted |= {goal for goal in self._unanswered(essential) if goal.extent}
         for setup in sorted(self._selector.pool, key=lambda setup: setup.complexity):
-            if goals := [goal for goal in (setup.goals & wanted) - self._covered() if chances[goal] < _CHANCES]:
+            if goals := [
+                goal for goal in (setup.goals & wanted) - self._covered() if chances[goal] < _CHANCES_PER_GOAL
+            ]:
                 chances.update(goals)
                 yield replace(setup, seed=setup.seed + 1)
 
@@ -161,12 +162,12 @@ class _Examination:
             simpler.sort(key=lambda each: each.complexity)
             allowance = self._meter.spent + _BUDGET
             with suppress(OutOfTime):
-                for each in simpler[:12] if found.finding.check != "batch-mismatch" else ():
+                for each in simpler[:_MOST_SIMPLER_CASES] if found.finding.check != "batch-mismatch" else ():
                     if self._meter.spent < allowance:
                         self._try_for(each, found.finding.check)
             raise
 
-    def _try_for(self, setup: Setup, check: str) -> None:
+    def _try_for(self, setup: Setup, check: Check) -> None:
         try:
             self._try(setup)
         except Fault as found:
@@ -189,11 +190,11 @@ class _Examination:
             except NoAnswer:
                 continue
             except OtherShape:
-                self._answered |= setup.coverage
+                self._answered |= setup.basic_goals
                 return
             except Refused as refused:
                 self._refusals.append(refused.fault)
-                self._answered |= setup.coverage
+                self._answered |= setup.basic_goals
                 if attempt > 1:
                     return
                 if style is Style.ORDINARY:
@@ -220,10 +221,10 @@ class _Examination:
             if self._standard not in (Standard.LOCAL, Standard.SAMPLING):
                 raise
             self._poor.append(found)
-            self._answered |= setup.coverage
+            self._answered |= setup.basic_goals
             return
         self._passed.append(setup)
-        self._answered |= setup.coverage
+        self._answered |= setup.basic_goals
         if self._standard in (Standard.EXACT, Standard.MOMENTS):
             self._variants.try_parametrisations(setup, case, outcome, draw)
         self._variants.try_batches(setup, case, draw)

@@ -20,6 +20,7 @@ from mprules.rules.definition.evaluate import Definition
 from mprules.rules.definition.integrand import NoAnswer
 
 _CALL_COST, _BATCHES_COST = 2e-4, 3e-3
+_FORMS_FOR_NEW_PATTERN, _FORMS_FOR_NEW_FAMILIES = 30, 3
 
 
 class Variants:
@@ -27,14 +28,16 @@ class Variants:
 
     def __init__(self, selector: CaseSelector, definition: Definition, meter: Meter) -> None:
         self._selector, self._definition, self._meter = selector, definition, meter
-        self._converted: Counter[Hashable] = Counter()
+        self._converted: set[Hashable] = set()
         self._batched: Counter[Hashable] = Counter()
 
     def try_parametrisations(self, setup: Setup, case: Case, outcome: Outcome, draw: Draw) -> None:
-        """`outcome` is right, so it is the answer to the same distributions in any other form."""
-        keys = (setup.domains, setup.point_masses), setup.families
-        most = 30 if not self._converted[keys[0]] else 0 if self._converted[keys[1]] else 3
-        self._converted.update(keys)
+        """`outcome` is verified, so the same inputs in any other parametrisation must give it too."""
+        pattern = setup.domains, setup.is_known
+        most = _FORMS_FOR_NEW_FAMILIES if pattern in self._converted else _FORMS_FOR_NEW_PATTERN
+        if {pattern, setup.families} <= self._converted:
+            return
+        self._converted |= {pattern, setup.families}
         for classes in islice(self._selector.parametrisations(setup), most):
             try:
                 inputs = [
@@ -59,9 +62,9 @@ class Variants:
                     trial.check_mathematics(returned)
 
     def try_batches(self, setup: Setup, case: Case, draw: Draw) -> None:
-        if not case.rule.batched or case.style.is_extreme or self._batched[setup.domains, setup.point_masses]:
+        if not case.rule.batched or case.style.is_extreme or self._batched[setup.domains, setup.is_known]:
             return
-        self._batched.update([(setup.domains, setup.point_masses), setup.domains])
+        self._batched.update([(setup.domains, setup.is_known), setup.domains])
         self._meter.start_case()
         self._meter.spent += _BATCHES_COST
         classes = [LogPdf if isinstance(given, LogPdf) else type(given) for given in case.inputs]

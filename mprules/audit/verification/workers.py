@@ -1,6 +1,5 @@
 """Running examinations where they can be stopped: in forked processes or, without fork, in threads."""
 
-import contextlib
 import ctypes
 import faulthandler
 import io
@@ -12,6 +11,7 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Iterator
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
@@ -46,12 +46,8 @@ class Job:
         what = f"ends the process ({crash})" if crash else f"does not return within {self.time_limit:g} s"
         if watch.stage is Stage.DEFINITION:
             message = f"The definition of {self.rules[index].spec.name} {what}."
-            finding = Finding(
-                "broken-definition" if crash else "timeout",
-                message,
-                "Have it raise ValueError for values that it cannot take.",
-            )
-            return of_broken_definition(finding)
+            hint = "Have it raise ValueError for values that it cannot take."
+            return of_broken_definition(Finding("broken-definition" if crash else "timeout", message, hint))
         inputs, reproduction = watch.announced
         if watch.stage is Stage.VERIFIER:
             return Conclusion("unverified", f"its verification {what}")
@@ -121,7 +117,7 @@ def in_processes(job: Job, processes: int) -> Iterator[tuple[int, Conclusion]]:
             for worker in [each for each in busy if each.connection in ready or each.watch.silence > job.time_limit]:
                 index, conclusion = worker.index, None
                 has_ended = worker.connection.poll()
-                with contextlib.suppress(EOFError, OSError):
+                with suppress(EOFError, OSError):
                     conclusion = worker.connection.recv() if has_ended else None
                 if conclusion and waiting:
                     worker.assign(waiting.popleft())
@@ -138,11 +134,7 @@ def in_processes(job: Job, processes: int) -> Iterator[tuple[int, Conclusion]]:
 def in_threads(job: Job) -> Iterator[tuple[int, Conclusion]]:
     """One rule after another. A hang is interrupted or abandoned; a crash of the interpreter cannot be survived."""
     for index in range(len(job.rules)):
-        with (
-            contextlib.redirect_stdout(io.StringIO()),
-            contextlib.redirect_stderr(io.StringIO()),
-            warnings.catch_warnings(action="ignore"),
-        ):
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
             conclusion = _in_thread(job, index)
         yield index, conclusion
 

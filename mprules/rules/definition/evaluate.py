@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from mprules.audit.verification.process.meter import Meter
-from mprules.audit.verification.process.watchdog import Stage
 from mprules.distributions import Flat, LogPdf
 from mprules.numerics.adapters import agree, density_method, is_proper, log_density
 from mprules.numerics.tables import Array, Quantity, Table, by_choice, flatten, length, select
+from mprules.rules.definition.budget import Budget
 from mprules.rules.spec.node import NodeSpec
 
 REFUSALS = (ValueError, ArithmeticError, LookupError, AssertionError, TypeError)
 """What a definition raises, on purpose or not, for values that are no valid input."""
 
-_WORTH_BROADCASTING = 8
+_FEWEST_ROWS_TO_BROADCAST = 8
 # Rough seconds for each function that a definition calls, for a call on columns, and for each entry of those.
 _FUNCTION_CALL, _ARRAY_CALL, _ENTRY = 3e-7, 2e-4, 5e-8
 
@@ -33,8 +32,8 @@ class Definition:
     It is called on whole columns where that gives what a loop gives, and otherwise row by row.
     """
 
-    def __init__(self, spec: NodeSpec, meter: Meter) -> None:
-        self.spec, self._meter = spec, meter
+    def __init__(self, spec: NodeSpec, budget: Budget | None = None) -> None:
+        self.spec, self._budget = spec, budget or Budget()
         self.careful = False
         """Whether every call on columns is compared with the loop, and not just the first."""
         self.refusal: Exception | None = None
@@ -47,16 +46,14 @@ class Definition:
 
     def call(self, point: Table) -> Any:
         """What the definition returns for a table of one row; None if it raises, whatever the reason."""
-        self._meter.watch.enter(Stage.DEFINITION)
         try:
-            if (returned := self._callable(*self._rows(point)[0])) is None:
-                raise TypeError("it returns None; add a return statement")
+            with self._budget.in_definition():
+                if (returned := self._callable(*self._rows(point)[0])) is None:
+                    raise TypeError("it returns None; add a return statement")
             return returned
         except (Exception, SystemExit) as error:
             self.refusal = error if isinstance(error, Exception) else RuntimeError("it calls sys.exit")
             return None
-        finally:
-            self._meter.watch.enter(Stage.VERIFIER)
 
     def log_density(self, table: Table) -> Array:
         return self._evaluate(table, ())
@@ -64,24 +61,32 @@ class Definition:
     def outputs(self, table: Table, shape: tuple[int, ...]) -> Array:
         return self._evaluate({v: column for v, column in table.items() if v.name != self.spec.output}, shape)
 
+    def ignored_inputs(self, point: Table) -> list[Quantity]:
+        """The continuous inputs on which a deterministic node's output does not depend near this row of values."""
+        inputs = [v for v in point if v.name != self.spec.output and not v.domain.discrete]
+        table = select(point, [0] * (len(inputs) + 1))
+        for row, variable in enumerate(inputs):
+            table[variable][row] *= 1.01
+        *moved, unmoved = self.outputs(table, self._output(point).shape)
+        return [variable for variable, output in zip(inputs, moved, strict=True) if np.array_equal(output, unmoved)]
+
     def _evaluate(self, table: Table, shape: tuple[int, ...]) -> Array:
-        self._meter.watch.enter(Stage.DEFINITION)
         try:
-            self._call_cost = self._call_cost or self._measure(select(table, [0]))
-            if length(table) < _WORTH_BROADCASTING:
-                return self._loop(table, shape)
-            results = np.empty((length(table), *shape))
-            signature = tuple((variable.name, variable.shape) for variable in table)
-            groups = [rows for _, rows in by_choice(table)]
-            if self._broadcasts.get(signature) is False or len(results) < _WORTH_BROADCASTING * len(groups):
-                return self._loop(table, shape)
-            for rows in groups:
-                results[rows] = self._on_columns(table if len(groups) == 1 else select(table, rows), shape, signature)
-            return results
+            with self._budget.in_definition():
+                self._call_cost = self._call_cost or self._measure(select(table, [0]))
+                if length(table) < _FEWEST_ROWS_TO_BROADCAST:
+                    return self._loop(table, shape)
+                results = np.empty((length(table), *shape))
+                signature = tuple((variable.name, variable.shape) for variable in table)
+                parts = [rows for _, rows in by_choice(table)]
+                if self._broadcasts.get(signature) is False or len(results) < _FEWEST_ROWS_TO_BROADCAST * len(parts):
+                    return self._loop(table, shape)
+                for rows in parts:
+                    part = table if len(parts) == 1 else select(table, rows)
+                    results[rows] = self._on_columns(part, shape, signature)
+                return results
         except SystemExit:
             raise BrokenDefinition("it calls sys.exit") from None
-        finally:
-            self._meter.watch.enter(Stage.VERIFIER)
 
     def _measure(self, point: Table) -> float:
         (arguments,) = self._rows(point)
@@ -97,7 +102,7 @@ class Definition:
 
     def _on_columns(self, table: Table, shape: tuple[int, ...], signature: Hashable) -> Array:
         count = length(table)
-        self._charge(_ARRAY_CALL + self._call_cost + _ENTRY * count * sum(v.size for v in table))
+        self._budget.charge(_ARRAY_CALL + self._call_cost + _ENTRY * count * sum(v.size for v in table), self.careful)
         try:
             results = self._broadcast(table)
         except Exception:
@@ -118,11 +123,8 @@ class Definition:
 
     def _broadcast(self, table: Table) -> Array:
         def column(variable: Quantity) -> Any:
-            return (
-                _as_values(variable, table[variable][:1])[0]
-                if variable.is_choice
-                else _typed(variable, table[variable])
-            )
+            values = table[variable]
+            return _as_values(variable, values[:1])[0] if variable.is_choice else _typed(variable, values)
 
         returned = self._callable(*self._arranged(table, column, list))
         if self._returns_distribution:
@@ -150,18 +152,15 @@ class Definition:
     def _loop(self, table: Table, shape: tuple[int, ...]) -> Array:
         if self._returns_distribution:
             return self._loop_over_inputs(table)
-        self._charge(self._call_cost * length(table))
+        self._budget.charge(self._call_cost * length(table), self.careful)
         results = np.full((length(table), *shape), np.nan)
         for row, arguments in enumerate(self._rows(table)):
             if row % 64 == 63:
-                self._still_alive()
+                self._budget.heartbeat()
             try:
                 returned = self._callable(*arguments)
-                results[row] = (
-                    returned
-                    if type(returned) in (float, int, bool) and not shape
-                    else _as_real(returned).reshape(shape)
-                )
+                is_number = type(returned) in (float, int, bool) and not shape
+                results[row] = returned if is_number else _as_real(returned).reshape(shape)
             except Exception as error:
                 self._refused(error)
         return results
@@ -175,22 +174,15 @@ class Definition:
             alike.setdefault(values.tobytes(), []).append(row)
         distinct = self._rows(select(table, [rows[0] for rows in alike.values()]))
         results = np.full(length(table), np.nan)
-        self._charge(self._call_cost * len(alike))
+        self._budget.charge(self._call_cost * len(alike), self.careful)
         for rows, arguments in zip(alike.values(), distinct, strict=True):
-            self._still_alive()
+            self._budget.heartbeat()
             try:
                 distribution = _normalised(self._callable(*arguments))
                 results[rows] = log_density(distribution, table[output][rows], output.domain.discrete)
             except Exception as error:
                 self._refused(error)
         return results
-
-    def _charge(self, seconds: float) -> None:
-        self._meter.charge(seconds, confirming=self.careful)
-
-    def _still_alive(self) -> None:
-        self._meter.require_time()
-        self._meter.watch.enter(Stage.DEFINITION)
 
     def _refused(self, error: Exception) -> None:
         self.refusal = error

@@ -1,6 +1,6 @@
 """One input to a rule, and how it is drawn."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -9,13 +9,14 @@ import numpy as np
 
 from mprules.audit.verification.cases.examples import example
 from mprules.audit.verification.cases.shape_search import Layout
-from mprules.distributions import Distribution, Flat, PointMass
+from mprules.distributions import Distribution, Domain, Flat, PointMass
 from mprules.distributions.draws import Draw, Style
 from mprules.numerics.adapters import is_proper, samples_of
-from mprules.numerics.tables import Block, Quantity, Table, choices, select, split
+from mprules.numerics.tables import Array, Block, Quantity, Table, choices, split
 from mprules.rules.definition.evaluate import Definition
-from mprules.rules.spec.rule import Kind, Parameter, Rule
-from mprules.rules.spec.selectors import Form
+from mprules.rules.definition.integrand import Integrand
+from mprules.rules.spec.rule import Parameter, Rule
+from mprules.rules.spec.selectors import Form, Selector
 
 _ATTEMPTS = 40
 
@@ -27,16 +28,19 @@ class Port(NamedTuple):
     block: Block
 
 
+def _selected(layout: Layout, selector: Selector, k: int | None) -> Block:
+    """The variables that a selector names, where `k` is the index of the target in its group."""
+    named = [variable for variable in layout if variable.name in selector.names]
+    depends_on_k = selector.form in (Form.OWN, Form.OTHERS)
+    return tuple(v for v in named if not depends_on_k or (v.index == k) == (selector.form is Form.OWN))
+
+
 def ports_of(rule: Rule, layout: Layout, k: int | None) -> list[Port]:
     ports = []
     for parameter in rule.parameters:
-        form = parameter.selector.form
-        members = tuple(variable for variable in layout if variable.name in parameter.selector.names)
-        if form is Form.JOINT:
-            ports.append(Port(parameter, members))
-        else:
-            read = [v for v in members if form in (Form.ONE, Form.ALL) or (v.index == k) == (form is Form.OWN)]
-            ports += [Port(parameter, (variable,)) for variable in read]
+        block = _selected(layout, parameter.selector, k)
+        blocks = [block] if parameter.selector.form is Form.JOINT else [(variable,) for variable in block]
+        ports += [Port(parameter, each) for each in blocks]
     return ports
 
 
@@ -72,20 +76,9 @@ class Case:
 
     @property
     def targets(self) -> Block:
-        """What the result is over."""
+        """The variables of the result."""
         target = self.rule.target
-        if target is None:
-            return ()
-        return tuple(
-            v for v in self.layout if v.name in target.names and (target.form is not Form.OWN or v.index == self.k)
-        )
-
-    @property
-    def cavity(self) -> Any:
-        """The input on a message's own target, if the rule reads one."""
-        if self.rule.kind is not Kind.MESSAGE:
-            return None
-        return next((given for port, given in self.given() if port.block == self.targets), None)
+        return _selected(self.layout, target, self.k) if target else ()
 
     @property
     def has_flat_input(self) -> bool:
@@ -95,7 +88,12 @@ class Case:
     def given(self) -> Iterator[tuple[Port, Any]]:
         return zip(self.ports, self.inputs, strict=True)
 
-    def with_domain(self, variable: Quantity, domain: Any) -> "Case":
+    def integrand(self, definition: Definition, rng: np.random.Generator) -> Integrand:
+        inputs = [(port.parameter.channel, port.block, given) for port, given in self.given()]
+        point = {variable: self.valid_point[variable] for variable in self.layout}
+        return Integrand(definition, self.rule.kind, self.targets, inputs, point, rng, self.logscales)
+
+    def with_domain(self, variable: Quantity, domain: Domain) -> "Case":
         """This case with another domain for one variable."""
 
         def updated(block: Block) -> Block:
@@ -112,7 +110,7 @@ def draw_case(
     """A case with an input of each class, or None if the definition accepts none of many that are tried."""
     case = Case(rule, layout, k, ports_of(rule, layout, k), (), {}, draw.style)
     for port, cls in zip(case.ports, classes, strict=True):
-        support = getattr(cls, "support", None)
+        support: Any = getattr(cls, "support", None)
         if len(port.block) == 1 and getattr(support, "discrete", False) and not port.block[0].domain.discrete:
             case = case.with_domain(port.block[0], support)
     for attempt in range(_ATTEMPTS if rule.spec.has_definition else 1):
@@ -132,13 +130,8 @@ def _attempt(case: Case, classes: Sequence[type], draw: Draw, definition: Defini
 
     def fill(index: int, centre: Any = None) -> None:
         block = case.ports[index].block
-        made = example(
-            classes[index],
-            block,
-            draw,
-            centre,
-            from_definition if gives_examples and block[0].shape == output.shape else None,
-        )
+        source = from_definition if gives_examples and block[0].shape == output.shape else None
+        made = example(classes[index], block, draw, centre, source)
         inputs[index] = _like_an_earlier(made, inputs.values()) if draw.style is Style.ALIKE else made
         valid_point.update(_typical(inputs[index], block, draw))
 
@@ -147,12 +140,9 @@ def _attempt(case: Case, classes: Sequence[type], draw: Draw, definition: Defini
         fill(index)
     in_joint = output in valid_point
     valid_point |= {v: draw.value(v.domain, v.shape)[None] for v in case.layout if v not in valid_point}
-    # An observation is any value of the domain, and failing that one that the node gives.
-    if (
-        spec.has_definition
-        and not in_joint
-        and (spec.is_deterministic or attempt % 2 or draw.style is not Style.ORDINARY)
-    ):
+    # Attempts alternate between any output in the domain, and one that the node gives for these inputs.
+    from_node = spec.is_deterministic or attempt % 2 or draw.style is not Style.ORDINARY
+    if spec.has_definition and from_node and not in_joint:
         valid_point[output] = _output_at(valid_point, output, draw, definition)
         if not output.domain.holds(valid_point[output]).all():
             return None
@@ -166,7 +156,7 @@ def _attempt(case: Case, classes: Sequence[type], draw: Draw, definition: Defini
     return replace(case, inputs=[inputs[index] for index in range(len(classes))], valid_point=valid_point)
 
 
-def _like_an_earlier(made: Any, earlier: Any) -> Any:
+def _like_an_earlier(made: Any, earlier: Iterable[object]) -> Any:
     for other in earlier:
         if isinstance(made, Distribution) and type(other) is type(made) and len(made.parameters) > 1:
             with suppress(ValueError):
@@ -175,7 +165,7 @@ def _like_an_earlier(made: Any, earlier: Any) -> Any:
 
 
 def _typical(distribution: Any, block: Block, draw: Draw) -> Table:
-    """One value of the block, of those that the distribution gives."""
+    """A sample of the block from the distribution, rounded where that is harmless."""
     if isinstance(distribution, PointMass):
         return {block[0]: np.asarray(distribution.value)[None]}
     if len(block) == 1 or not block[0].domain.discrete:
@@ -187,25 +177,15 @@ def _typical(distribution: Any, block: Block, draw: Draw) -> Table:
     return {variable: draw.value(variable.domain, variable.shape)[None] for variable in block}
 
 
-def _output_at(valid_point: Table, output: Quantity, draw: Draw, definition: Definition) -> Any:
+def _output_at(valid_point: Table, output: Quantity, draw: Draw, definition: Definition) -> Array:
     if definition.spec.is_deterministic:
-        return np.vectorize(lambda entry: float(f"{entry:.14g}"))(definition.outputs(valid_point, output.shape))
+        exact = definition.outputs(valid_point, output.shape)
+        return np.reshape([float(f"{entry:.14g}") for entry in exact.flat], exact.shape)
     if definition.spec.logpdf is not None:
         return valid_point[output]
     distribution = definition.call(valid_point)
     samples = samples_of(distribution, output.shape, draw.rng, 1) if is_proper(distribution) else None
     return valid_point[output] if samples is None else samples
-
-
-def ignored_inputs(case: Case, choice: Table, definition: Definition) -> list[Quantity]:
-    """The continuous inputs on which a deterministic node's output does not depend, at these values of its choices."""
-    point = case.valid_point | choice
-    inputs = [variable for variable in case.layout[1:] if not variable.domain.discrete]
-    table = select(point, [0] * (len(inputs) + 1))
-    for row, variable in enumerate(inputs):
-        table[variable][row] *= 1.01
-    outputs = definition.outputs(table, case.output.shape)
-    return [variable for variable, moved in zip(inputs, outputs, strict=False) if np.array_equal(moved, outputs[-1])]
 
 
 def _with_logscales(case: Case, draw: Draw, definition: Definition) -> Case:
@@ -217,7 +197,7 @@ def _with_logscales(case: Case, draw: Draw, definition: Definition) -> Case:
         for switch in case.layout[1:]
         if switch.is_choice
         for value in choices(switch.shape)
-        for variable in ignored_inputs(case, {switch: value[None]}, definition)
+        for variable in definition.ignored_inputs(case.valid_point | {switch: value[None]})
     }
     read = [port.block[0] for port in case.ports if port.parameter.channel == "m"]
     return replace(case, logscales={variable: draw.real() for variable in read if variable in gated})

@@ -19,7 +19,7 @@ _MOST_GUESSED = 3
 
 
 def layouts_for(rule: Rule, definition: Definition) -> list[Layout]:
-    """Where the definition refuses numbers, as `A @ x` does, it gets arrays, if just one choice of ranks works."""
+    """The layouts to try. If the definition refuses scalars, as `A @ x` does, the one choice of ranks that works."""
     allowed = _domains_for(rule)
     if layouts := layouts_of(definition, allowed):
         return layouts
@@ -69,7 +69,7 @@ def _domains_for(rule: Rule) -> dict[str, Domain]:
 
 
 def suits_result(rule: Rule, layout: Layout) -> bool:
-    """Of a target's alternative ranks, a message is for those that its return annotation allows."""
+    """Whether the target's rank in this layout is one that the rule's return annotation allows."""
     if rule.kind is not Kind.MESSAGE or rule.target is None or any(cls in _SILENT for cls in rule.returns):
         return True
     name = rule.target.name
@@ -81,13 +81,8 @@ def suits_result(rule: Rule, layout: Layout) -> bool:
 
 def _supports(rule: Rule, name: str, points: bool = False) -> list[Domain]:
     """The supports of the classes that a rule takes or gives on an interface."""
-    classes = [
-        cls
-        for p in rule.parameters
-        if p.selector.names == (name,)
-        for cls in p.types
-        if p.selector.form is not Form.JOINT
-    ]
+    parameters = [p for p in rule.parameters if p.selector.names == (name,) and p.selector.form is not Form.JOINT]
+    classes = [cls for parameter in parameters for cls in parameter.types]
     if rule.kind is Kind.MESSAGE and rule.target is not None and rule.target.name == name and not classes:
         classes = list(rule.returns)
     supports = [support_of(cls) for cls in classes if cls not in _SILENT and (points or not issubclass(cls, PointMass))]

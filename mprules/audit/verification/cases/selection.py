@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, islice, product, zip_longest
-from typing import NamedTuple
+from itertools import chain, islice, pairwise, product, zip_longest
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from mprules.audit.verification.cases.admitted_families import Family, families_of
 from mprules.audit.verification.cases.case import Port, by_key, ports_of
 from mprules.audit.verification.cases.domain_inference import suits_result
-from mprules.audit.verification.cases.shape_search import LARGE_GROUP, Layout
+from mprules.audit.verification.cases.shape_search import LARGE_GROUP, Layout, weight
 from mprules.distributions import Flat, Gamma
 from mprules.distributions.draws import Style
 from mprules.numerics.tables import Block
@@ -21,17 +21,19 @@ from mprules.rules.resolve.resolution import best_matches
 from mprules.rules.spec.rule import Rule
 from mprules.rules.spec.selectors import Form, member_label
 
+T = TypeVar("T")
+
 _PATTERNS_PER_LAYOUT = 16
 _MOST_PARAMETRISATIONS = 27
+_MOST_LOOKUPS = 81
 _FEWEST_SETUPS = 16
-
 
 ABOVE_ONE, THREE, UNEQUAL = "a size above 1", "a size of 3", "unequal sizes"
 MANY = f"a group of more than {LARGE_GROUP - 1}"
 
 
 class Goal(NamedTuple):
-    """Something to try a rule on: a family for a parameter, an extent, or the two at once."""
+    """Something to try a rule on: a family for a parameter, an extent (of sizes or of a group), or both."""
 
     parameter: str = ""
     family: str = ""
@@ -43,7 +45,7 @@ class Goal(NamedTuple):
 
 @dataclass(frozen=True)
 class Setup:
-    """A case but for its numbers."""
+    """The shapes, families and scale of a case: all but its numbers."""
 
     layout: Layout
     k: int | None
@@ -54,31 +56,26 @@ class Setup:
     mirrored: bool = False
 
     @cached_property
-    def coverage(self) -> set[Goal]:
-        """Each family that an annotation spells out and this setup gives, and each extent that it has."""
-        sizes = {size for variable in self.layout for size in variable.shape}
-        largest = max(sizes, default=1)
-        extents = {
-            ABOVE_ONE: largest > 1,
-            THREE: largest > 2,
-            UNEQUAL: len(sizes) > 1,
-            MANY: self.group_length >= LARGE_GROUP,
-        }
-        named = zip(self.ports, self.families, strict=True)
-        return {Goal(port.parameter.name, family.name) for port, family in named if family.named} | {
-            Goal(extent=extent) for extent, has in extents.items() if has
-        }
+    def sizes(self) -> set[int]:
+        return {size for variable in self.layout for size in variable.shape}
+
+    @cached_property
+    def basic_goals(self) -> set[Goal]:
+        """Each family here that an annotation names, and each extent."""
+        largest, is_many = max(self.sizes, default=1), self.group_length >= LARGE_GROUP
+        extents = {ABOVE_ONE: largest > 1, THREE: largest > 2, UNEQUAL: len(self.sizes) > 1, MANY: is_many}
+        goals = {Goal(p.parameter.name, f.name) for p, f in zip(self.ports, self.families, strict=True) if f.named}
+        return goals | {Goal(extent=extent) for extent, has in extents.items() if has}
 
     @cached_property
     def goals(self) -> set[Goal]:
-        """The coverage, and each spread-out family at each extent: a point mass cannot stand in for it there."""
+        """The basic goals, and each family other than a point mass at each extent."""
         spread = {family.name for family in self.families if not family.is_point}
-        pairs = product(self.coverage, repeat=2)
-        return self.coverage | {a._replace(extent=b.extent) for a, b in pairs if a.family in spread and b.extent}
+        pairs = product(self.basic_goals, repeat=2)
+        return self.basic_goals | {a._replace(extent=b.extent) for a, b in pairs if a.family in spread and b.extent}
 
     @property
     def group_length(self) -> int:
-        """The length of the groups."""
         return 1 + max(variable.index or 0 for variable in self.layout)
 
     @property
@@ -90,12 +87,13 @@ class Setup:
         return self.domains, tuple(variable.shape for variable in self.layout)
 
     @property
-    def point_masses(self) -> tuple[bool, ...]:
+    def is_known(self) -> tuple[bool, ...]:
+        """For each port, whether it gets a point mass."""
         return tuple(family.is_point for family in self.families)
 
     @property
     def complexity(self) -> tuple[float, int]:
-        return sum(variable.size + len(variable.shape) / 2 for variable in self.layout), -sum(self.point_masses)
+        return weight(self.layout), -sum(self.is_known)
 
 
 def target_label(rule: Rule, k: int | None) -> object:
@@ -114,14 +112,10 @@ class CaseSelector:
         self._families = {parameter.name: families_of(parameter.types, package) for parameter in rule.parameters}
         self.fitting = [setup for layout in layouts if suits_result(rule, layout) for setup in self._setups_in(layout)]
         """Every candidate whose families suit the domains."""
-        self.pool = [
-            setup for setup in self.fitting if next(self.parametrisations(setup, shuffled=False), None) is not None
-        ]
+        self.pool = [each for each in self.fitting if any(True for _ in self.parametrisations(each, shuffled=False))]
         """Those of them that a call would give to this rule."""
         # Spread-out inputs first, and sizes of 2, which are the cheapest to show a transposition.
-        self.pool.sort(
-            key=lambda setup: (sum(setup.point_masses), any(1 in v.shape for v in setup.layout), setup.complexity)
-        )
+        self.pool.sort(key=lambda setup: (sum(setup.is_known), 1 in setup.sizes, setup.complexity))
 
     def _setups_in(self, layout: Layout) -> Iterator[Setup]:
         target = self._rule.target
@@ -136,12 +130,10 @@ class CaseSelector:
     def _patterns(self, ports: list[Port], options: list[list[Family]], most: int) -> Iterable[tuple[Family, ...]]:
         if math.prod(map(len, options)) <= most or not all(options):
             return product(*options)
-        turns = range(max(map(len, options)))
-        in_step = [tuple(each[turn % len(each)] for each in options) for turn in turns]
+        in_step = [_picked(options, [turn] * len(options)) for turn in range(max(map(len, options)))]
         known = [tuple(next((family for family in each if family.is_point), each[0]) for each in options)]
         picks = self._rng.integers([len(each) for each in options], size=(most, len(options)))
-        random = [tuple(each[pick] for each, pick in zip(options, row, strict=True)) for row in picks.tolist()]
-        return dict.fromkeys([*in_step, *known, *random])
+        return dict.fromkeys([*in_step, *known, *(_picked(options, row) for row in picks.tolist())])
 
     def parametrisations(self, setup: Setup, shuffled: bool = True) -> Iterator[tuple[type, ...]]:
         """The combinations of the families' classes that a call would give to this rule."""
@@ -152,18 +144,14 @@ class CaseSelector:
             if math.prod(map(len, options)) > _MOST_PARAMETRISATIONS:
                 turns = [[turn] * len(options) for turn in range(max(map(len, options)))]
                 turns += rng.integers(6, size=(_MOST_PARAMETRISATIONS, len(options))).tolist()
-                combinations = (
-                    tuple(each[t % len(each)] for each, t in zip(options, row, strict=True)) for row in turns
-                )
+                combinations = (_picked(options, row) for row in turns)
             listed = list(dict.fromkeys(combinations))
             combinations = (listed[index] for index in rng.permutation(len(listed)))
-        return (classes for _, classes in zip(range(81), combinations, strict=False) if self._serves(setup, classes))
+        return (classes for classes in islice(combinations, _MOST_LOOKUPS) if self._serves(setup, classes))
 
     def _serves(self, setup: Setup, classes: tuple[type, ...]) -> bool:
-        key = frozenset(
-            (port.parameter.name, port.block[0].index == setup.k, cls)
-            for port, cls in zip(setup.ports, classes, strict=True)
-        )
+        inputs = zip(setup.ports, classes, strict=True)
+        key = frozenset((port.parameter.name, port.block[0].index == setup.k, cls) for port, cls in inputs)
         if key not in self._served:
             rule, types = self._rule, by_key(setup.ports, classes, setup.layout)
             target = target_label(rule, setup.k)
@@ -174,54 +162,41 @@ class CaseSelector:
 
     def other_targets(self, setup: Setup) -> list[Block]:
         """The target in each layout with inputs of these shapes: A in `A * x` may be a number or a matrix."""
-        target, read = self._rule.target, {variable for port in setup.ports for variable in port.block}
-        found: list[Block] = []
-        for layout in self._layouts if target is not None and target.form is not Form.JOINT else ():
-            if layout == setup.layout and all(
-                a.shape == b.shape for a, b in zip(layout, setup.layout, strict=True) if a in read
-            ):
-                found += [(v,) for v in layout if target and v.name == target.name and v.index == setup.k]
-        return found
+        target, read = self._rule.target, {v: v.shape for port in setup.ports for v in port.block}
+        if target is None or target.form is Form.JOINT:
+            return []
+        alike = [each for each in self._layouts if each == setup.layout]  # The same names; shapes are not compared.
+        alike = [each for each in alike if all(v.shape == read.get(v, v.shape) for v in each)]
+        return [(v,) for layout in alike for v in layout if v.name == target.name and v.index == setup.k]
 
     def essential(self) -> list[Setup]:
-        """Each family of each parameter, each alternative of the domains, each extent and length, each k of three,
-        groups that mix point masses with densities, and point masses alone, which is where a log scale holds."""
+        """What every rule is tried on: each basic goal, choice of domains and group length; each k in a group of
+        three; a group that mixes point masses with densities; and point masses alone, where a log scale holds."""
 
         def features(setup: Setup) -> set[Hashable]:
-            sizes = {size for variable in setup.layout for size in variable.shape}
-            members = [
-                is_point
-                for port, is_point in zip(setup.ports, setup.point_masses, strict=True)
-                if port.parameter.as_group
-            ]
+            members = [known for p, known in zip(setup.ports, setup.is_known, strict=True) if p.parameter.as_group]
             return {
-                *setup.coverage,
+                *setup.basic_goals,
                 setup.domains,
-                ("unequal", len(sizes) > 1),
+                ("unequal", len(setup.sizes) > 1),
                 ("k", setup.k) if setup.group_length == 3 else None,
                 ("members", setup.group_length),
-                ("mixed", setup.point_masses[0]) if any(members) and members.count(False) > 1 else None,
-                ("known", 3 in sizes) if all(setup.point_masses) else None,
+                ("mixed", setup.is_known[0]) if any(members) and members.count(False) > 1 else None,
+                ("known", 3 in setup.sizes) if all(setup.is_known) else None,
             }
 
         return _covering(self.pool, features, set())
 
     def further(self, essential: list[Setup]) -> Iterator[Setup]:
-        """Every size, every k, every pattern of point masses, both signs and extreme scales, taking turns."""
+        """What is tried as the budget allows, in turns: sizes and k, both signs, point masses, and extreme scales."""
 
         def beyond(features: Callable[[Setup], set[Hashable]]) -> list[Setup]:
             return _covering(self.pool, features, {feature for setup in essential for feature in features(setup)})
 
         sizes = beyond(lambda setup: {setup.shapes, (len(setup.layout), setup.k)})
-        points = beyond(
-            lambda setup: {
-                (setup.domains, setup.point_masses if len(setup.point_masses) < 5 else sum(setup.point_masses))
-            }
-        )
-        pairs = beyond(
-            lambda setup: {*enumerate(setup.families), *zip(setup.families, setup.families[1:], strict=False)}
-        )
-        known = sorted(self.pool, key=lambda setup: (-sum(setup.point_masses), setup.complexity))[:1]
+        points = beyond(lambda s: {(s.domains, s.is_known if len(s.is_known) < 5 else sum(s.is_known))})
+        pairs = beyond(lambda setup: {*enumerate(setup.families), *pairwise(setup.families)})
+        known = sorted(self.pool, key=lambda setup: (-sum(setup.is_known), setup.complexity))[:1]
         extremes = [
             replace(setup, style=style, seed=setup.seed + turn)
             for turn in range(2)
@@ -229,15 +204,17 @@ class CaseSelector:
             for style in (Style.LARGE, Style.SMALL)
         ]
         mirrors = [replace(setup, mirrored=True) for setup in chain(essential, points, sizes)]
-        setups = [
-            setup for turn in zip_longest(sizes[::-1], mirrors, points, extremes, pairs) for setup in turn if setup
-        ]
+        setups = list(filter(None, chain(*zip_longest(sizes[::-1], mirrors, points, extremes, pairs))))
         with_gammas = (setup for setup in essential if any(issubclass(f.classes[0], Gamma) for f in setup.families))
         yield from (replace(setup, style=Style.VAGUE) for setup in islice(with_gammas, 1))
         yield from setups
         for turn in range(max(0, _FEWEST_SETUPS - len(setups)) + 4):
             setup = self.pool[turn // 2 % len(self.pool)]
             yield replace(setup, seed=setup.seed + 7 + turn // 2, mirrored=turn % 2 == 1)
+
+
+def _picked(options: Sequence[Sequence[T]], positions: Sequence[int]) -> tuple[T, ...]:
+    return tuple(each[position % len(each)] for each, position in zip(options, positions, strict=True))
 
 
 def _covering(setups: Iterable[Setup], features: Callable[[Setup], set[Hashable]], seen: set[Hashable]) -> list[Setup]:

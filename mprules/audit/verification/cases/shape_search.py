@@ -1,10 +1,9 @@
 """The ranks, sizes and group lengths that a node's definition accepts."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import islice, product
 from typing import Any
 
@@ -12,13 +11,7 @@ import numpy as np
 
 from mprules.distributions import Domain, Flat, domains
 from mprules.distributions.draws import Draw
-from mprules.numerics.adapters import (
-    density_method,
-    event_shape_of,
-    is_proper,
-    samples_of,
-    support_of,
-)
+from mprules.numerics.adapters import density_method, event_shape_of, is_proper, samples_of, support_of
 from mprules.numerics.tables import Quantity, Table
 from mprules.rules.definition.evaluate import Definition
 from mprules.rules.resolve.registry import registry
@@ -29,6 +22,11 @@ Layout = tuple[Quantity, ...]
 LARGE_GROUP = 4
 _FOUND = registry.new_cache()
 _MOST_ENTRIES_IN_GROUP = 6
+
+
+def weight(layout: Layout) -> float:
+    """Orders layouts from the simplest, by their entries and axes."""
+    return sum(variable.size + len(variable.shape) / 2 for variable in layout)
 
 
 def layouts_of(definition: Definition, allowed: Mapping[str, Domain]) -> list[Layout]:
@@ -43,7 +41,7 @@ def layouts_of(definition: Definition, allowed: Mapping[str, Domain]) -> list[La
             found += _Search(definition, dict(zip(names, chosen, strict=True)), allowed[spec.output]).layouts()
         if not found:
             return []
-        _FOUND[key] = sorted(found, key=lambda layout: sum(v.size + len(v.shape) / 2 for v in layout))
+        _FOUND[key] = sorted(found, key=weight)
     layouts: list[Layout] = _FOUND[key]
     return layouts
 
@@ -72,7 +70,7 @@ class _Search:
             yield from small or (sorted(found, key=_group_entries)[:1] if length <= max(least + 1, LARGE_GROUP) else [])
 
     def _reads_all(self, layout: Layout) -> bool:
-        """False where the definition ignores a last entry or member, as `zip` and `x[0] + x[1]` do without a word."""
+        """False where the definition silently ignores a last entry or member, as `zip` and `x[0] + x[1]` do."""
         if not (self._spec.has_definition and any(v.shape for v in layout)) or any(v.is_choice for v in layout):
             return True
         inputs = layout[1:] if self._spec.is_deterministic else layout
@@ -80,21 +78,16 @@ class _Search:
         table = {v: self._draw.value(v.domain, v.shape)[None].repeat(1 + 2 * len(varied), 0) for v in layout}
         for row, variable in enumerate(varied):
             table[variable].reshape(-1, variable.size)[[2 * row, 2 * row + 1], -1] = -7.3, 7.3
-        evaluate = (
-            partial(self._definition.outputs, shape=layout[0].shape)
-            if self._spec.is_deterministic
-            else self._definition.log_density
-        )
-        results = evaluate(table)
+        definition, shape = self._definition, layout[0].shape
+        results = definition.outputs(table, shape) if self._spec.is_deterministic else definition.log_density(table)
         is_same = (results[:-1] == results[-1]) & np.isfinite(results[-1])
         return not varied or not is_same.reshape(len(varied), -1).all(1).any()
 
     def _with_length(self, length: int, tied: dict[Hashable, int]) -> list[Layout]:
-        free = list(
-            dict.fromkeys(a for axes in self._axes.values() for a in axes if not isinstance(a, int) and a not in tied)
-        )
+        every_axis = dict.fromkeys(axis for axes in self._axes.values() for axis in axes)
+        free = [axis for axis in every_axis if not isinstance(axis, int) and axis not in tied]
 
-        def attempt(assignments: Any) -> dict[tuple[int, ...], Layout]:
+        def attempt(assignments: Iterable[tuple[int, ...]]) -> dict[tuple[int, ...], Layout]:
             tried = {each: self._layout(length, tied | dict(zip(free, each, strict=True))) for each in assignments}
             return {each: layout for each, layout in tried.items() if layout}
 
@@ -104,21 +97,19 @@ class _Search:
         candidates = [each for each in islice(product((2, 3), repeat=len(free)), 64) if len(set(each)) > 1]
         rectangular = attempt(candidates)
         if not (square or rectangular):
-            unusual = [
-                *((size,) * len(free) for size in range(4, 9)),
-                *islice(product(range(1, 5), repeat=len(free)), 64),
-            ]
+            unusual = [(size,) * len(free) for size in range(4, 9)]
+            unusual += islice(product(range(1, 5), repeat=len(free)), 64)
             return list(attempt(dict.fromkeys(unusual) if free else ()).values())[:3]
         if all(isinstance(axis, str) for axis in free):
             rectangular |= attempt([(1, 2), (2, 1)] if len(free) == 2 else [])
         elif square:
-            # Unnamed sizes may differ only if the definition is seen to mind them. One that indexes by a class takes
-            # a table that is too large, but not one that is too small.
-            minds = len(rectangular) < len(candidates) or sum(map(bool, self._axes.values())) == 1
+            # Unnamed sizes are varied only if the definition checks them, by refusing some. Indexing by a class also
+            # works on a table that is too large, so there the sizes must work with 2 and 3 exchanged as well.
+            checks_sizes = len(rectangular) < len(candidates) or sum(map(bool, self._axes.values())) == 1
             rectangular = {
                 sizes: layout
                 for sizes, layout in rectangular.items()
-                if minds and (not self._classes or tuple(5 - size for size in sizes) in rectangular)
+                if checks_sizes and (not self._classes or tuple(5 - size for size in sizes) in rectangular)
             }
         return [*square.values(), *rectangular.values()]
 
@@ -139,7 +130,7 @@ class _Search:
         return None
 
     def _completed(self, point: Table, sizes: dict[Hashable, int]) -> Layout | None:
-        """The point's variables, after the output if that follows from them; None if the definition refuses it."""
+        """The layout of a point, with the output that the definition gives there; None if it refuses the point."""
         returned = self._definition.call(point)
         if returned is None:
             return None
@@ -159,7 +150,7 @@ class _Search:
                 return Quantity(self._spec.output, None, domain, shape), *point
         return None
 
-    def _values(self, returned: Any) -> list[tuple[Domain, tuple[int, ...]]]:
+    def _values(self, returned: object) -> list[tuple[Domain, tuple[int, ...]]]:
         value = np.asarray(returned, dtype=float)
         if not np.isfinite(value).all():
             return []
@@ -187,7 +178,7 @@ class _Search:
         return self._of_shape(shape)
 
     def _event_shape(self, distribution: Any, sizes: dict[Hashable, int]) -> tuple[int, ...]:
-        """As the distribution says; or as its samples or its mean show; or as the output's domain names it."""
+        """The shape of one value: as declared, else that of a sample or the mean, else the output domain's."""
         if (shape := event_shape_of(distribution)) is not None:
             return shape
         if not any(domain.rank for domain in self._output.alternatives) and self._spec.output in self._spec.domains:

@@ -21,7 +21,7 @@ _HINT = (
 
 
 def check_batches(cases: Sequence[Case], meter: Meter, thorough: bool) -> None:
-    """Batches of the cases, which differ only in their numbers. There are at least as many as the longest axis."""
+    """Stack cases that differ only in their numbers into batches, and compare each batch with a loop over it."""
     ports = [i for i, given in enumerate(cases[0].inputs) if not is_undeclared(type(given)) and type(given) is not Flat]
     for size, batched, partly in _arrangements(cases[0], ports, len(cases), thorough):
         try:
@@ -68,9 +68,8 @@ def _compare(batch: Case, size: int, meter: Meter) -> None:
     try:
         together = run(batch, meter, announce=True)
     except Raised as raised:
-        raise fault(
-            "batch-mismatch", batch, f"{raised.who} {raised}", f", a batch of {size}, where a loop works", _HINT
-        ) from None
+        after = f", a batch of {size}, where a loop works"
+        raise fault("batch-mismatch", batch, f"{raised.who} {raised}", after, _HINT) from None
     if batch.rule.kind is not Kind.ENERGY and is_undeclared(type(together.value)):
         return  # Nothing says how to take an element of it.
     for index, (single, alone) in enumerate(zip(singles, looped, strict=True)):
@@ -82,7 +81,7 @@ def _compare(batch: Case, size: int, meter: Meter) -> None:
             raise fault("batch-mismatch", batch, f"Returns {_shown(together)}", after, _HINT)
 
 
-def _length(value: Any) -> int | None:
+def _length(value: object) -> int | None:
     return len(value) if isinstance(value, np.ndarray) and value.ndim else getattr(value, "batch_size", None)
 
 

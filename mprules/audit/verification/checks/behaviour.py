@@ -21,6 +21,7 @@ from mprules.numerics.tables import Block, OutOfReach
 from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.type_relations import union
 
+_REPEAT_TOLERANCE = 1e-13
 _MOMENTS = ("mean", "covariance", "precision", "weighted_mean")
 _WRITE_REFUSED = ("read-only", "has no setter", "cannot assign to field")
 _COPY_FIRST = "Other rules hold the same input. Compute a new array (`x = x + y`, not `x += y`), or copy it first."
@@ -50,7 +51,7 @@ def run_watched(case: Case, meter: Meter) -> Outcome:
     return outcome
 
 
-def _state(given: Any) -> list[Any]:
+def _state(given: object) -> list[Any]:
     state = [*getattr(given, "params", ()), *getattr(given, "__dict__", {}).values()]
     if event_shape_of(given):
         for moment in _MOMENTS:
@@ -69,7 +70,7 @@ def require_repeatable(case: Case, outcome: Outcome, meter: Meter) -> None:
     except Raised as raised:
         second = f"then raises {raised}"
     else:
-        if same_outcome(case, outcome, again, 1e-13):
+        if same_outcome(case, outcome, again, _REPEAT_TOLERANCE):
             return
         second = f"then {literal(again.value)}"
     hint = "Keep no state between calls, and take random numbers from the service: `*, rng: np.random.Generator`."
@@ -121,22 +122,20 @@ def validated(case: Case, outcome: Outcome, other_targets: Sequence[Block] = ())
 
 
 def require_usable(case: Case, outcome: Outcome, meter: Meter) -> None:
-    """A result can hold code of the rule's own, such as a `LogPdf`'s function."""
+    """Evaluate the density of a result that holds the author's own code, as a `LogPdf` does."""
     if case.rule.kind is Kind.ENERGY or (is_ours(type(outcome.value)) and not isinstance(outcome.value, LogPdf)):
         return
-    meter.watch.enter(Stage.RULE)
     try:
-        log_density_of(outcome.value, outcome.variables, case.valid_point)
+        with meter.watch.running(Stage.RULE):
+            log_density_of(outcome.value, outcome.variables, case.valid_point)
     except NotImplementedError:
         raise OutOfReach(f"its result, a {type(outcome.value).__name__}, has no logpdf") from None
     except Exception as error:
         after = f": its log-density raises {Raised(error, in_logscale=False)}"
         raise fault("invalid-result", case, f"Returns {literal(outcome.value, 6)}", after) from None
-    finally:
-        meter.watch.enter(Stage.VERIFIER)
 
 
-def _has_shape(value: Any, variables: Block) -> bool:
+def _has_shape(value: object, variables: Block) -> bool:
     with suppress(Misshapen):
         if variables:
             require_shape(value, variables)
@@ -145,6 +144,5 @@ def _has_shape(value: Any, variables: Block) -> bool:
 
 
 def _is_real(value: object) -> bool:
-    return isinstance(value, numbers.Real) or (
-        isinstance(value, np.ndarray) and not value.ndim and value.dtype.kind in "fiu"
-    )
+    is_scalar_array = isinstance(value, np.ndarray) and not value.ndim and value.dtype.kind in "fiu"
+    return is_scalar_array or isinstance(value, numbers.Real)

@@ -9,8 +9,14 @@ import numpy as np
 
 from mprules.audit.verification.cases.examples import example, usual_for
 from mprules.audit.verification.checks.invoke import Outcome
-from mprules.audit.verification.comparisons.residuals import Comparison, Energies, LogDensities, Moments, Weighed
-from mprules.audit.verification.report.reproduction import literal
+from mprules.audit.verification.comparisons.residuals import (
+    Comparison,
+    Energies,
+    LogDensities,
+    Moments,
+    ScaledCloud,
+    Statistics,
+)
 from mprules.distributions import Composite, FactorizedCluster, LogPdf, PointMass, domains, prod, prod_logscale
 from mprules.distributions.draws import Draw, Style
 from mprules.numerics.adapters import is_proper
@@ -33,32 +39,34 @@ from mprules.rules.definition.integrand import Integrand, NoAnswer
 from mprules.rules.spec.rule import Kind
 
 _MOST_CHOICES = 64
+_STEP, _LEAST_SINGULAR_VALUE = 1e-5, 1e-6
+"""For a Jacobian by central differences, and for its rank."""
 
 
 def exact_comparisons(integrand: Integrand, outcome: Outcome, draw: Draw) -> Iterator[Comparison]:
-    """Each way that may settle whether the result is exact, the cheapest first."""
-    case, result = integrand.case, outcome.value
-    if case.rule.kind is Kind.ENERGY:
+    """The comparisons that may settle whether the result is exact, the cheapest first."""
+    kind, result = integrand.kind, outcome.value
+    if kind is Kind.ENERGY:
         yield Energies(integrand)
-    elif case.style is Style.VAGUE:
-        # Moments may not exist, and two that are both infinite need not look alike.
-        if not has_density(result, integrand.free) or (integrand.is_constrained and case.rule.kind is Kind.MARGINAL):
+    elif draw.style is Style.VAGUE:
+        # Moments may be infinite here, so only densities can be compared.
+        if not has_density(result, integrand.free) or (integrand.is_constrained and kind is Kind.MARGINAL):
             raise NoAnswer
         yield by_log_densities(integrand, outcome, draw)
     elif integrand.is_forward:
-        is_step = case.output.domain.discrete and any(not v.domain.discrete for v in integrand.hidden)
+        is_step = integrand.output.domain.discrete and any(not v.domain.discrete for v in integrand.hidden)
         if not is_step and not isinstance(result, LogPdf) and is_proper(result):
-            yield by_moments(integrand, outcome, draw, 4)
+            yield by_moments(integrand, outcome, draw, order=4)
         if has_density(result, integrand.free):
             yield by_log_densities(integrand, outcome, draw)
         if isinstance(result, LogPdf) and is_proper(result):
-            yield by_moments(integrand, outcome, draw, 4)
+            yield by_moments(integrand, outcome, draw, order=4)
     elif not integrand.is_constrained:
-        if has_density(result, integrand.free) or case.rule.kind is Kind.MESSAGE:
+        if has_density(result, integrand.free) or kind is Kind.MESSAGE:
             yield by_log_densities(integrand, outcome, draw)
         else:
-            yield by_moments(integrand, outcome, draw, 2)
-    elif case.rule.kind is Kind.MARGINAL:
+            yield by_moments(integrand, outcome, draw, order=2)
+    elif kind is Kind.MARGINAL:
         yield _constrained_joint(integrand, outcome, draw)
     else:
         if has_density(result, integrand.free):
@@ -70,8 +78,8 @@ def exact_comparisons(integrand: Integrand, outcome: Outcome, draw: Draw) -> Ite
 
 
 def trial_points(integrand: Integrand, outcome: Outcome | None, draw: Draw, count: int) -> Table:
-    """Values of the free variables: every class of a choice; and for the rest, `count` from all over the domain, the
-    valid point's, and some from where the result has its mass."""
+    """Where to compare densities. Binary and one-hot variables take every value. The rest take `count` values from
+    all over their domain, that of the valid point, and some from where the result has its mass."""
     others = [variable for variable in integrand.free if not variable.is_choice]
     classes = cross(*({v: choices(v.shape)} for v in integrand.free if v.is_choice))
     if length(classes) > _MOST_CHOICES:
@@ -80,7 +88,7 @@ def trial_points(integrand: Integrand, outcome: Outcome | None, draw: Draw, coun
         return classes
     tables = [
         {v: np.array([draw.value(v.domain, v.shape) for _ in range(count)]) for v in others},
-        {variable: integrand.case.valid_point[variable] for variable in others},
+        {variable: integrand.valid_point[variable] for variable in others},
     ]
     is_cheap = all(variable.domain.discrete for variable in integrand.hidden)
     is_interval = is_cheap and [variable.shape for variable in others] == [()]
@@ -106,15 +114,20 @@ def _is_inside(variable: Quantity, column: Array) -> Array:
 
 def by_log_densities(integrand: Integrand, outcome: Outcome, draw: Draw) -> LogDensities:
     points = partial(trial_points, integrand, outcome, draw)
-    return LogDensities(integrand, points(3 if integrand.hidden else 5), points)
+    return LogDensities(integrand, points(3 if integrand.hidden else 5), points, draw.style.is_extreme)
 
 
 def by_moments(
-    integrand: Integrand, outcome: Outcome, draw: Draw, order: int, reference: Any = None, statistics: Any = None
+    integrand: Integrand,
+    outcome: Outcome,
+    draw: Draw,
+    order: int,
+    reference: Any = None,
+    statistics: Statistics | None = None,
 ) -> Moments:
     """The moments of the result, or of its product with `reference`."""
 
-    def claim(outcome: Outcome, effort: int) -> Weighed:
+    def claim(outcome: Outcome, effort: int) -> ScaledCloud:
         if reference is None:
             scale = outcome.logscale if integrand.is_forward and outcome.logscale is not None else math.nan
             unnormalised = type(outcome.value) is LogPdf and not math.isnan(scale)
@@ -126,14 +139,13 @@ def by_moments(
         return Marginalised(potential, {}, {outcome.variables[0]: reference}, max(1, effort)).cloud(), math.nan
 
     truth = partial(integrand.posterior, reference=reference, guide=outcome.value)
-    subject = None if reference is None else f"a product with {literal(reference, 6)}"
-    return Moments(integrand, truth, claim, order, subject, statistics)
+    return Moments(integrand, truth, claim, order, reference, statistics)
 
 
 def _cloud(integrand: Integrand, outcome: Outcome, effort: int, draw: Draw) -> Cloud:
     if not is_proper(outcome.value):
         raise OutOfReach("its result is improper, and has no moments to compare")
-    left_out = {v: integrand.known[v] for v in integrand.case.targets if v not in outcome.variables}
+    left_out = {v: integrand.known[v] for v in integrand.targets if v not in outcome.variables}
     return independent([cloud_of(outcome.value, outcome.variables, effort, draw.rng), Cloud(left_out, np.ones(1))])
 
 
@@ -143,10 +155,10 @@ def reference_for(integrand: Integrand, draw: Draw) -> Any:
 
 
 def _singular_message(integrand: Integrand, draw: Draw) -> Moments:
-    """A message on a point or a plane shows in its product with a density."""
+    """A message that lies on a point or a plane has no density, so its product with one is compared."""
     reference = reference_for(integrand, draw)
 
-    def claim(outcome: Outcome, effort: int) -> Weighed:
+    def claim(outcome: Outcome, effort: int) -> ScaledCloud:
         try:
             product = outcome.value if isinstance(outcome.value, PointMass) else prod(reference, outcome.value)
         except (NotImplementedError, ValueError) as error:
@@ -156,39 +168,38 @@ def _singular_message(integrand: Integrand, draw: Draw) -> Moments:
             scale = outcome.logscale + prod_logscale(reference, outcome.value)
         return cloud_of(product, outcome.variables, effort, draw.rng), scale
 
-    truth = partial(integrand.posterior, reference=reference, guide=None)
-    return Moments(integrand, truth, claim, 2, f"a product with {literal(reference, 6)}")
+    return Moments(integrand, partial(integrand.posterior, reference=reference), claim, 2, reference)
 
 
 def _inverse(integrand: Integrand, outcome: Outcome, draw: Draw) -> Iterator[Moments]:
     """The output was computed from the valid point. If it determines the target, that point is the answer."""
-    (target,), point = integrand.free, integrand.case.valid_point
+    (target,), point = integrand.free, integrand.valid_point
     if integrand.hidden or not isinstance(outcome.value, PointMass):
         return
-    steps = 1e-5 * np.eye(target.size).reshape(-1, *target.shape)
+    steps = _STEP * np.eye(target.size).reshape(-1, *target.shape)
     moved = [integrand.outputs(cross(integrand.known, {target: point[target] + sign * steps})) for sign in (1, -1)]
-    jacobian = (moved[0] - moved[1]).reshape(target.size, -1) / 2e-5
-    if np.isfinite(jacobian).all() and np.linalg.matrix_rank(jacobian, tol=1e-6) == target.size:
+    jacobian = (moved[0] - moved[1]).reshape(target.size, -1) / (2 * _STEP)
+    if np.isfinite(jacobian).all() and np.linalg.matrix_rank(jacobian, tol=_LEAST_SINGULAR_VALUE) == target.size:
         is_square = jacobian.shape[0] == jacobian.shape[1]
         right = (Cloud({target: point[target]}, np.ones(1)), -np.linalg.slogdet(jacobian)[1] if is_square else math.nan)
 
-        def claim(outcome: Outcome, effort: int) -> Weighed:
+        def claim(outcome: Outcome, effort: int) -> ScaledCloud:
             return _cloud(integrand, outcome, effort, draw), math.nan if outcome.logscale is None else outcome.logscale
 
         yield Moments(integrand, lambda _: right, claim, 1)
 
 
 def _constrained_joint(integrand: Integrand, outcome: Outcome, draw: Draw) -> Moments:
-    """A joint on the set that gives the observed output. One that counts the Jacobian in its entropy is held to it."""
+    """A joint on the level set of an observed output. If its entropy includes the Jacobian, that is compared too."""
     result = outcome.value
     counts_jacobian = isinstance(result, FactorizedCluster) and result.log_jacobian != 0
     counts_jacobian |= any(isinstance(part, Composite) for _, part in blocks_of(result, outcome.variables))
 
-    def truth(effort: int) -> Weighed:
-        cloud, log_evidence = integrand.posterior(effort, None, None)
+    def truth(effort: int) -> ScaledCloud:
+        cloud, log_evidence = integrand.posterior(effort)
         return cloud, log_evidence - cloud.weights @ integrand.log_messages(cloud.table, integrand.messages)
 
-    def claim(outcome: Outcome, effort: int) -> Weighed:
+    def claim(outcome: Outcome, effort: int) -> ScaledCloud:
         return _cloud(integrand, outcome, effort, draw), outcome.value.entropy() if counts_jacobian else math.nan
 
     return Moments(integrand, truth, claim, 2)

@@ -9,8 +9,16 @@ from mprules.audit.verification.checks.invoke import Outcome
 from mprules.audit.verification.report.reproduction import literal
 from mprules.distributions import Categorical, Contingency, ExponentialFamily, PointMass, convert
 from mprules.numerics.joints import blocks_of
-from mprules.numerics.tables import OutOfReach, Table, flatten
+from mprules.numerics.tables import Array, OutOfReach, Table, flatten
 from mprules.rules.definition.integrand import Integrand
+
+_EXACT_FIT = 1e-6
+
+
+def sufficient_statistics(family: ExponentialFamily, values: Array) -> Array:
+    """A row of statistics for each value."""
+    statistics = family.statistics(PointMass.of_rank(family.support.rank, values.reshape(-1, *family.event_shape)))
+    return np.hstack([np.reshape(each, (len(values), -1)) for each in statistics])
 
 
 def best_member(integrand: Integrand, outcome: Outcome, points: Callable[[int], Table], effort: int) -> str | None:
@@ -27,11 +35,10 @@ def best_member(integrand: Integrand, outcome: Outcome, points: Callable[[int], 
             return literal(result.from_natural(truth.reshape(result.event_shape)), digits=6) + where
         values = flatten(table, integrand.free).reshape(-1, *result.event_shape)
         known = np.isfinite(truth) & result.support.holds(values)
-        statistics = result.statistics(PointMass.of_rank(result.support.rank, values[known]))
-        design = np.hstack([*(np.reshape(each, (known.sum(), -1)) for each in statistics), np.ones((known.sum(), 1))])
+        design = np.hstack([sufficient_statistics(result, values[known]), np.ones((known.sum(), 1))])
         fit, _, rank, _ = np.linalg.lstsq(design, truth[known])
         is_determined = known.sum() > rank or (integrand.free[0].is_choice and known.all())
-        if is_determined and abs(design @ fit - truth[known]).max() < 1e-6:
+        if is_determined and abs(design @ fit - truth[known]).max() < _EXACT_FIT:
             parts = np.split(fit.round(9), np.cumsum([int(np.prod(shape)) for shape in shapes]))
             right = result.from_natural(*(part.reshape(shape) for part, shape in zip(parts, shapes, strict=False)))
             with suppress(TypeError):

@@ -35,16 +35,13 @@ class _Tangent(Comparison):
         return np.append(self._gaps(*self._both(outcome, effort)), np.nan)
 
     def expected(self, outcome: Outcome, effort: int) -> str:
-        claimed, truth = (
-            " and ".join(numbers(row.squeeze(), 3) for row in each) for each in self._both(outcome, effort)
-        )
-        return (
-            f"a log-density whose slope and curvature at {numbers(self._centre.squeeze())} are {truth}, not {claimed}"
-        )
+        claimed, truth = (" and ".join(numbers(r.squeeze(), 3) for r in rows) for rows in self._both(outcome, effort))
+        centre = numbers(self._centre.squeeze())
+        return f"a log-density whose slope and curvature at {centre} are {truth}, not {claimed}"
 
 
 class AtTheMode(_Tangent):
-    """Laplace's sense, for a normal result, in units of its standard deviation."""
+    """A normal result must be the Laplace approximation. Derivatives are in units of its standard deviation."""
 
     def __init__(self, integrand: Integrand, outcome: Outcome) -> None:
         root = np.linalg.cholesky(np.atleast_2d(outcome.value.covariance))
@@ -55,22 +52,23 @@ class AtTheMode(_Tangent):
 
 
 class AtTheCavity(_Tangent):
-    """A site must touch the exact message where its own edge's input lies. Their product would show too little,
-    since a concentrated input is hardly moved by any site.
+    """A site must have the exact message's slope at the cavity's mean. Comparing their products with the cavity
+    would show too little, since no site moves a narrow cavity far.
 
-    A bound or a linearisation has a curvature of its own, which counts only by its effect unless it is `curved`.
+    The curvature must match too if the rule is `curved`. That of a bound or a linearisation may differ, and is
+    measured against the cavity's precision.
     """
 
-    _SLOPE_WEIGHT = 4
+    _SLOPE_WEIGHT, _UNIT_CURVATURE, _LEAST_VARIANCE = 4, 0.1, 1e-4
 
     def __init__(self, integrand: Integrand, curved: bool) -> None:
-        own, centre = integrand.case.cavity, np.ravel(integrand.case.cavity.mean)
+        cavity, centre = integrand.cavity, np.ravel(integrand.cavity.mean)
         low, high = integrand.free[0].domain.bounds
         room = float(min(1, (centre - low).min(), (high - centre).min()))
         super().__init__(integrand, centre, np.eye(len(centre)), 5e-3 * room)
-        self._unit_curvature = 0.1 if curved else 1 / np.ravel(own.variance).clip(1e-4)
+        self._unit = self._UNIT_CURVATURE if curved else 1 / np.ravel(cavity.variance).clip(self._LEAST_VARIANCE)
 
     def _gaps(self, claimed: Array, truth: Array) -> Array:
         slopes = (claimed[0] - truth[0]) / np.maximum(abs(claimed[0]), np.sqrt(abs(claimed[1]))).clip(1)
-        curvatures = (claimed[1] - truth[1]) / (abs(claimed[1]) + self._unit_curvature)
+        curvatures = (claimed[1] - truth[1]) / (abs(claimed[1]) + self._unit)
         return np.concatenate([self._SLOPE_WEIGHT * slopes, curvatures])

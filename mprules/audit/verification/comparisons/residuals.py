@@ -7,22 +7,27 @@ is that of the log scale, or of whatever constant goes with the result.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from functools import cache
 
 import numpy as np
 
 from mprules.audit.verification.checks.invoke import Outcome
 from mprules.audit.verification.comparisons.fit_parameters import best_member
-from mprules.audit.verification.report.reproduction import numbers, values_of
+from mprules.audit.verification.report.reproduction import literal, numbers, values_of
 from mprules.distributions import MvNormalMeanCovariance, NormalMeanVariance
 from mprules.numerics.joints import has_density, log_density_of
 from mprules.numerics.point_sets import NORMALS
 from mprules.numerics.tables import Array, Cloud, Table, cross, flatten, length, select
 from mprules.rules.definition.integrand import Integrand, NoAnswer
 
-_ITSELF = "a distribution"
-_FAR = 20.0
-"""Nats below the highest point, beyond which a definition's own rounding and underflow are not held against a rule."""
+_FAR_TAIL = 20.0
+"""Nats below the peak, beyond which a definition's own rounding and underflow are not held against a rule."""
+BULK = 3.0
+"""Nats below the peak within which no integral, and no sampler, can miss the mass."""
+_EQUAL = 1e-6
+"""A residual this small is agreement, even at a point where a larger one would prove nothing."""
+_NO_SPREAD, _UNIT_WITHOUT_SPREAD, _LEAST_DISCRETE_UNIT = 1e-6, 1e-2, 0.5
+"""A moment's unit is its feature's standard deviation. The first two are relative to the feature's size."""
 
 
 class Comparison(ABC):
@@ -41,8 +46,8 @@ class Comparison(ABC):
         return math.nan
 
 
-def relative(claimed: Any, expected: Any) -> Array:
-    """In units of the claim, which is fixed: in those of the computed answer, its wildest errors would look alike."""
+def relative(claimed: Array | float, expected: Array | float) -> Array:
+    """The difference over the size of the claim. Over that of the computed answer, each wild integral would give -1."""
     difference = (claimed - expected) / np.where(np.isfinite(claimed), np.maximum(1, np.abs(claimed)), 1)
     return np.where(claimed == expected, 0.0, difference)
 
@@ -50,35 +55,34 @@ def relative(claimed: Any, expected: Any) -> Array:
 class Energies(Comparison):
     def __init__(self, integrand: Integrand) -> None:
         super().__init__(integrand)
-        self.energies: dict[int, float] = {}
+        self.truth = cache(integrand.energy)
 
     def residuals(self, outcome: Outcome, effort: int) -> Array:
-        if effort not in self.energies:
-            self.energies[effort] = self.integrand.energy(effort)
-        if not math.isfinite(self.energies[effort]) or (outcome.value == math.inf and self.integrand.leaves_support()):
+        if not math.isfinite(self.truth(effort)) or (outcome.value == math.inf and self.integrand.leaves_support()):
             raise NoAnswer
-        return np.append(relative(outcome.value, self.energies[effort]), math.nan)
+        return np.append(relative(outcome.value, self.truth(effort)), math.nan)
 
     def expected(self, outcome: Outcome, effort: int) -> str:
-        return numbers(self.energies[effort])
+        return numbers(self.truth(effort))
 
 
 class LogDensities(Comparison):
     """The result's log-density at some points against the integral there, both taken relative to one of them."""
 
-    def __init__(self, integrand: Integrand, points: Table, more_points: Callable[[int], Table]) -> None:
+    def __init__(self, integrand: Integrand, points: Table, more: Callable[[int], Table], is_extreme: bool) -> None:
         super().__init__(integrand)
-        self._points, self._more_points = points, more_points
-        self._truths: dict[int, Array] = {}
+        self._points, self._more_points = points, more
+        self._log_values = cache(lambda effort: integrand.log_values(points, effort))
         self._anchor: int | None = None
-        self._is_integral = any(not variable.domain.discrete for variable in integrand.hidden)
+        # Where the definition gives zero and the result does not, that counts only this many nats from the result's
+        # peak: an integral can miss a sliver of mass, and at extreme scales a definition can underflow anywhere.
+        is_integral = any(not variable.domain.discrete for variable in integrand.hidden)
+        self._zeros_count_within = -np.inf if is_extreme else BULK if is_integral else _FAR_TAIL
 
     def truth(self, effort: int) -> Array:
-        if effort not in self._truths:
-            self._truths[effort] = self.integrand.log_values(self._points, effort)
-        if not np.isfinite(self._truths[effort]).any():
+        if not np.isfinite(logs := self._log_values(effort)).any():
             raise NoAnswer
-        return self._truths[effort]
+        return logs
 
     def claimed(self, outcome: Outcome, points: Table) -> Array:
         if isinstance(outcome.value, NORMALS) and not has_density(outcome.value, outcome.variables):
@@ -92,15 +96,15 @@ class LogDensities(Comparison):
         if self._anchor is None or not both[self._anchor]:
             self._anchor = int(np.argmax(np.where(both if both.any() else np.isfinite(truth), truth, -np.inf)))
         anchor = self._anchor
-        depth = truth - np.nanmax(truth)
-        height = claimed - np.where(np.isnan(truth) | ~np.isfinite(claimed), -np.inf, claimed).max()
         residuals = relative(claimed - claimed[anchor], truth - truth[anchor])
         residuals[np.isfinite(truth) & ~np.isfinite(claimed)] = np.inf
         residuals[np.isneginf(truth)] = np.where(np.isneginf(claimed), 0.0, np.inf)[np.isneginf(truth)]
-        # An integral can miss a sliver of mass, and at extreme scales a definition can underflow anywhere.
-        trusted = np.inf if self.integrand.case.style.is_extreme else -3 if self._is_integral else -_FAR
-        doubtful = np.where(np.isneginf(truth), ~(height > trusted), ~(depth > -_FAR) & ~(height > -_FAR))
-        residuals[np.isnan(truth) | (doubtful & ~(abs(residuals) < 1e-6))] = np.nan
+        true_depth = np.nanmax(truth) - truth
+        claimed_depth = np.where(~np.isnan(truth) & np.isfinite(claimed), claimed, -np.inf).max() - claimed
+        near_a_peak = (true_depth < _FAR_TAIL) | (claimed_depth < _FAR_TAIL)
+        trusted = np.where(np.isneginf(truth), claimed_depth < self._zeros_count_within, near_a_peak)
+        counts = ~np.isnan(truth) & (trusted | (abs(residuals) < _EQUAL))
+        residuals[~counts] = np.nan
         informative = ~np.isnan(residuals) & (both | (residuals != 0) | all(v.domain.discrete for v in self._points))
         if informative.sum() < min(2, length(self._points)):
             raise NoAnswer
@@ -117,10 +121,8 @@ class LogDensities(Comparison):
         truth, claimed = self.truth(effort), self.claimed(outcome, self._points)
         at, beside = (values_of(select(self._points, row)) for row in (worst, anchor))
         if not np.isfinite(truth[worst] - claimed[worst]):
-            words = [
-                "zero" if each[worst] == -np.inf else "NaN" if np.isnan(each[worst]) else "positive"
-                for each in (truth, claimed)
-            ]
+            logs = truth[worst], claimed[worst]
+            words = ["zero" if log == -np.inf else "NaN" if np.isnan(log) else "positive" for log in logs]
             return f"a density that is {words[0]} at {at}, where the result's is {words[1]}"
         return (
             f"a log-density that changes by {numbers(truth[worst] - truth[anchor])} from {beside} to {at}, "
@@ -128,32 +130,28 @@ class LogDensities(Comparison):
         )
 
 
-Weighed = tuple[Cloud, float]
-"""A normalised distribution, and a constant that goes with it, NaN if there is none."""
+ScaledCloud = tuple[Cloud, float]
+"""A distribution as weighted points, and its log scale or entropy; NaN where neither is compared."""
+Statistics = Callable[[Array], Array]
 
 
 class Moments(Comparison):
-    """The expectations of standardised powers, along each axis and some other directions; or of given `statistics`."""
+    """Standardised moments of the result, or of its product with `reference`: along each axis and some other
+    directions, or else of the given `statistics`."""
 
     def __init__(
         self,
         integrand: Integrand,
-        truth: Callable[[int], Weighed],
-        claim: Callable[[Outcome, int], Weighed],
+        truth: Callable[[int], ScaledCloud],
+        claim: Callable[[Outcome, int], ScaledCloud],
         order: int,
-        subject: str | None = None,
-        statistics: Callable[[Array], Array] | None = None,
+        reference: object = None,
+        statistics: Statistics | None = None,
     ) -> None:
         super().__init__(integrand)
-        self._truth, self._claim, self._order, self._subject = truth, claim, order, subject or _ITSELF
+        self.truth, self._claim, self._order, self._reference = cache(truth), claim, order, reference
         self._statistics = statistics or self._projections
-        self._truths: dict[int, Weighed] = {}
-        self._standard: tuple[Array, Array] | None = None
-
-    def truth(self, effort: int) -> Weighed:
-        if effort not in self._truths:
-            self._truths[effort] = self._truth(effort)
-        return self._truths[effort]
+        self._centre_and_unit: tuple[Array, Array] | None = None
 
     @staticmethod
     def _projections(values: Array) -> Array:
@@ -161,18 +159,18 @@ class Moments(Comparison):
         return np.hstack([values, values @ np.random.default_rng(0).normal(size=(size, 3 * (size > 1)))])
 
     def _values(self, cloud: Cloud) -> Array:
-        return flatten(cloud.table, self.integrand.case.targets)
+        return flatten(cloud.table, self.integrand.targets)
 
     def _moments(self, cloud: Cloud) -> Array:
         features, weights = self._statistics(self._values(cloud)), cloud.weights
-        if self._standard is None:
+        if self._centre_and_unit is None:
             centre = weights @ features
             spread = np.sqrt(abs(weights @ (features - centre) ** 2))
             if all(variable.domain.discrete for variable in self.integrand.free):
-                spread = spread.clip(0.5)
+                spread = spread.clip(_LEAST_DISCRETE_UNIT)
             size = 1 + abs(centre)
-            self._standard = centre, np.where(spread > 1e-6 * size, spread, 1e-2 * size)
-        standard = (features - self._standard[0]) / self._standard[1]
+            self._centre_and_unit = centre, np.where(spread > _NO_SPREAD * size, spread, _UNIT_WITHOUT_SPREAD * size)
+        standard = (features - self._centre_and_unit[0]) / self._centre_and_unit[1]
         return np.concatenate([weights @ standard**power for power in range(1, self._order + 1)])
 
     def residuals(self, outcome: Outcome, effort: int) -> Array:
@@ -187,17 +185,18 @@ class Moments(Comparison):
         right, claimed = (self._summary(cloud) for cloud, _ in (self.truth(effort), self._claim(outcome, effort)))
         if right.startswith("PointMass"):
             return right
+        subject = "a distribution" if self._reference is None else f"a product with {literal(self._reference, 6)}"
         if right == claimed:
-            return f"{self._subject} with {right}, as the result has, but of another shape"
-        is_shown = self._subject == _ITSELF and isinstance(outcome.value, NormalMeanVariance | MvNormalMeanCovariance)
-        return f"{self._subject} with {right}" + ("" if is_shown else f", not {claimed}")
+            return f"{subject} with {right}, as the result has, but of another shape"
+        is_shown = self._reference is None and isinstance(outcome.value, NormalMeanVariance | MvNormalMeanCovariance)
+        return f"{subject} with {right}" + ("" if is_shown else f", not {claimed}")
 
     def _summary(self, cloud: Cloud) -> str:
         values, weights = self._values(cloud), cloud.weights
         mean = weights @ values
         covariance = ((values - mean).T * weights) @ (values - mean)
         covariance[abs(covariance) < 1e-12 * (1 + mean @ mean)] = 0
-        if not covariance.any() and len(targets := self.integrand.case.targets) == 1:
+        if not covariance.any() and len(targets := self.integrand.targets) == 1:
             return f"PointMass({numbers(mean.reshape(targets[0].shape))})"
         if len(mean) == 1:
             return f"mean {numbers(mean[0])} and variance {numbers(covariance[0, 0])}"

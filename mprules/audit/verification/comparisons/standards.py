@@ -4,20 +4,15 @@ import re
 from collections.abc import Callable, Iterator
 from enum import Enum
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from mprules.audit.verification.checks.invoke import Outcome
-from mprules.audit.verification.comparisons.choose import (
-    by_log_densities,
-    by_moments,
-    exact_comparisons,
-    reference_for,
-)
+from mprules.audit.verification.comparisons import choose
 from mprules.audit.verification.comparisons.convergence import Doubt, Judgement, Ruling, judge
+from mprules.audit.verification.comparisons.fit_parameters import sufficient_statistics
 from mprules.audit.verification.comparisons.local_residuals import AtTheCavity, AtTheMode
-from mprules.audit.verification.comparisons.residuals import Comparison, Energies, LogDensities
+from mprules.audit.verification.comparisons.residuals import BULK, Comparison, Energies, LogDensities
 from mprules.distributions import ExponentialFamily, LogPdf, PointMass
 from mprules.distributions.draws import Draw
 from mprules.numerics.adapters import is_proper
@@ -45,7 +40,12 @@ class Standard(Enum):
 
 
 _TOLERANCES = {Standard.EXACT: 1e-5, Standard.MOMENTS: 2e-3, Standard.LOCAL: 0.1}
-_EXTREME_TOLERANCE = 1e-3
+_EXTREME_TOLERANCE, _SAMPLING_TOLERANCE = 1e-3, 5e-3
+_FEWER_EFFORTS = 4
+"""Extreme inputs and samplers have wide tolerances, which the finest integral would not repay."""
+_FIRST_RUNS, _CONFIRMING_RUNS = (4, 1.5), (24, 2.0)
+"""How many times a sampler is run, and by how many standard deviations of one run their average may be off."""
+_MOST_SCATTER = 0.15
 
 
 def standard_of(rule: Rule) -> Standard:
@@ -59,89 +59,79 @@ def standard_of(rule: Rule) -> Standard:
     return Standard.MOMENTS if reads_cavity or _SAYS_MOMENTS.search(rule.approximates) else Standard.LOCAL
 
 
-class Assessment(NamedTuple):
-    judgement: Judgement
-    comparison: Comparison
-
-
-def assess(integrand: Integrand, outcome: Outcome, draw: Draw, rerun: Callable[[int], Outcome]) -> Assessment:
+def assess(
+    rule: Rule, integrand: Integrand, outcome: Outcome, draw: Draw, rerun: Callable[[int], Outcome]
+) -> tuple[Judgement, Comparison]:
     """Hold one outcome to its rule's standard. `rerun` calls the rule again with another seed."""
-    standard = standard_of(integrand.case.rule)
+    standard = standard_of(rule)
     if standard is Standard.EXACT:
-        comparisons = exact_comparisons(integrand, outcome, draw)
+        comparisons = choose.exact_comparisons(integrand, outcome, draw)
     else:
         outcome = outcome._replace(logscale=None)
-        comparisons = _approximate_comparisons(integrand, outcome, draw, standard)
+        comparisons = _approximate_comparisons(rule, integrand, outcome, draw)
     obstacle = OutOfReach("there is no way to compare its result with the definition")
-    failed: list[Assessment] = []
+    failed: list[tuple[Judgement, Comparison]] = []
     for comparison in comparisons:
         residuals = partial(comparison.residuals, outcome)
         try:
             if standard is Standard.SAMPLING:
                 judgement = _within_sampling_error(comparison, rerun)
-            elif integrand.case.style.is_extreme:
-                judgement = judge(residuals, _EXTREME_TOLERANCE, efforts=4)
+            elif draw.style.is_extreme:
+                judgement = judge(residuals, _EXTREME_TOLERANCE, _FEWER_EFFORTS)
             else:
                 judgement = judge(residuals, _TOLERANCES[standard])
         except OutOfReach as error:
             obstacle = obstacle if isinstance(obstacle, Doubt) else error
             continue
         if judgement.ruling is Ruling.AGREES or standard is Standard.EXACT:
-            return Assessment(judgement, comparison)
-        failed.append(Assessment(judgement, comparison))
+            return judgement, comparison
+        failed.append((judgement, comparison))
     if not failed:
         raise obstacle
     return failed[0]
 
 
-def _approximate_comparisons(
-    integrand: Integrand, outcome: Outcome, draw: Draw, standard: Standard
-) -> Iterator[Comparison]:
-    """The senses in which the result may be close. One is enough."""
-    case, result = integrand.case, outcome.value
-    if case.rule.kind is Kind.ENERGY:
+def _approximate_comparisons(rule: Rule, integrand: Integrand, outcome: Outcome, draw: Draw) -> Iterator[Comparison]:
+    """The ways in which an approximate result may be close. Passing any one is enough."""
+    standard, cavity, result = standard_of(rule), integrand.cavity, outcome.value
+    if rule.kind is Kind.ENERGY:
         yield Energies(integrand)
         return
-    if standard is Standard.LOCAL and case.cavity is not None and integrand.free[0].domain.name in _OPEN_DOMAINS:
-        yield AtTheCavity(integrand, curved=bool(_SAYS_CURVATURE.search(case.rule.approximates or "")))
+    if standard is Standard.LOCAL and cavity is not None and integrand.free[0].domain.name in _OPEN_DOMAINS:
+        yield AtTheCavity(integrand, curved=bool(_SAYS_CURVATURE.search(rule.approximates or "")))
         return
-    reference = None if isinstance(case.cavity, PointMass) else case.cavity
-    if reference is None and case.rule.kind is Kind.MESSAGE:
+    reference = None if isinstance(cavity, PointMass) else cavity
+    if reference is None and rule.kind is Kind.MESSAGE:
         if isinstance(result, LogPdf):
-            yield by_log_densities(integrand, outcome, draw)
+            yield choose.by_log_densities(integrand, outcome, draw)
             return
         if not is_proper(result):
-            reference = reference_for(integrand, draw)
-    yield by_moments(integrand, outcome, draw, 2, reference)
+            reference = choose.reference_for(integrand, draw)
+    yield choose.by_moments(integrand, outcome, draw, 2, reference)
     if isinstance(result, ExponentialFamily) and not isinstance(result, NORMALS) and len(outcome.variables) == 1:
-        yield by_moments(integrand, outcome, draw, 1, reference, partial(_sufficient_statistics, result))
+        yield choose.by_moments(integrand, outcome, draw, 1, reference, partial(sufficient_statistics, result))
     if standard is Standard.LOCAL and isinstance(result, NORMALS) and is_proper(result) and has_density(result, ()):
         yield AtTheMode(integrand, outcome)
 
 
-def _sufficient_statistics(family: ExponentialFamily, values: Array) -> Array:
-    statistics = family.statistics(PointMass.of_rank(family.support.rank, values.reshape(-1, *family.event_shape)))
-    return np.hstack([np.reshape(each, (len(values), -1)) for each in statistics])
-
-
 def _within_sampling_error(comparison: Comparison, rerun: Callable[[int], Outcome]) -> Judgement:
     """The average of a few runs must lie within the scatter of one. A failure is confirmed on many more."""
-    judgement = _judge_runs(comparison, [rerun(seed) for seed in range(4)], scatters=1.5)
-    if judgement.ruling is Ruling.AGREES:
-        return judgement
-    return _judge_runs(comparison, [rerun(seed) for seed in range(24)], scatters=2.0)
+    judgement = _judge_runs(comparison, rerun, *_FIRST_RUNS)
+    return judgement if judgement.ruling is Ruling.AGREES else _judge_runs(comparison, rerun, *_CONFIRMING_RUNS)
 
 
-def _judge_runs(comparison: Comparison, outcomes: list[Outcome], scatters: float) -> Judgement:
+def _judge_runs(comparison: Comparison, rerun: Callable[[int], Outcome], runs: int, scatters: float) -> Judgement:
+    outcomes = [rerun(seed)._replace(logscale=None) for seed in range(runs)]
+
     def each(effort: int) -> Array:
-        return np.array([comparison.residuals(outcome._replace(logscale=None), effort) for outcome in outcomes])
+        return np.array([comparison.residuals(outcome, effort) for outcome in outcomes])
 
     scatter = each(0).std(0, ddof=1)
     # Far in a tail an estimate rests on a few lucky samples, and its scatter says little of its error.
-    is_steady = scatter < 0.15
+    is_steady = scatter < _MOST_SCATTER
     if isinstance(comparison, LogDensities):
-        is_steady[:-1] &= comparison.truth(0) > np.nanmax(comparison.truth(0)) - 3
+        is_steady[:-1] &= comparison.truth(0) > np.nanmax(comparison.truth(0)) - BULK
     if is_steady.sum() < 1 + isinstance(comparison, LogDensities):
         raise OutOfReach("its sampling error is too large to compare anything")
-    tolerance = np.where(is_steady, scatters * scatter + 5e-3, 0.0)
-    return judge(lambda effort: np.where(is_steady, each(effort).mean(0), np.nan), tolerance, efforts=4)
+    tolerance = np.where(is_steady, scatters * scatter + _SAMPLING_TOLERANCE, 0.0)
+    return judge(lambda effort: np.where(is_steady, each(effort).mean(0), np.nan), tolerance, _FEWER_EFFORTS)

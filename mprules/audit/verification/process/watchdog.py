@@ -2,6 +2,8 @@
 
 import mmap
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 _HEADER = 16
@@ -29,6 +31,14 @@ class Watch:
 
     def enter(self, stage: Stage) -> None:
         self._header[0], self._header[1] = time.monotonic(), stage
+
+    @contextmanager
+    def running(self, stage: Stage) -> Iterator[None]:
+        self.enter(stage)
+        try:
+            yield
+        finally:
+            self.enter(Stage.VERIFIER)
 
     def announce(self, inputs: str, reproduction: str) -> None:
         """Note the call that is about to be made."""

@@ -1,7 +1,7 @@
 """Cases and results as text: to read, and to paste into Python."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -33,7 +33,7 @@ def numbers(value: Any, digits: int | None = 6) -> str:
     return f"{float(value) + 0.0:.{digits}g}"
 
 
-def literal(value: Any, digits: int | None = None) -> str:
+def literal(value: object, digits: int | None = None) -> str:
     """An expression for a distribution, or a group of them."""
     if isinstance(value, list):
         return f"[{', '.join(literal(member, digits) for member in value)}]"
@@ -51,16 +51,13 @@ def literal(value: Any, digits: int | None = None) -> str:
     return numbers(value, digits) if isinstance(value, float | np.ndarray) else repr(value)
 
 
-def _constructor_call(value: Any, digits: int | None) -> str:
-    """From the attributes that are named as the constructor's parameters are, where it keeps them so."""
+def _constructor_call(value: object, digits: int | None) -> str:
+    """A call of the class, if it keeps each argument in an attribute of the same name; else its repr."""
 
     def argument(name: str) -> str:
         held = getattr(value, name)
-        return (
-            f"{name}=numpy.array({numbers(held, digits)})"
-            if type(held) is np.ndarray
-            else f"{name}={literal(held, digits)}"
-        )
+        text = f"numpy.array({numbers(held, digits)})" if type(held) is np.ndarray else literal(held, digits)
+        return f"{name}={text}"
 
     cls = type(value)
     with suppress(AttributeError, TypeError, ValueError):
@@ -118,7 +115,7 @@ def reproduction(case: Case, attribute: str = "value") -> str:
     return "; ".join([*lines, f"print({call}({', '.join(arguments)}).{attribute})"])
 
 
-def _classes(inputs: Any) -> Iterator[type]:
+def _classes(inputs: Iterable[object]) -> Iterator[type]:
     for given in inputs:
         yield next((base for base in (PointMass, LogPdf) if isinstance(given, base)), type(given))
         if isinstance(given, LogPdf | MixtureDistribution):
@@ -132,7 +129,7 @@ def _import(module: str, names: list[str]) -> str:
     return "; ".join(["import importlib", *([f"{name} = {loaded}.{name}" for name in names] or [loaded])])
 
 
-def _home(thing: Any, declared_in: str) -> str | None:
+def _home(thing: object, declared_in: str) -> str | None:
     """A module from which it can be imported by its name."""
     defined_in = str(getattr(thing, "__module__", ""))
     for module in (distributions.__name__, defined_in.lstrip("_"), defined_in, declared_in):
