@@ -10,6 +10,7 @@ from .engine.errors import ConvergenceWarning as ConvergenceWarning
 from .engine.errors import ModelError as ModelError
 from .engine.errors import StalledError as StalledError
 from .engine.model.model import Model as Model
+from .engine.model.operators import define_operator as define_operator
 from .rules.call.direct import call_average_energy as call_average_energy
 from .rules.call.direct import call_marginal_update_rule as call_marginal_update_rule
 from .rules.call.direct import call_message_update_rule as call_message_update_rule

@@ -1,5 +1,7 @@
 """out = in1ᵀ in2, with one input known. Two scalars multiply as in `mul`."""
 
+import operator
+
 import numpy as np
 
 from mprules import (
@@ -8,6 +10,7 @@ from mprules import (
     define_factor_node,
     define_marginal_update_rule,
     define_message_update_rule,
+    define_operator,
     no_correction,
     replace_zero_diagonal,
 )
@@ -41,6 +44,9 @@ def dot(in1: Value, in2: Value) -> Value:
     if np.shape(in1) != np.shape(in2):
         raise ValueError(f"dot needs inputs of one shape, but got {np.shape(in1)} and {np.shape(in2)}")
     return np.dot(in1, in2)
+
+
+define_operator(operator.matmul, dot)
 
 
 @define_message_update_rule(dot, "out", m=["in1", "in2"], logscale=0, batched=True)

@@ -1,1 +1,4 @@
-"""Models, and the lazy dataflow graph that runs their rules. It knows no node's mathematics."""
+"""Models and inference. The engine runs rules, and knows no node's mathematics.
+
+Its folders are layers, lowest first: batch, model, topology, cells, messages, run, diagnose, api.
+"""

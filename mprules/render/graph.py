@@ -6,8 +6,7 @@ from typing import Literal, NamedTuple
 from mprules.engine.errors import ModelError
 from mprules.engine.model.expressions import with_unnamed
 from mprules.engine.model.model import Model
-from mprules.engine.model.plates import Plate
-from mprules.engine.model.variables import Variable
+from mprules.engine.model.variables import PlateAxis, Variable
 
 MOST_NODES = 2000
 _MOST_IN_A_NOTEBOOK = 100
@@ -35,24 +34,24 @@ class _Shape(NamedTuple):
 
 @dataclass
 class _Picture:
-    shapes: dict[Plate | None, list[_Shape]] = field(default_factory=dict)
+    shapes: dict[PlateAxis | None, list[_Shape]] = field(default_factory=dict)
     arrows: list[tuple[str, str, str]] = field(default_factory=list)
     ids: dict[Variable, str] = field(default_factory=dict)
     count: int = 0
 
-    def draw(self, plate: Plate | None, label: str, kind: _Kind) -> str:
+    def draw(self, plate: PlateAxis | None, label: str, kind: _Kind) -> str:
         self.count += 1
         self.shapes.setdefault(plate, []).append(_Shape(f"n{self.count}", label, kind))
         return f"n{self.count}"
 
-    def variable(self, variable: Variable, beside: Plate | None) -> str:
+    def variable(self, variable: Variable, beside: PlateAxis | None) -> str:
         if variable.is_constant:
             return self.draw(beside, variable.label, "constant")
         if variable not in self.ids:
             kind: _Kind = "latent" if variable.value is None else "observed"
             self.ids[variable] = self.draw(variable.plate, variable.label, kind)
             if variable.start and variable.plate:
-                current = variable.plate.followed_by(variable)
+                current = variable.followed()
                 self.arrows.append((self.variable(variable.start, None), self.ids[variable], "start"))
                 self.arrows.append((self.variable(current, None), self.ids[variable], "next element"))
         return self.ids[variable]

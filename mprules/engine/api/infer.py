@@ -11,11 +11,11 @@ from mprules.engine.cells.cell import pull
 from mprules.engine.diagnose.diagnosis import explained
 from mprules.engine.display import Tick, progress_bar
 from mprules.engine.errors import NoDataError, StalledError
-from mprules.engine.model.data_inputs import Inlets
+from mprules.engine.model.data_inputs import DataInputs
 from mprules.engine.model.model import Model
 from mprules.engine.run.options import Options, Settings
 from mprules.engine.run.run import Run, paused_collection
-from mprules.engine.topology.factor_graph import Structure
+from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.rules.resolve.resolution import RuleNotFoundError
 
 
@@ -43,13 +43,13 @@ def infer(
         callbacks: Functions for `"before_rule"` and `"after_rule"`.
     """
     settings = Settings.of(model, options)
-    inlets = Inlets(model)
-    values = inlets.checked({} if data is None else data)
-    if lacking := [name for name, variable in inlets.variables.items() if variable not in values]:
+    data_inputs = DataInputs(model)
+    values = data_inputs.checked({} if data is None else data)
+    if lacking := [name for name, variable in data_inputs.variables.items() if variable not in values]:
         raise NoDataError(f"The model waits for {listing(lacking)}. Call infer(..., data={{{lacking[0]!r}: ...}}).")
     try:
         with paused_collection(), progress_bar(progress) as tick:
-            return _infer(Run(Structure(model, values), settings), free_energy, tick)
+            return _infer(Run(FactorGraph(model, values), settings), free_energy, tick)
     except (RuleNotFoundError, StalledError) as error:
         raise explained(error, model, values, settings, free_energy) from None
 

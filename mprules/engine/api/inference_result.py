@@ -36,7 +36,7 @@ class ByName(Mapping[str, Any]):
         return self._computed[name]
 
     def _why_not(self, name: str) -> str:
-        variables = self._run.structure.model.variables
+        variables = self._run.topology.model.variables
         if name not in variables:
             return f"The model has no variable {name!r}. {suggestion(str(name), self._vertices)}"
         if variables[name].value is None:
@@ -68,7 +68,7 @@ class InferenceResult(Displayable):
         self.converged = run.converged
         observed = {
             variable.name: vertex
-            for variable, vertex in run.structure.vertices.items()
+            for variable, vertex in run.topology.vertices.items()
             if variable.name and vertex.value is not None and vertex.node is not None
         }
         missing = {name: vertex for name, vertex in observed.items() if vertex.value is FLAT}
@@ -92,12 +92,12 @@ class InferenceResult(Displayable):
     @cached_property
     def has_loops(self) -> bool:
         """Whether the graph of the unknown variables has a loop."""
-        return has_loops(self._run.structure)
+        return has_loops(self._run.topology)
 
     @property
     def is_exact(self) -> bool:
         """Whether this was plain belief propagation on a tree, with exact rules."""
-        wirings = {node.wiring for node in self._run.structure.nodes}
+        wirings = {node.wiring for node in self._run.topology.nodes}
         return not (self._iterates or self.has_loops or any(wiring.has_approximated for wiring in wirings))
 
     @property
@@ -107,7 +107,7 @@ class InferenceResult(Displayable):
     @cached_property
     def log_evidence(self) -> float:
         """log p(observations), on a tree."""
-        if self._iterates or has_loops(self._run.structure, among_live_nodes=True):
+        if self._iterates or has_loops(self._run.topology, among_live_nodes=True):
             raise ModelError(
                 "The log evidence is exact only under belief propagation on a tree. "
                 "Minus the free energy approximates it: call infer(..., free_energy=True)."
@@ -116,7 +116,7 @@ class InferenceResult(Displayable):
 
     def messages(self, name: str | Variable) -> list[EdgeMessages]:
         """The messages to and from a variable on each of its edges."""
-        return messages_on(self._run, self._run.structure.named(name))
+        return messages_on(self._run, self._run.topology.named(name))
 
     def __getitem__(self, name: object) -> NoReturn:
         raise TypeError(f"A result is not a mapping. Write result.posteriors[{name!r}].")

@@ -5,15 +5,16 @@ from functools import cached_property
 from typing import Any
 
 from mprules.engine.api.posteriors import presented
-from mprules.engine.batch.plate_values import Pieces
+from mprules.engine.batch.plate_values import MixedBatch
+from mprules.engine.cells import logscale_cells
 from mprules.engine.cells.cell import Cell, Held, beneath
 from mprules.engine.cells.rule_cells import RuleCell
 from mprules.engine.run.run import Run
-from mprules.engine.topology.elements import Link, Node, Vertex
+from mprules.engine.topology.elements import Node, Vertex
 from mprules.rules.spec.rule import Undefined
 
 
-class Message:
+class MessageView:
     """A message: its `value`, and attributes of that such as `.mean`. Each is computed when it is first read."""
 
     def __init__(self, run: Run, cell: Cell, size: int | None, name: str) -> None:
@@ -50,8 +51,10 @@ class Message:
         return dict(self._cell.annotations or {}) if isinstance(self._cell, RuleCell) else {}
 
     def _logscale(self) -> Any:
-        logscale = self._run.read(self._run.graph.logscale(self._cell))
-        undefined = [part for part in logscale.parts if isinstance(part, Undefined)] if type(logscale) is Pieces else []
+        logscale = self._run.read(logscale_cells.logscale(self._cell))
+        undefined = (
+            [part for part in logscale.parts if isinstance(part, Undefined)] if type(logscale) is MixedBatch else []
+        )
         return undefined[0] if undefined else presented(logscale, self._size, self._name)
 
     @cached_property
@@ -74,31 +77,31 @@ class EdgeMessages:
 
     node: str
     interface: str
-    to_variable: Message = field(repr=False)
-    to_node: Message = field(repr=False)
+    to_variable: MessageView = field(repr=False)
+    to_node: MessageView = field(repr=False)
 
 
 def messages_on(run: Run, vertex: Vertex) -> list[EdgeMessages]:
     """One entry for each node that the variable is on."""
     return [
         _on_edge(run, vertex, node, position)
-        for node, position in run.structure.uses(vertex)
-        if isinstance(node, Node) or position in node.edges
+        for node, position in run.topology.uses(vertex)
+        if not node.is_copy or position in node.edges
     ]
 
 
-def _on_edge(run: Run, vertex: Vertex, node: Node | Link, position: int) -> EdgeMessages:
+def _on_edge(run: Run, vertex: Vertex, node: Node, position: int) -> EdgeMessages:
     graph = run.graph
-    if isinstance(node, Link):
-        sent, received = graph.arriving(node.edges[position]), graph.received(node, position)
-    elif node.active is not False:
-        sent, received = graph.sent(node, position), graph.received(node, position)
+    if node.active is not False:
+        edge = node.edges.get(position)
+        sent = (
+            graph.rule(node, position) if edge is None else graph.arriving(edge) if node.is_copy else graph.sent(edge)
+        )
+        received = graph.received(node, position)
     elif position == 0:
         sent, received = graph.prediction(vertex), graph.flat
     else:
         sent, received = graph.flat, graph.posterior(vertex)
-    size, interface = (
-        (vertex.size, "previous") if isinstance(node, Link) else (node.size, node.factor.interface(position))
-    )
+    size, interface = (vertex.size, "previous") if node.is_copy else (node.size, node.factor.interface(position))
     name, output = vertex.variable.label, node.vertices[0].variable.label
-    return EdgeMessages(output, interface, Message(run, sent, size, name), Message(run, received, size, name))
+    return EdgeMessages(output, interface, MessageView(run, sent, size, name), MessageView(run, received, size, name))

@@ -8,7 +8,7 @@ import numpy as np
 
 from mprules.distributions import Composite, Distribution, ExponentialFamily, broadcast
 from mprules.distributions.comparison import in_one_parametrisation
-from mprules.engine.batch.plate_values import FLAT, Pieces, alike, assemble, select
+from mprules.engine.batch.plate_values import FLAT, MixedBatch, alike, assemble, select
 from mprules.engine.errors import ModelError
 from mprules.engine.model.observations import total
 
@@ -16,7 +16,7 @@ from mprules.engine.model.observations import total
 class Elements(Sequence[Any]):
     """A plate's distributions, where they are not of one family. An attribute such as `.mean` gives an array."""
 
-    def __init__(self, value: Pieces) -> None:
+    def __init__(self, value: MixedBatch) -> None:
         self._value = value
 
     def __len__(self) -> int:
@@ -37,9 +37,9 @@ class Elements(Sequence[Any]):
 
 def presented(value: Any, size: int | None, name: str) -> Any:
     """A value for the user: free of NaN, and in a plate with a batch axis on every parameter."""
-    if type(value) is Pieces or (isinstance(value, Composite) and isinstance(value, ExponentialFamily)):
+    if type(value) is MixedBatch or (isinstance(value, Composite) and isinstance(value, ExponentialFamily)):
         value = _as_one_distribution(value, size or 1)
-    if type(value) is Pieces:
+    if type(value) is MixedBatch:
         return Elements(value)
     if not isinstance(value, Distribution):
         return value
@@ -48,7 +48,7 @@ def presented(value: Any, size: int | None, name: str) -> Any:
             raise ModelError(f"The result for {name!r} is NaN: {value!r}. Run `mprules check` on the model's rules.")
     if size is None or value is FLAT:
         return value
-    return broadcast(value, size) if value.params else Elements(Pieces(np.zeros(size, np.intp), [value]))
+    return broadcast(value, size) if value.params else Elements(MixedBatch(np.zeros(size, np.intp), [value]))
 
 
 def _as_one_distribution(value: Any, size: int) -> Any:

@@ -7,19 +7,19 @@ from typing import Any, Self, Unpack
 from mprules.engine.api.message_views import EdgeMessages, messages_on
 from mprules.engine.api.posteriors import presented
 from mprules.engine.api.stream_feedback import Feedback
-from mprules.engine.api.stream_graphs import FREE_ENERGY, Layout
-from mprules.engine.batch.plate_values import FLAT, Pieces
+from mprules.engine.api.stream_graphs import FREE_ENERGY, StreamGraph
+from mprules.engine.batch.plate_values import FLAT, MixedBatch
 from mprules.engine.diagnose.diagnosis import explained
 from mprules.engine.errors import ModelError, NoDataError, StalledError
-from mprules.engine.model.data_inputs import Inlets
+from mprules.engine.model.data_inputs import DataInputs
 from mprules.engine.model.model import Model
 from mprules.engine.model.variables import Variable
 from mprules.engine.run.options import Options, Settings
 from mprules.engine.run.run import Run
-from mprules.engine.topology.factor_graph import Structure
+from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.rules.resolve.resolution import RuleNotFoundError
 
-_MOST_LAYOUTS = 8
+_MOST_GRAPHS = 8
 
 
 class Subscription:
@@ -52,11 +52,14 @@ class Stream:
     def __init__(self, model: Model, *, feedback: Mapping[str, str] | None = None, **options: Unpack[Options]) -> None:
         self._settings = Settings.of(model, options)
         self._model = model
-        self._inlets = Inlets(model)
+        self._data_inputs = DataInputs(model)
         self._feedback = [Feedback(model[prior], model[posterior]) for prior, posterior in (feedback or {}).items()]
-        inputs = [*self._inlets.variables.values(), *(each for feedback in self._feedback for each in feedback.inputs)]
+        inputs = [
+            *self._data_inputs.variables.values(),
+            *(each for feedback in self._feedback for each in feedback.inputs),
+        ]
         self._values = {variable: variable.value for variable in inputs}
-        self._unobserved = {each: FLAT for each in self._inlets.variables.values() if each.factor}
+        self._unobserved = {each: FLAT for each in self._data_inputs.variables.values() if each.factor}
         """What a filter's step starts from: an observation that it is not given has been counted already."""
         replaced = {feedback.factor: feedback.replacement for feedback in self._feedback}
         self._factors = [replaced.get(factor, factor) for factor in model.factors]
@@ -64,9 +67,9 @@ class Stream:
         """For each variable that is missing in whole or in part, a key that tells where."""
         self._next_priors: dict[Variable, Any] = {}
         self._subscriptions: dict[Subscription, None] = {}
-        self._layouts: dict[object, Layout] = {}
+        self._graphs: dict[object, StreamGraph] = {}
         try:
-            self._layout = self._layout_for_missing()
+            self._graph = self._graph_for_missing()
         except StalledError as error:
             raise self._explained(error) from None
 
@@ -75,18 +78,18 @@ class Stream:
         self._observe(named if data is None else {**data, **named}, ())
 
     def _observe(self, data: Mapping[str, object], wanted: Iterable[str]) -> dict[str, Any]:
-        changes = self._inlets.checked(data)
+        changes = self._data_inputs.checked(data)
         if self._feedback:
             changes = self._unobserved | changes | self._next_priors
         undo = {variable: self._values[variable] for variable in changes}
-        next_priors, snapshot = self._next_priors, self._layout.snapshot()
+        next_priors, snapshot = self._next_priors, self._graph.snapshot()
         try:
             self._load(changes)
             return self._update(wanted)
         except BaseException as error:
             failure = self._explained(error)
             self._load(undo)
-            self._layout.restore(snapshot)
+            self._graph.restore(snapshot)
             self._next_priors = next_priors
             if failure is error:
                 raise
@@ -97,8 +100,8 @@ class Stream:
 
         An item maps names to values; if only one variable waits for data, it may be just the value.
         """
-        names = [each.posterior for each in self._feedback] or list(self._layout.run.latent())
-        only = next(iter(self._inlets.variables)) if len(self._inlets.variables) == 1 else None
+        names = [each.posterior for each in self._feedback] or list(self._graph.run.latent())
+        only = next(iter(self._data_inputs.variables)) if len(self._data_inputs.variables) == 1 else None
         for item in observations:
             yield self._observe(item if only is None or isinstance(item, Mapping) else {only: item}, names)
 
@@ -112,8 +115,8 @@ class Stream:
 
     def messages(self, name: str) -> list[EdgeMessages]:
         """The messages to and from a variable on each of its edges."""
-        self._layout.settle()
-        return messages_on(self._layout.run, self._layout.run.structure.named(name))
+        self._graph.settle()
+        return messages_on(self._graph.run, self._graph.run.topology.named(name))
 
     def subscribe(self, name: str, callback: Callable[[Any], object]) -> Subscription:
         """Call back with the variable's posterior after each observation that changes it."""
@@ -126,7 +129,7 @@ class Stream:
     def _subscribe(self, name: str | None, callback: Callable[[Any], object]) -> Subscription:
         if not callable(callback):
             raise ModelError(f"A subscription needs a function to call, not {callback!r:.80}.")
-        self._layout.cell(name)
+        self._graph.cell(name)
         subscription = Subscription(self._subscriptions, name, callback)
         self._subscriptions[subscription] = None
         return subscription
@@ -135,43 +138,43 @@ class Stream:
         self._values |= changes
         pattern_changed = False
         for variable, value in changes.items():
-            if value is FLAT or type(value) is Pieces:
-                self._missing[variable] = value.labels.tobytes() if type(value) is Pieces else True
+            if value is FLAT or type(value) is MixedBatch:
+                self._missing[variable] = value.labels.tobytes() if type(value) is MixedBatch else True
                 pattern_changed = True
             elif self._missing and self._missing.pop(variable, None):
                 pattern_changed = True
         if pattern_changed:
-            self._layout, changes = self._layout_for_missing(), self._values
-        self._layout.load(changes)
+            self._graph, changes = self._graph_for_missing(), self._values
+        self._graph.load(changes)
 
-    def _layout_for_missing(self) -> Layout:
+    def _graph_for_missing(self) -> StreamGraph:
         key = frozenset(self._missing.items())
-        layout = self._layouts.pop(key, None)
-        if layout is None:
+        graph = self._graphs.pop(key, None)
+        if graph is None:
             missing = {variable: self._values[variable] for variable in self._missing}
-            structure = Structure(self._model, missing, self._factors)
-            layout = Layout(Run(structure, self._settings), self._values)
-        self._layouts[key] = layout
-        if len(self._layouts) > _MOST_LAYOUTS:
-            del self._layouts[next(iter(self._layouts))]
-        return layout
+            topology = FactorGraph(self._model, missing, self._factors)
+            graph = StreamGraph(Run(topology, self._settings), self._values)
+        self._graphs[key] = graph
+        if len(self._graphs) > _MOST_GRAPHS:
+            del self._graphs[next(iter(self._graphs))]
+        return graph
 
     def _update(self, wanted: Iterable[str]) -> dict[str, Any]:
-        layout = self._layout
+        graph = self._graph
         for subscription in self._subscriptions:
-            layout.cell(subscription.name)
+            graph.cell(subscription.name)
         if self._feedback:
             self._next_priors = {}
             for feedback in self._feedback:
-                self._next_priors |= feedback.values(layout.read(feedback.posterior))
+                self._next_priors |= feedback.values(graph.read(feedback.posterior))
         else:
             with suppress(NoDataError):
-                layout.settle()
-        found = {name: self._presented(name, layout.read(name)) for name in wanted}
+                graph.settle()
+        found = {name: self._presented(name, graph.read(name)) for name in wanted}
         news = []
         for subscription in self._subscriptions:
             with suppress(NoDataError):  # It is called once the data that it depends on has come.
-                news.append((subscription, layout.read(subscription.name)))
+                news.append((subscription, graph.read(subscription.name)))
         for subscription, value in news:
             if value is not subscription.last or subscription.name is FREE_ENERGY:
                 subscription.callback(self._presented(subscription.name, value))
@@ -180,12 +183,12 @@ class Stream:
 
     def _read(self, name: str | None) -> Any:
         try:
-            return self._layout.read(name)
+            return self._graph.read(name)
         except RuleNotFoundError as error:
             raise self._explained(error) from None
 
     def _presented(self, name: str | None, value: Any) -> Any:
-        return value if name is FREE_ENERGY else presented(value, self._layout.sizes[name], name)
+        return value if name is FREE_ENERGY else presented(value, self._graph.sizes[name], name)
 
     def _explained(self, error: BaseException) -> BaseException:
         return explained(error, self._model, {}, self._settings, free_energy=False)

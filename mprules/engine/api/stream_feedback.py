@@ -1,7 +1,5 @@
 """Making a posterior the next prior."""
 
-from typing import Any
-
 from mprules.distributions import Distribution, PointMass, convert
 from mprules.engine.errors import ModelError
 from mprules.engine.model.variables import Variable
@@ -26,7 +24,7 @@ class Feedback:
         self.factor = factor
         self.replacement = factor.with_variables([prior, *self.inputs])
 
-    def values(self, posterior: Distribution) -> dict[Variable, Any]:
+    def values(self, posterior: Distribution) -> dict[Variable, PointMass]:
         if type(posterior) is not self._family:
             try:
                 posterior = convert(posterior, self._family)

@@ -12,12 +12,12 @@ FREE_ENERGY = None
 Snapshot = tuple[bool, list[tuple[State, Any]]]
 
 
-class Layout:
+class StreamGraph:
     """A run whose `inputs` can be given new values."""
 
     def __init__(self, run: Run, inputs: Iterable[Variable]) -> None:
         self.run = run
-        vertices = run.structure.vertices
+        vertices = run.topology.vertices
         sources = ((each, run.graph.known(vertices[each])) for each in inputs if each in vertices)
         self._sources = {variable: cell for variable, cell in sources if isinstance(cell, State)}
         self._constraints = run.constraints()
@@ -42,7 +42,7 @@ class Layout:
             if name is FREE_ENERGY:
                 cell: Cell = run.free_energy
             else:
-                vertex = run.structure.named(name)
+                vertex = run.topology.named(name)
                 cell = graph.prediction(vertex) if vertex.known and vertex.node else graph.posterior(vertex)
             if run.prepare([cell]):
                 self._is_settled = False

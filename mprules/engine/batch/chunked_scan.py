@@ -11,14 +11,25 @@ from math import ceil, sqrt
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mprules.distributions import Composite, Distribution
 from mprules.engine.batch.distance import distance, distances
-from mprules.engine.batch.plate_values import FLAT, Entry, Index, Pieces, assemble, is_batched, select, shifted
+from mprules.engine.batch.plate_values import (
+    FLAT,
+    Entry,
+    Index,
+    MixedBatch,
+    PlateValue,
+    assemble,
+    is_batched,
+    select,
+    shifted,
+)
 
 Carry = list[Any]
 """The messages that pass from one element to the next."""
-Step = Callable[[list[Any], int | None], Carry]
+Step = Callable[[list[PlateValue], int | None], Carry]
 
 ROUNDING = 1e-13
 _SHORTEST = 96
@@ -27,7 +38,9 @@ _WARM_UP = 4
 _PROBE_SHARE = 1 / 12
 _CHUNK_SHARE = 0.35
 """The probe's and the chunks' budgets, as shares of a sequential sweep: in the worst case they are wasted."""
-_STEP_COST, _STEP_COST_IN_PIECES = 3, 8
+_EARLIEST_JOIN = 0.8
+"""The chunks are not compared before this share of the chain's memory has been swept."""
+_STEP_COST, _STEP_COST_IF_MIXED = 3, 8
 """A batched step's overhead, in sequential steps."""
 _NUMBERS_PER_OVERHEAD = 5000
 """How many numbers a batched step works through in the time of its overhead."""
@@ -36,7 +49,7 @@ _NUMBERS_PER_OVERHEAD = 5000
 class Sweep:
     """Finds the carry into each of `size` elements. `step` takes a carry followed by the elements' `given` values."""
 
-    def __init__(self, step: Step, can_batch: Callable[[], bool], given: list[Any], size: int) -> None:
+    def __init__(self, step: Step, can_batch: Callable[[], bool], given: list[PlateValue], size: int) -> None:
         self._step = step
         self._can_batch = can_batch
         self._given = given
@@ -96,7 +109,7 @@ class Sweep:
         ideal = max(8, round(sqrt(memory * steps * numbers / _NUMBERS_PER_OVERHEAD)))
         length = min(range(ideal, ideal + ideal // 2), key=lambda length: steps % length)
         count = steps // length
-        overhead = _STEP_COST_IN_PIECES if Pieces in map(type, self._given) else _STEP_COST
+        overhead = _STEP_COST_IF_MIXED if MixedBatch in map(type, self._given) else _STEP_COST
         pass_cost = length * overhead * (1 + count * numbers / _NUMBERS_PER_OVERHEAD)
         passes = int(_CHUNK_SHARE * steps / pass_cost)
         if count < 2 or passes < 1 + ceil(memory / length):
@@ -108,7 +121,7 @@ class Sweep:
                 ends, found = self._pass(first, length, count, starts)
                 if not self._can_batch():
                     break
-                if (number + 1) * length < memory * 0.8:
+                if (number + 1) * length < _EARLIEST_JOIN * memory:
                     continue
                 joined = _joined(starts, ends, count)
                 if (count - 1 - joined.sum()) * length <= pass_cost or number == passes - 1:
@@ -129,7 +142,7 @@ class Sweep:
                 break
         return carry, found
 
-    def _mended(self, first: int, length: int, starts: Carry, ends: Carry, joined: Any) -> Carry:
+    def _mended(self, first: int, length: int, starts: Carry, ends: Carry, joined: NDArray[np.bool_]) -> Carry:
         """Sweep again, in order, each chunk that began with the wrong carry. Gives the carry after the last."""
         corrected = None
         for chunk in range(1, len(joined) + 1):

@@ -1,19 +1,17 @@
 """`Distribution.distance` between the messages of two plates."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from mprules.distributions import Distribution, Value
 from mprules.distributions.base import moment_distance
-from mprules.engine.batch.plate_values import alike, select
+from mprules.engine.batch.plate_values import PlateValue, alike, select
 
 _TILE = 1 << 14
 """Elements compared at once, so that comparing two plates takes no memory to speak of."""
 
 
-def distances(a: Any, b: Any, size: int, floor: float = 0.0) -> NDArray[np.float64]:
+def distances(a: PlateValue, b: PlateValue, size: int, floor: float = 0.0) -> NDArray[np.float64]:
     """For each element of two plate values, the largest relative difference. `floor` is added to a probability."""
     found = np.empty(size)
     for index, _ in alike((a, b), size):
@@ -21,7 +19,7 @@ def distances(a: Any, b: Any, size: int, floor: float = 0.0) -> NDArray[np.float
     return found
 
 
-def distance(a: Any, b: Any, size: int | None, floor: float = 0.0) -> float:
+def distance(a: PlateValue, b: PlateValue, size: int | None, floor: float = 0.0) -> float:
     if size is None:
         return float(np.max(_distance(a, b, floor)))
     tiles = (slice(start, min(start + _TILE, size)) for start in range(0, size, _TILE))

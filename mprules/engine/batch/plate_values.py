@@ -1,27 +1,24 @@
 """Values over a plate.
 
 A plate's value is usually one distribution, batched or shared by all elements. Where elements differ in kind (a missing
-observation, the ends of a chain, the results of a looped rule) it is `Pieces`.
+observation, the ends of a chain, the results of a looped rule) it is `MixedBatch`.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mprules.distributions import Distribution, Flat, ScalarPointMass, take
 from mprules.rules.spec.group import Group
+from mprules.rules.spec.rule import Undefined
 
 Index = int | slice | NDArray[np.intp]
-Entry = tuple[Index, Any]
-Apply = Callable[[list[Any], int | None], Any]
-"""A function of alike elements' values and of how many elements they stand for (None for one, unbatched)."""
-
 FLAT = Flat()
 
 
-class Pieces:
+class MixedBatch:
     """Element i is element i of `parts[labels[i]]`. A batched part has the plate's full length."""
 
     __slots__ = ("labels", "parts")
@@ -31,52 +28,61 @@ class Pieces:
         self.parts = parts
 
 
-def as_value(number: Any) -> Any:
+Message: TypeAlias = Distribution | MixedBatch
+"""A message or a marginal, at one element or over a plate."""
+PlateValue: TypeAlias = Message | Group[Any] | Undefined
+"""Anything that a plate's cell may hold. Numbers, such as energies and log scales, travel as point masses."""
+Entry = tuple[Index, PlateValue]
+Apply = Callable[[list[Any], int | None], PlateValue]
+"""A function of alike elements' values and of how many elements they stand for (None for one, unbatched)."""
+
+
+def as_value(number: object) -> Any:
     """A number, or a batch of numbers, as a point mass; anything else as it is."""
     is_number = isinstance(number, float | int) or hasattr(number, "ndim")
     return ScalarPointMass.unvalidated(number) if is_number else number
 
 
-def where_present(present: NDArray[np.bool_], value: Any) -> Any:
+def where_present(present: NDArray[np.bool_], value: Distribution) -> Message:
     """`value` at the elements that are present, and flat at the others."""
     if present.all():
         return value
-    return Pieces(present.astype(np.intp), (FLAT, value)) if present.any() else FLAT
+    return MixedBatch(present.astype(np.intp), (FLAT, value)) if present.any() else FLAT
 
 
-def is_batched(value: Any) -> bool:
+def is_batched(value: object) -> bool:
     """Whether the elements may differ."""
     if type(value) is Group:
         return any(map(is_batched, value))
-    return type(value) is Pieces or getattr(value, "batch_size", None) is not None
+    return type(value) is MixedBatch or getattr(value, "batch_size", None) is not None
 
 
-def select(value: Any, index: Index) -> Any:
+def select(value: PlateValue | None, index: Index) -> Any:
     """One element, or the value over several."""
     if isinstance(value, Distribution):
         return take(value, index)
     if type(value) is Group:
         key = index.tobytes() if isinstance(index, np.ndarray) else repr(index)
         return value.mapped(lambda member: select(member, index), key)
-    if type(value) is not Pieces:
+    if type(value) is not MixedBatch:
         return value
     labels: Any = value.labels[index]
     if isinstance(index, int):
         return select(value.parts[labels], index)
     used = np.flatnonzero(np.bincount(labels))
     parts = [select(value.parts[label], index) for label in used.tolist()]
-    return parts[0] if len(parts) == 1 else Pieces(used.searchsorted(labels), parts)
+    return parts[0] if len(parts) == 1 else MixedBatch(used.searchsorted(labels), parts)
 
 
-def alike(values: Iterable[Any], size: int) -> Iterator[tuple[Index, int]]:
+def alike(values: Iterable[object], size: int) -> Iterator[tuple[Index, int]]:
     """The sets of elements within which each of `values` is one distribution, with their sizes."""
-    split = list(_pieces_in(values))
+    split = list(_mixed_in(values))
     if not split:
         yield slice(0, size), size
         return
     labels = split[0].labels
-    for pieces in split[1:]:
-        labels = labels * len(pieces.parts) + pieces.labels
+    for mixed in split[1:]:
+        labels = labels * len(mixed.parts) + mixed.labels
         if labels.max() > size:
             labels = np.unique(labels, return_inverse=True)[1]
     counts = np.bincount(labels)
@@ -90,17 +96,17 @@ def alike(values: Iterable[Any], size: int) -> Iterator[tuple[Index, int]]:
         start += count
 
 
-def _pieces_in(values: Iterable[Any]) -> Iterator[Pieces]:
+def _mixed_in(values: Iterable[object]) -> Iterator[MixedBatch]:
     for value in values:
-        if type(value) is Pieces:
+        if type(value) is MixedBatch:
             yield value
-        elif type(value) is Group and Pieces in value.types:
-            yield from _pieces_in(value)
+        elif type(value) is Group and MixedBatch in value.types:
+            yield from _mixed_in(value)
 
 
 def elementwise(apply: Apply, values: list[Any], size: int | None) -> Any:
     """Apply a batched function to plate values: once, or once for each set of alike elements."""
-    if size is None or next(_pieces_in(values), None) is None:
+    if size is None or next(_mixed_in(values), None) is None:
         return apply(values, size)
     entries: list[Entry] = []
     for index, count in alike(values, size):
@@ -116,12 +122,12 @@ def looped(apply: Apply, values: list[Any], size: int) -> Any:
     return assemble([(i, apply([select(value, i) for value in values], None)) for i in range(size)], size)
 
 
-def shifted(first: Any, value: Any, size: int) -> Any:
+def shifted(first: PlateValue, value: PlateValue, size: int) -> Any:
     """`first`, then every element of `value` but its last."""
     return first if size == 1 else assemble([(0, first), (slice(1, size), select(value, slice(size - 1)))], size)
 
 
-def reverse(value: Any) -> Any:
+def reverse(value: PlateValue) -> Any:
     """The elements from last to first."""
     return select(value, slice(None, None, -1))
 
@@ -141,12 +147,12 @@ def assemble(entries: Iterable[Entry], size: int) -> Any:
     labels = np.empty(size, np.intp)
     for index, kind in placed:
         labels[index] = label_of[kind]
-    return select(Pieces(labels, parts), slice(None))
+    return select(MixedBatch(labels, parts), slice(None))
 
 
 def _unpacked(entries: Iterable[Entry], size: int) -> Iterator[Entry]:
     for index, value in entries:
-        if type(value) is not Pieces:
+        if type(value) is not MixedBatch:
             yield index, value
             continue
         positions: Any = np.arange(*index.indices(size)) if isinstance(index, slice) else index
@@ -154,7 +160,7 @@ def _unpacked(entries: Iterable[Entry], size: int) -> Iterator[Entry]:
             yield positions[inner], select(value, inner)
 
 
-def _merged(entries: list[Entry], size: int) -> Any:
+def _merged(entries: list[tuple[Index, Any]], size: int) -> Any:
     """One batch from distributions of one structure. A parameter on which they all agree stays shared."""
     first = entries[0][1]
     if not isinstance(first, Distribution) or not first.params:

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
-from mprules.engine.batch.plate_values import elementwise
+from mprules.engine.batch.plate_values import PlateValue, elementwise
 from mprules.engine.errors import NoDataError
+from mprules.engine.topology.elements import Node, Vertex
 from mprules.rules.resolve.resolution import RuleNotFoundError
 
-if TYPE_CHECKING:
-    from mprules.engine.messages.message_graph import Graph
-    from mprules.engine.topology.elements import Node, Vertex
+Finder = Callable[[], Sequence["Cell"]]
+"""Looks up a cell's inputs. That waits until the cell is needed, so that no cell exists before then."""
 
 
 class Cell:
     """A value that `compute` derives from the values of `inputs`. `size` is its plate's length, if it has one."""
 
-    __slots__ = ("dependents", "inputs", "is_planned", "is_stale", "size", "value")
+    __slots__ = ("dependents", "inputs", "is_planned", "is_stale", "logscale", "size", "value")
     node: Node | None = None
     """The node whose rule it runs, if it runs one."""
 
@@ -28,9 +28,11 @@ class Cell:
         self.is_stale = True
         self.is_planned = False
         self.dependents: list[Cell] | None = None
+        self.logscale: Cell | None = None
+        """The cell of its log scale, once something has asked for that."""
 
-    def expand(self, graph: Graph) -> Sequence[Cell]:
-        """The inputs. A subclass may look them up only now, so that no cell exists before something needs it."""
+    def expand(self) -> Sequence[Cell]:
+        """The inputs. A subclass may ask its `Finder` only now."""
         return self.inputs
 
     def compute(self, values: list[Any]) -> Any:
@@ -48,11 +50,11 @@ class Elementwise(Cell):
     is_looped = False
     """Whether it has had to go through a batch one element at a time."""
 
-    def apply(self, values: list[Any], size: int | None) -> Any:
+    def apply(self, values: list[Any], size: int | None) -> PlateValue:
         """The value at `size` alike elements, or at a single one if that is None."""
         raise NotImplementedError
 
-    def compute(self, values: list[Any]) -> Any:
+    def compute(self, values: list[Any]) -> PlateValue:
         return self.apply(values, None) if self.size is None else elementwise(self.apply, values, self.size)
 
 
@@ -61,7 +63,7 @@ class State(Cell):
 
     __slots__ = ()
 
-    def set(self, value: Any) -> None:
+    def set(self, value: PlateValue | None) -> None:
         """Take a value (None for none), and mark all that depends on it as stale."""
         self.value, self.is_stale = value, value is None
         waiting = list(self.dependents or ())
@@ -78,19 +80,19 @@ class Source(State):
 
     __slots__ = ("name",)
 
-    def __init__(self, value: Any, size: int | None = None, name: str | None = None) -> None:
+    def __init__(self, value: PlateValue | None, size: int | None = None, name: str | None = None) -> None:
         super().__init__((), size)
         self.name = name
         self.set(value)
 
-    def compute(self, values: list[Any]) -> Any:
+    def compute(self, values: list[Any]) -> NoReturn:
         raise NoDataError(f"{self.name!r} has no value yet. Give it in infer(data=...) or Stream.observe.")
 
 
 class Held(State):
     """The last committed value of `source`: a marginal that other blocks read, or a message on a loop."""
 
-    __slots__ = ("initial", "is_initial", "is_joint", "source", "unit", "vertex")
+    __slots__ = ("component", "initial", "is_initial", "is_joint", "source", "vertex")
 
     def __init__(self, source: Cell, initial: Cell | None, vertex: Vertex, is_joint: bool = False) -> None:
         super().__init__((), source.size)
@@ -100,9 +102,9 @@ class Held(State):
         self.vertex = vertex
         """The variable that it is about; for a joint, the first member."""
         self.is_joint = is_joint
-        self.unit = vertex.unit
+        self.component = vertex.component
 
-    def compute(self, values: list[Any]) -> Any:
+    def compute(self, values: list[Any]) -> NoReturn:
         raise NoDataError("Nothing has been inferred yet: some data has not been given.")
 
 

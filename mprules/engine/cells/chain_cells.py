@@ -1,34 +1,29 @@
 """The cells that carry messages from one element of a chain to the next."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 from mprules.engine.batch.chunked_scan import Sweep
-from mprules.engine.batch.plate_values import elementwise, reverse, select, shifted
-from mprules.engine.cells.cell import Cell, Elementwise, locate
-from mprules.engine.topology.elements import Link
-
-if TYPE_CHECKING:
-    from mprules.engine.messages.message_graph import Graph
+from mprules.engine.batch.plate_values import PlateValue, elementwise, reverse, select, shifted
+from mprules.engine.cells.cell import Cell, Elementwise, Finder, locate
+from mprules.engine.topology.elements import Node
 
 
 class Shift(Cell):
     """Its first input moved one element on, `forward` or back; its second input fills the gap."""
 
-    __slots__ = ("find", "forward", "link", "slot")
+    __slots__ = ("copy", "find", "forward", "slot")
     size: int
 
-    def __init__(self, link: Link, forward: bool, find: Callable[[], Sequence[Cell]]) -> None:
-        super().__init__(size=link.size)
-        self.link = link
+    def __init__(self, copy: Node, forward: bool, find: Finder) -> None:
+        super().__init__(size=copy.size)
+        self.copy = copy
         self.forward = forward
         self.find = find
         self.slot: int | None = None
         """Set where the shift lies on a recurrence: its one input then solves that, and this is its place there."""
 
-    def expand(self, graph: Graph) -> Sequence[Cell]:
+    def expand(self) -> Sequence[Cell]:
         return self.find()
 
     def compute(self, values: list[Any]) -> Any:
@@ -45,14 +40,14 @@ class FirstElement(Cell):
 
     __slots__ = ("find",)
 
-    def __init__(self, find: Callable[[], Sequence[Cell]]) -> None:
+    def __init__(self, find: Finder) -> None:
         super().__init__()
         self.find = find
 
-    def expand(self, graph: Graph) -> Sequence[Cell]:
+    def expand(self) -> Sequence[Cell]:
         return self.find()
 
-    def compute(self, values: list[Any]) -> Any:
+    def compute(self, values: list[PlateValue]) -> Any:
         return select(values[0], 0)
 
 
@@ -72,7 +67,7 @@ class Recurrence(Cell):
         self._outputs = [place[shift.inputs[0]] for shift in shifts]
         self._forward = shifts[0].forward
 
-    def compute(self, values: list[Any]) -> Any:
+    def compute(self, values: list[PlateValue]) -> list[PlateValue]:
         starts, given = values[: len(self._outputs)], values[len(self._outputs) :]
         if self._forward:
             return Sweep(self._step, self._is_batched, given, self.size).run(starts)
@@ -82,7 +77,7 @@ class Recurrence(Cell):
     def _is_batched(self) -> bool:
         return not any(cell.is_looped for cell, _ in self._body)
 
-    def _step(self, known: list[Any], size: int | None) -> list[Any]:
+    def _step(self, known: list[PlateValue], size: int | None) -> list[PlateValue]:
         """What some elements hand on, from what they were handed and their own inputs."""
         for cell, places in self._body:
             values = [known[i] for i in places]

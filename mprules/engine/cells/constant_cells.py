@@ -1,30 +1,29 @@
 """The cells for nodes whose inputs are all known, which send no messages."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mprules.distributions import PointMass
 from mprules.engine.batch.plate_values import FLAT, elementwise, is_batched, looped
-from mprules.engine.cells.cell import Cell
+from mprules.engine.cells.cell import Cell, Finder
 from mprules.engine.cells.product_cells import multiply
-from mprules.engine.cells.rule_cells import RuleCell
+from mprules.engine.cells.rule_cells import RuleCell, RuleContext
 from mprules.engine.model.observations import check_domain, constant, numbers
-from mprules.engine.topology.elements import Node
+from mprules.engine.topology.elements import Node, Use
 from mprules.rules.resolve.resolution import RuleNotFoundError
 from mprules.rules.spec.group import Group
 
-if TYPE_CHECKING:
-    from mprules.engine.messages.message_graph import Graph
-
 
 class _OnKnownInputs(RuleCell):
-    __slots__ = ()
+    __slots__ = ("find",)
 
-    def __init__(self, graph: Graph, node: Node) -> None:
-        super().__init__(graph, node, node.wiring.prediction(), 0, is_gated=False)
+    def __init__(self, context: RuleContext, node: Node, find: Finder) -> None:
+        super().__init__(context, node, node.wiring.prediction(), 0, is_gated=False)
+        self.find = find
+
+    def expand(self) -> Sequence[Cell]:
+        return self.find()
 
     def output(self, inputs: list[Any], size: int | None) -> Any:
         """By the node's rule or, for a deterministic node without one, by its definition."""
@@ -45,15 +44,16 @@ class _OnKnownInputs(RuleCell):
 class Evaluated(_OnKnownInputs):
     """A function of known values, checked against the domains of the nodes that read it."""
 
-    __slots__ = ()
+    __slots__ = ("uses",)
 
-    def expand(self, graph: Graph) -> Sequence[Cell]:
-        return graph.by_interface(self.node, graph.known)
+    def __init__(self, context: RuleContext, node: Node, find: Finder, uses: list[Use]) -> None:
+        super().__init__(context, node, find)
+        self.uses = uses
 
     def apply(self, values: list[Any], size: int | None) -> Any:
         value = self.output(values, size)
-        for reader, position in self.graph.structure.uses(self.node.vertices[0]):
-            if isinstance(reader, Node) and isinstance(value, PointMass):
+        for reader, position in self.uses:
+            if isinstance(value, PointMass):
                 spec, (interface, _) = reader.factor.spec, reader.factor.slots[position]
                 if interface in spec.domains:
                     check_domain(value, spec.domains[interface], f"{spec.name}'s {interface}")
@@ -61,12 +61,9 @@ class Evaluated(_OnKnownInputs):
 
 
 class Constraint(_OnKnownInputs):
-    """Fails if the inputs rule out the observed output, as far as a rule can tell."""
+    """Fails if the node's inputs rule out its observed output, the last input here, as far as a rule can tell."""
 
     __slots__ = ()
-
-    def expand(self, graph: Graph) -> Sequence[Cell]:
-        return [*graph.by_interface(self.node, graph.known), graph.known(self.node.vertices[0])]
 
     def apply(self, values: list[Any], size: int | None) -> Any:
         *inputs, observed = values

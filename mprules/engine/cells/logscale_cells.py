@@ -1,12 +1,10 @@
 """Log scales: a second layer of cells beside the messages', made only when something asks for one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from mprules.distributions import MissingOperationError, prod, prod_logscale
-from mprules.engine.batch.plate_values import FLAT, alike, as_value, elementwise, is_batched, looped, select
+from mprules.distributions import MissingOperationError, Value, prod, prod_logscale
+from mprules.engine.batch.plate_values import FLAT, PlateValue, alike, as_value, elementwise, is_batched, looped, select
 from mprules.engine.calls import Bound
 from mprules.engine.cells.cell import Cell, Elementwise, Source
 from mprules.engine.cells.chain_cells import FirstElement, Shift
@@ -17,15 +15,17 @@ from mprules.engine.cells.rule_cells import RuleCell
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.rule import Undefined
 
-if TYPE_CHECKING:
-    from mprules.engine.messages.message_graph import Graph
-
 _UNTRACKED = Undefined("log scales are not tracked round a loop or between a plate's elements")
 _Message = TypeVar("_Message", bound=Cell)
 
 
-def logscale_of(graph: Graph, message: Cell) -> Cell:
-    """The cell of a message's log scale: a scalar point mass, or `Undefined`."""
+def logscale(message: Cell) -> Cell:
+    """The cell of the logarithm of what a message integrates to: a scalar point mass, or `Undefined`."""
+    message.logscale = message.logscale or _new_logscale(message)
+    return message.logscale
+
+
+def _new_logscale(message: Cell) -> Cell:
     if isinstance(message, Evaluated):
         return Source(as_value(0.0))
     if isinstance(message, RuleCell):
@@ -37,9 +37,9 @@ def logscale_of(graph: Graph, message: Cell) -> Cell:
     if isinstance(message, Gather | Without):
         return _OfGroup(message)
     if isinstance(message, Shift):
-        return Shift(message.link, message.forward, lambda: [*map(graph.logscale, message.find())])
+        return Shift(message.copy, message.forward, lambda: [*map(logscale, message.find())])
     if isinstance(message, FirstElement):
-        return FirstElement(lambda: [*map(graph.logscale, message.find())])
+        return FirstElement(lambda: [*map(logscale, message.find())])
     return Source(as_value(0.0) if isinstance(message, Source) else _UNTRACKED)
 
 
@@ -54,7 +54,7 @@ def _total(terms: Iterable[Any]) -> Any:
     return as_value(total)
 
 
-def plate_total(value: Any, size: int | None) -> Any:
+def plate_total(value: PlateValue, size: int | None) -> Any:
     """The sum of a plate's numbers, or the first `Undefined` among them."""
     if size is None:
         return value
@@ -63,7 +63,7 @@ def plate_total(value: Any, size: int | None) -> Any:
     return _total(part if type(part) is Undefined else as_value(summed(part.value, count)) for part, count in parts)
 
 
-def summed(numbers: Any, count: int) -> float:
+def summed(numbers: Value, count: int) -> float:
     """The sum over `count` elements of a batch of numbers, or of one that they share."""
     return float(numbers * count if type(numbers) is float else numbers.sum())
 
@@ -75,7 +75,7 @@ def _of_pair(values: list[Any], size: int | None) -> Any:
         return Undefined(str(error))
 
 
-class _Beside(Elementwise, Generic[_Message]):
+class _LogScale(Elementwise, Generic[_Message]):
     """The log scale of the cell `message`."""
 
     __slots__ = ("message",)
@@ -88,15 +88,15 @@ class _Beside(Elementwise, Generic[_Message]):
         return f"the log scale of {self.message.describe()}"
 
 
-class _OfRule(_Beside[RuleCell]):
+class _OfRule(_LogScale[RuleCell]):
     """The rule's own log scale, plus those of the messages that it read."""
 
     __slots__ = ()
 
-    def expand(self, graph: Graph) -> Sequence[Cell]:
+    def expand(self) -> Sequence[Cell]:
         message = self.message
-        message.inputs = message.inputs or message.expand(graph)
-        return [*message.inputs, *(graph.logscale(message.inputs[i]) for i in message.call.message_indices)]
+        message.inputs = message.inputs or message.expand()
+        return [*message.inputs, *(logscale(message.inputs[i]) for i in message.call.message_indices)]
 
     def apply(self, values: list[Any], size: int | None) -> Any:
         message, count = self.message, len(self.message.inputs)
@@ -112,13 +112,13 @@ class _OfRule(_Beside[RuleCell]):
         return _total([as_value(rule.logscale_of(returned, arguments, keywords)), *values[count:]])
 
 
-class _OfProduct(_Beside[Product]):
+class _OfProduct(_LogScale[Product]):
     """The factors' log scales, plus that of each multiplication."""
 
     __slots__ = ()
 
-    def expand(self, graph: Graph) -> Sequence[Cell]:
-        return [*self.message.inputs, *map(graph.logscale, self.message.inputs)]
+    def expand(self) -> Sequence[Cell]:
+        return [*self.message.inputs, *map(logscale, self.message.inputs)]
 
     def apply(self, values: list[Any], size: int | None) -> Any:
         messages, terms = values[: len(values) // 2], values[len(values) // 2 :]
@@ -129,13 +129,13 @@ class _OfProduct(_Beside[Product]):
         return _total(terms)
 
 
-class _OfGroup(_Beside[Gather | Without]):
+class _OfGroup(_LogScale[Gather | Without]):
     """The members' log scales, as a group of the same form."""
 
     __slots__ = ()
 
-    def expand(self, graph: Graph) -> Sequence[Cell]:
-        return [*map(graph.logscale, self.message.inputs)]
+    def expand(self) -> Sequence[Cell]:
+        return [*map(logscale, self.message.inputs)]
 
     def compute(self, values: list[Any]) -> Any:
         return self.message.compute(values)
@@ -153,8 +153,8 @@ class _OfPlateProduct(Cell):
         super().__init__()
         self.source = message.source
 
-    def expand(self, graph: Graph) -> Sequence[Cell]:
-        return [self.source, graph.logscale(self.source)]
+    def expand(self) -> Sequence[Cell]:
+        return [self.source, logscale(self.source)]
 
     def compute(self, values: list[Any]) -> Any:
         messages, size = values[0], self.source.size or 1

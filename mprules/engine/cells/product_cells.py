@@ -1,26 +1,31 @@
 """The cells that multiply the messages on a variable."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from math import prod as product_of
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from mprules.distributions import prod, prod_over_batch
-from mprules.engine.batch.plate_values import FLAT, Apply, Entry, alike, assemble, elementwise, select
+from mprules.distributions import Distribution, prod, prod_over_batch
+from mprules.engine.batch.plate_values import (
+    FLAT,
+    Apply,
+    Entry,
+    Message,
+    PlateValue,
+    alike,
+    assemble,
+    elementwise,
+    select,
+)
 from mprules.engine.cells.cell import Cell, Elementwise
 from mprules.engine.topology.elements import Vertex
-
-if TYPE_CHECKING:
-    from mprules.engine.messages.message_graph import Graph
 
 TILE = 1 << 17
 """How many numbers of a large plate are worked on at once when only their total is wanted; this many fit in a cache."""
 SMALLEST_TILE = 1 << 10
 
 
-def multiply(values: Sequence[Any], size: int | None = None) -> Any:
+def multiply(values: Sequence[Distribution], size: int | None = None) -> Any:
     """From last to first: the prior comes first, and likelihoods add up more cheaply among themselves."""
     if len(values) == 2:
         return prod(*values)
@@ -77,14 +82,14 @@ class Reduction(Cell):
         self.count = count
         self.tile = _tile_length(numbers) if isinstance(source, Elementwise) else count
 
-    def expand(self, graph: Graph) -> Sequence[Cell]:
+    def expand(self) -> Sequence[Cell]:
         if self.count <= self.tile:
             return [self.source]
         if not self.source.inputs:
-            self.source.inputs = self.source.expand(graph)
+            self.source.inputs = self.source.expand()
         return self.source.inputs
 
-    def parts(self, values: list[Any]) -> Iterator[tuple[Any, int]]:
+    def parts(self, values: list[PlateValue]) -> Iterator[tuple[Any, int]]:
         """Each batch of alike elements, with its length."""
         for start in range(0, self.count, self.tile):
             size = min(self.tile, self.count - start)
@@ -116,7 +121,7 @@ class PlateProduct(Reduction):
 
     __slots__ = ()
 
-    def compute(self, values: list[Any]) -> Any:
+    def compute(self, values: list[PlateValue]) -> Any:
         return multiply([prod_over_batch(part, count) for part, count in self.parts(values) if part is not FLAT])
 
 
@@ -130,14 +135,14 @@ class OtherElements(Cell):
         super().__init__([messages], size)
         self.vertex = vertex
 
-    def compute(self, values: list[Any]) -> Any:
+    def compute(self, values: list[Message]) -> Any:
         return other_elements(values[0], self.size)
 
     def describe(self) -> str:
         return _describe(self.vertex)
 
 
-def halved(value: Any, size: int, combine: Apply) -> tuple[Any, Any, Any]:
+def halved(value: Message, size: int, combine: Apply) -> tuple[Message, Message, Message]:
     """The two halves of a plate value, and their combination followed by the element left over, if there is one."""
     half = size // 2
     left, right = select(value, slice(half)), select(value, slice(half, 2 * half))
@@ -147,7 +152,7 @@ def halved(value: Any, size: int, combine: Apply) -> tuple[Any, Any, Any]:
     return left, right, pairs
 
 
-def other_elements(value: Any, size: int) -> Any:
+def other_elements(value: Message, size: int) -> Any:
     """For each element, the product of the others: that of everything outside its pair, times its partner."""
     if size == 1:
         return FLAT

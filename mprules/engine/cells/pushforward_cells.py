@@ -1,25 +1,20 @@
-"""Shortcuts for z = f(x), where f is exact and x has many edges: z's marginal is the image of x's.
+"""Shortcuts for z = f(x), where f is exact and x has many edges: z's marginal is the pushforward of x's.
 
 That spares an all-but-one product on each of x's edges, which for a vector is a matrix to invert for each.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from mprules.distributions import Flat, ImproperError, NormalWeightedMeanPrecision, UnivariateNormal
+from mprules.distributions import Flat, ImproperError, MissingOperationError, divide
 from mprules.engine.batch.plate_values import elementwise
-from mprules.engine.cells.cell import Cell
+from mprules.engine.cells.cell import Cell, Finder
 from mprules.engine.cells.product_cells import multiply, other_elements
 from mprules.engine.cells.rule_cells import RuleCell
 from mprules.engine.topology.elements import Edge, Node
-
-if TYPE_CHECKING:
-    from mprules.engine.messages.message_graph import Graph
 
 _LEAST_REMAINDER = 1e-3
 """Division loses as many digits as the divisor takes of the precision. Below this remainder it is not used."""
@@ -27,10 +22,10 @@ _LEAST_REMAINDER = 1e-3
 
 def busy_input(node: Node) -> Edge | None:
     """The edge to x, if this node is such an f."""
-    if not node.factor.spec.is_deterministic or len(node.edges) != 2:
+    if node.is_copy or not node.factor.spec.is_deterministic or len(node.edges) != 2:
         return None
     edge, output = node.edges[max(node.edges)], node.vertices[0]
-    is_busy = edge.fans_out or len(edge.vertex.edges) > 2
+    is_busy = edge.map.is_many_to_one or len(edge.vertex.edges) > 2
     defines_free_output = output.node is node and not output.may_be_pinned
     return edge if is_busy and defines_free_output and node.wiring.is_exact_forward else None
 
@@ -38,35 +33,32 @@ def busy_input(node: Node) -> Edge | None:
 def projects(edge: Edge) -> bool:
     """Whether f takes a vector that a plate shares to a number for each element."""
     x, z = edge.vertex.variable, edge.node.vertices[0].variable
-    return edge.fans_out and edge.node.size != 1 and bool(x.shape) and z.shape == ()
+    return edge.map.is_many_to_one and edge.node.size != 1 and bool(x.shape) and z.shape == ()
 
 
 class Projected(Cell):
-    """The message to z, as z's marginal divided by the message from z; or the long way, where that loses digits."""
+    """The message to z, as z's marginal divided by the message from z; or the long way, where that loses digits.
 
-    __slots__ = ("_edge", "_forward", "node")
+    Its inputs are those two; the message to x and the product of x's other messages; and the inputs of `forward`.
+    """
+
+    __slots__ = ("_edge", "_find", "_forward", "node")
     node: Node
     size: int
 
-    def __init__(self, forward: RuleCell, edge: Edge, size: int) -> None:
-        super().__init__(size=size)
+    def __init__(self, forward: RuleCell, edge: Edge, find: Finder) -> None:
+        super().__init__(size=forward.size)
+        self._find = find
         self._forward = forward
         self._edge = edge
         self.node = forward.node
 
-    def expand(self, graph: Graph) -> Sequence[Cell]:
-        node, edge = self.node, self._edge
-        return [
-            graph.image(node),
-            graph.received(node, 0),
-            graph.sent(node, edge.position),
-            graph.from_other_nodes(edge),
-            *graph.by_interface(node, lambda vertex: graph.known(vertex) if vertex.known else graph.flat),
-        ]
+    def expand(self) -> Sequence[Cell]:
+        return self._find()
 
     def compute(self, values: list[Any]) -> Any:
         marginal, from_output, to_input, from_other_nodes, *arguments = values
-        with suppress(ImproperError):
+        with suppress(ImproperError, MissingOperationError):
             return elementwise(_divided, [marginal, from_output], self.size)
         others = elementwise(multiply, [from_other_nodes, other_elements(to_input, self.size)], self.size)
         arguments[self._edge.position - 1] = others
@@ -80,9 +72,8 @@ def _divided(values: list[Any], size: int | None) -> Any:
     marginal, message = values
     if Flat in (type(marginal), type(message)):
         return marginal
-    if isinstance(marginal, UnivariateNormal) and isinstance(message, UnivariateNormal):
-        with np.errstate(all="ignore"):
-            weighted_mean, precision = (a - b for a, b in zip(marginal.natural, message.natural, strict=True))
-        if np.all(precision > _LEAST_REMAINDER * marginal.precision):
-            return NormalWeightedMeanPrecision(weighted_mean, precision)
+    with np.errstate(all="ignore"):
+        cavity = divide(marginal, message)
+    if np.all(cavity.precision > _LEAST_REMAINDER * marginal.precision):
+        return cavity
     raise ImproperError("the quotient would be inexact")

@@ -1,9 +1,8 @@
 """The cells that pass values on unchanged: they gather a group, choose an input, or mark where a loop may be cut."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from mprules.engine.batch.plate_values import FLAT
+from mprules.engine.batch.plate_values import FLAT, PlateValue
 from mprules.engine.cells.cell import Cell, Elementwise
 from mprules.engine.topology.elements import Edge
 from mprules.rules.spec.group import Group
@@ -19,13 +18,13 @@ class Gather(Elementwise):
         self.length = len(members)
         self.positions = [j for j, member in enumerate(members) if member is not None]
 
-    def compute(self, values: list[Any]) -> Any:
+    def compute(self, values: list[PlateValue]) -> PlateValue:
         return self.apply(values, self.size)
 
-    def apply(self, values: list[Any], size: int | None) -> Any:
+    def apply(self, values: list[PlateValue], size: int | None) -> PlateValue:
         if len(values) == self.length:
             return Group(values)
-        members = [None] * self.length
+        members: list[PlateValue | None] = [None] * self.length
         for j, value in zip(self.positions, values, strict=True):
             members[j] = value
         return Group(members)
@@ -40,10 +39,10 @@ class Without(Elementwise):
         super().__init__([group], group.size)
         self.k = k
 
-    def compute(self, values: list[Any]) -> Any:
+    def compute(self, values: list[Group[PlateValue]]) -> PlateValue:
         return self.apply(values, self.size)
 
-    def apply(self, values: list[Any], size: int | None) -> Any:
+    def apply(self, values: list[Group[PlateValue]], size: int | None) -> PlateValue:
         return values[0].without(self.k)
 
 
@@ -53,14 +52,14 @@ class Relay(Elementwise):
     __slots__ = ("initial", "vertex")
 
     def __init__(self, message: Cell, initial: Cell, edge: Edge) -> None:
-        super().__init__([message], edge.node.size if edge.fans_out else edge.vertex.size)
+        super().__init__([message], edge.node.size if edge.map.is_many_to_one else edge.vertex.size)
         self.initial = initial
         self.vertex = edge.vertex
 
-    def compute(self, values: list[Any]) -> Any:
+    def compute(self, values: list[PlateValue]) -> PlateValue:
         return values[0]
 
-    def apply(self, values: list[Any], size: int | None) -> Any:
+    def apply(self, values: list[PlateValue], size: int | None) -> PlateValue:
         return values[0]
 
 
@@ -69,6 +68,6 @@ class Choice(Elementwise):
 
     __slots__ = ()
 
-    def apply(self, values: list[Any], size: int | None) -> Any:
+    def apply(self, values: list[PlateValue], size: int | None) -> PlateValue:
         where_open, where_flat, gate = values
         return where_flat if gate is FLAT else where_open

@@ -1,21 +1,29 @@
 """The cells that run a node's rules."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from mprules.distributions import Flat
 from mprules.engine.batch.plate_values import FLAT, as_value, is_batched, looped
 from mprules.engine.calls import Bound, Call, SplitJoint
-from mprules.engine.cells.callbacks import RuleCall
-from mprules.engine.cells.cell import Cell, Elementwise
+from mprules.engine.cells.callbacks import Callbacks, RuleCall
+from mprules.engine.cells.cell import Cell, Elementwise, Finder
 from mprules.engine.topology.elements import Node
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.rule import Kind, Scaled, Undefined
+from mprules.rules.spec.services import Services
 
-if TYPE_CHECKING:
-    from mprules.engine.messages.message_graph import Graph
+
+@dataclass(frozen=True, slots=True)
+class RuleContext:
+    """What the rule cells of one run share. `find` looks up the cells of a call's inputs, and `gate` a node's gate."""
+
+    services: Services
+    callbacks: Callbacks
+    find: Callable[["RuleCell"], list[Cell]]
+    gate: Callable[[Node], Cell]
+    logscale: Callable[[Cell], Cell]
 
 
 class RuleCell(Elementwise):
@@ -25,12 +33,12 @@ class RuleCell(Elementwise):
     only some elements, a gate that is flat at the others.
     """
 
-    __slots__ = ("annotations", "call", "graph", "is_gated", "is_looped", "k", "node", "position")
+    __slots__ = ("annotations", "call", "context", "is_gated", "is_looped", "k", "node", "position")
     node: Node
 
-    def __init__(self, graph: Graph, node: Node, call: Call, position: int | None, is_gated: bool) -> None:
+    def __init__(self, context: RuleContext, node: Node, call: Call, position: int | None, is_gated: bool) -> None:
         super().__init__(size=node.size)
-        self.graph = graph
+        self.context = context
         self.node = node
         self.call = call
         self.position = position
@@ -39,19 +47,15 @@ class RuleCell(Elementwise):
         self.is_looped = False
         self.annotations: dict[str, Any] | None = None
 
-    def expand(self, graph: Graph) -> Sequence[Cell]:
-        inputs = self.arguments(graph)
+    def expand(self) -> Sequence[Cell]:
+        inputs = self.context.find(self)
         if self.call.reads_logscales:
-            inputs += [graph.logscale(inputs[i]) for i in self.call.message_indices]
-        return [*inputs, graph.gate(self.node)] if self.is_gated else inputs
-
-    def arguments(self, graph: Graph) -> list[Cell]:
-        """The cells of the call's inputs."""
-        return [graph.read(self.node, channel, key, form, self.k) for (channel, key), form in self.call.forms.items()]
+            inputs += [self.context.logscale(inputs[i]) for i in self.call.message_indices]
+        return [*inputs, self.context.gate(self.node)] if self.is_gated else inputs
 
     def apply(self, values: list[Any], size: int | None) -> Any:
         bound = self.call.bound.get(tuple(map(type, values)))
-        if type(bound) is not Bound or not bound.is_plain or (size and not bound.is_batched) or self.graph.callbacks:
+        if type(bound) is not Bound or not bound.is_plain or (size and not bound.is_batched) or self.context.callbacks:
             result = self._apply_carefully(values, size)
         elif bound.rule.extras:
             result = bound.rule.function(*values, **self.keywords(bound, values))
@@ -68,9 +72,9 @@ class RuleCell(Elementwise):
             self.is_looped = True
             return looped(self._apply_to_one, values, size)
         if isinstance(bound, SplitJoint):
-            return bound.run(values, self.node.factor.algorithm, self.graph.services)
+            return bound.run(values, self.node.factor.algorithm, self.context.services)
         arguments, keywords = bound.arguments(values, self.k), self.keywords(bound, values)
-        callbacks = self.graph.callbacks
+        callbacks = self.context.callbacks
         event = self._event(bound, arguments) if callbacks else None
         if event and "before_rule" in callbacks:
             callbacks["before_rule"](event)
@@ -110,7 +114,7 @@ class RuleCell(Elementwise):
         if "logscales" in bound.rule.extras:
             given = zip(self.call.message_indices, values[len(self.call.inputs) :], strict=False)
             logscales = {self.call.inputs[i][1]: _numbers(logscale) for i, logscale in given}
-        return bound.rule.keywords(self.k, self.node.factor.algorithm, self.graph.services, logscales)
+        return bound.rule.keywords(self.k, self.node.factor.algorithm, self.context.services, logscales)
 
     def _event(self, bound: Bound, arguments: list[Any]) -> RuleCall:
         factor, target = self.node.factor, self.call.target
@@ -135,26 +139,13 @@ class Energy(RuleCell):
         return as_value(super().apply(values, size))
 
 
-class Prediction(RuleCell):
-    """What a node that dropped out says of its output, given the posteriors of its inputs."""
+class PushedForward(RuleCell):
+    """A node's output from one cell for each of its inputs, whatever the factorisation. `find` looks those up."""
 
     __slots__ = ()
 
-    def arguments(self, graph: Graph) -> list[Cell]:
-        return graph.by_interface(self.node, graph.posterior)
-
-
-class PushedForward(RuleCell):
-    """A deterministic node's output, from one given cell for each input."""
-
-    __slots__ = ("given",)
-
-    def __init__(self, graph: Graph, node: Node, given: list[Cell], is_gated: bool) -> None:
-        super().__init__(graph, node, node.wiring.prediction(), 0, is_gated)
-        self.given = given
-
-    def arguments(self, graph: Graph) -> list[Cell]:
-        return list(self.given)
+    def __init__(self, context: RuleContext, node: Node, call: Call, find: Finder, is_gated: bool = False) -> None:
+        super().__init__(replace(context, find=lambda _: [*find()]), node, call, 0, is_gated)
 
 
 def _numbers(logscale: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Why a model cannot run, and which settings would make it."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
-from mprules.engine.diagnose.dry_run import Trials
+from mprules.engine.batch.plate_values import Message
+from mprules.engine.diagnose.dry_run import DryRun
 from mprules.engine.diagnose.suggest_factorisation import proposal
 from mprules.engine.errors import ModelError, StalledError
-from mprules.engine.model.data_inputs import Inlets
+from mprules.engine.model.data_inputs import DataInputs
 from mprules.engine.model.model import Model
 from mprules.engine.model.variables import Variable
 from mprules.engine.run.options import Settings
@@ -33,21 +34,21 @@ class ModelProblem:
 def diagnose(model: Model) -> list[ModelProblem]:
     """Why `infer(model)` would fail, found without a full run. Data that has yet to come is stood in for."""
     settings = Settings.of(model, {})
-    trials = Trials(model, Inlets(model).stand_ins())
+    dry_run = DryRun(model, DataInputs(model).stand_ins())
     try:
-        failures = list(trials.missing_rules(settings))
+        failures = list(dry_run.missing_rules(settings))
     except StalledError as stall:
-        if not isinstance(deeper := trials.outcome(settings), RuleNotFoundError):
+        if not isinstance(deeper := dry_run.outcome(settings), RuleNotFoundError):
             hint = f"{stall.advice} {_WHERE_SETTINGS_GO}"
             return [ModelProblem("stalled-loop", stall.problem, hint, stall.cycle[0], *stall.site or model.site)]
         failures = [deeper]
     except (ValueError, TypeError, AmbiguousRuleError) as error:
-        is_about_stand_ins = trials.values and not isinstance(error, ModelError | AmbiguousRuleError)
+        is_about_stand_ins = dry_run.values and not isinstance(error, ModelError | AmbiguousRuleError)
         return [] if is_about_stand_ins else [ModelProblem("invalid-model", str(error), "", "model", *model.site)]
     problems = {}
     for failure in failures:
         if isinstance(node := failure.place, Node) and (site := node.factor.site) not in problems:
-            advice = proposal(trials, settings, node)
+            advice = proposal(dry_run, settings, node)
             hint = f"{advice} {_WHERE_SETTINGS_GO}" if advice else str(failure.report)
             message = f"There is no {failure.request}. {failure.context}"
             problems[site] = ModelProblem("missing-rule", message, hint, node.factor.variables[0].label, *site)
@@ -55,15 +56,15 @@ def diagnose(model: Model) -> list[ModelProblem]:
 
 
 def explained(
-    error: BaseException, model: Model, values: Mapping[Variable, Any], settings: Settings, free_energy: bool
+    error: BaseException, model: Model, values: Mapping[Variable, Message], settings: Settings, free_energy: bool
 ) -> BaseException:
     """The error to raise in place of one that a run met: a missing rule with advice, even where a stall hid it."""
     if not isinstance(error, StalledError | RuleNotFoundError):
         return error
-    trials = Trials(model, {**Inlets(model).stand_ins(), **values}, free_energy)
-    if isinstance(error, StalledError) and isinstance(deeper := trials.outcome(settings), RuleNotFoundError):
+    dry_run = DryRun(model, {**DataInputs(model).stand_ins(), **values}, free_energy)
+    if isinstance(error, StalledError) and isinstance(deeper := dry_run.outcome(settings), RuleNotFoundError):
         error = deeper
     if isinstance(error, RuleNotFoundError) and isinstance(node := error.place, Node):
-        trials = replace(trials, free_energy=free_energy or error.request.kind is not Kind.MESSAGE)
-        error.advice, error.place = proposal(trials, settings, node), None
+        dry_run = replace(dry_run, free_energy=free_energy or error.request.kind is not Kind.MESSAGE)
+        error.advice, error.place = proposal(dry_run, settings, node), None
     return error.with_traceback(None)

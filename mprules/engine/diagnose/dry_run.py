@@ -1,17 +1,16 @@
-"""Trial runs: one sweep over the first elements of a model's plates, to see whether its rules are there."""
+"""Dry runs: one sweep over the first elements of a model's plates, to see whether its rules are there."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from mprules.distributions import Distribution, take
-from mprules.engine.batch.plate_values import FLAT
+from mprules.engine.batch.plate_values import FLAT, Message
 from mprules.engine.errors import StalledError
 from mprules.engine.model.model import Model
 from mprules.engine.model.variables import Variable
 from mprules.engine.run.options import Settings
 from mprules.engine.run.run import Run
-from mprules.engine.topology.factor_graph import Structure
+from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.rules.resolve.delivery import MEAN_FIELD
 from mprules.rules.resolve.resolution import RuleNotFoundError
 
@@ -20,17 +19,17 @@ _MOST_FAILURES = 20
 
 
 @dataclass(frozen=True)
-class Trials:
+class DryRun:
     """A model with `values` for its data, to be tried under various settings."""
 
     model: Model
-    values: Mapping[Variable, Any]
+    values: Mapping[Variable, Message]
     free_energy: bool = False
 
     def missing_rules(self, settings: Settings) -> Iterator[RuleNotFoundError]:
         """The lookups that fail. Any other fault raises."""
         settings = replace(settings, iterations=1, tolerance=None, callbacks=None)
-        run = Run(Structure(self.model, self.values, limit=_ELEMENTS), settings)
+        run = Run(FactorGraph(self.model, self.values, limit=_ELEMENTS), settings)
         roots = [run.graph.posterior(vertex) for vertex in run.latent().values()]
         roots += run.constraints() + ([run.free_energy] if self.free_energy else [])
         run.prepare(roots)
@@ -68,5 +67,5 @@ class Trials:
 
     def _priors(self, names: tuple[str, ...]) -> dict[str, Distribution]:
         unobserved = {each: FLAT for each in self.model.variables.values() if each.factor and each.value is not None}
-        run = Run(Structure(self.model, {**self.values, **unobserved}, limit=1), Settings(MEAN_FIELD, iterations=1))
-        return {name: take(run.read(run.graph.prediction(run.structure.named(name))), 0) for name in names}
+        run = Run(FactorGraph(self.model, {**self.values, **unobserved}, limit=1), Settings(MEAN_FIELD, iterations=1))
+        return {name: take(run.read(run.graph.prediction(run.topology.named(name))), 0) for name in names}

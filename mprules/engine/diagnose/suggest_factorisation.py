@@ -7,7 +7,7 @@ import numpy as np
 
 from mprules._text import abridged
 from mprules.distributions import Distribution
-from mprules.engine.diagnose.dry_run import Trials
+from mprules.engine.diagnose.dry_run import DryRun
 from mprules.engine.run.options import Settings
 from mprules.engine.run.stall_errors import named_sources
 from mprules.engine.topology.elements import Node
@@ -19,9 +19,9 @@ _MOST_NODES = 60_000
 """The search gives up after that many trials, or trials of that many nodes in all."""
 
 
-def proposal(trials: Trials, settings: Settings, failed: Node) -> str:
+def proposal(dry_run: DryRun, settings: Settings, failed: Node) -> str:
     """Advice to run with arguments that a trial has got through, or nothing if there are none."""
-    found = _search(trials, settings, failed)
+    found = _search(dry_run, settings, failed)
     if found is None:
         return ""
     blocks = found.factorisation
@@ -32,14 +32,14 @@ def proposal(trials: Trials, settings: Settings, failed: Node) -> str:
         ("init_messages", found.init_messages, settings.init_messages),
     ):
         if initial is not None and initial is not given:
-            entries = (f"{trials.model[name].label!r}: {_constructor(value)}" for name, value in initial.items())
+            entries = (f"{dry_run.model[name].label!r}: {_constructor(value)}" for name, value in initial.items())
             arguments.append(f"{keyword}={{{_listed(entries)}}}")
     return f"It runs with `{', '.join(arguments)}`."
 
 
-def _search(trials: Trials, settings: Settings, failed: Node) -> Settings | None:
+def _search(dry_run: DryRun, settings: Settings, failed: Node) -> Settings | None:
     """Separate the variables of the node that fails, one at a time, for as long as that moves the failure on."""
-    model, given = trials.model, settings.factorisation
+    model, given = dry_run.model, settings.factorisation
     listed = [] if given is None or isinstance(given, str) else given
     blocks = [[model[name].label for name in members_of(block)] for block in listed]
     waiting = _refinements(blocks, failed)
@@ -49,12 +49,12 @@ def _search(trials: Trials, settings: Settings, failed: Node) -> Settings | None
         if (key := frozenset(map(frozenset, blocks))) in seen:
             continue
         seen.add(key)
-        outcome = trials.outcome(replace(settings, factorisation=_with_last_named(blocks, trials)))
+        outcome = dry_run.outcome(replace(settings, factorisation=_with_last_named(blocks, dry_run)))
         if isinstance(outcome, Settings):
             return outcome
         if outcome is not None and isinstance(outcome.place, Node):
             waiting += _refinements(blocks, outcome.place)
-    outcomes = (trials.outcome(replace(settings, factorisation=each)) for each in (MEAN_FIELD, None) if each != given)
+    outcomes = (dry_run.outcome(replace(settings, factorisation=each)) for each in (MEAN_FIELD, None) if each != given)
     return next((outcome for outcome in outcomes if isinstance(outcome, Settings)), None)
 
 
@@ -69,10 +69,10 @@ def _separated(name: str, blocks: list[list[str]]) -> list[list[str]]:
     return [*filter(None, without), [name]]
 
 
-def _with_last_named(blocks: list[list[str]], trials: Trials) -> list[list[str]]:
+def _with_last_named(blocks: list[list[str]], dry_run: DryRun) -> list[list[str]]:
     """The same factorisation, but naming the rest if that is one random variable: it reads better."""
     listed = {name for block in blocks for name in block}
-    rest = [each for name, each in trials.model.variables.items() if each.value is None and name not in listed]
+    rest = [each for name, each in dry_run.model.variables.items() if each.value is None and name not in listed]
     is_one = len(rest) == 1 and rest[0].factor is not None and not rest[0].factor.spec.is_deterministic
     return [[rest[0].label], *blocks] if is_one else blocks
 

@@ -1,0 +1,1 @@
+"""Which cells a factor graph needs for its messages, marginals, predictions and free energy."""

@@ -1,7 +1,7 @@
 """The Bethe free energy: each node's average energy less its clusters' entropies, and the variables' entropies.
 
-A variable's entropy enters once for each joint that it is in, and minus once for itself. Those multiples are added up
-before anything is computed, so entropies that cancel, those of point masses among them, are never formed.
+A variable's counting number is the number of joints that it is in, less one. These are added up before anything is
+computed, so entropies that cancel, those of point masses among them, are never formed.
 """
 
 import math
@@ -10,32 +10,31 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-import numpy as np
-
-from mprules.engine.batch.plate_values import FLAT, as_value, where_present
+from mprules.distributions import PointMass
+from mprules.engine.batch.plate_values import FLAT, PlateValue, as_value, where_present
 from mprules.engine.cells.cell import Cell, Elementwise, Source
 from mprules.engine.cells.logscale_cells import summed
 from mprules.engine.cells.product_cells import Reduction, numbers_per_element
 from mprules.engine.errors import ModelError
-from mprules.engine.messages.message_graph import Graph
-from mprules.engine.topology.elements import Link, Mask, Node, Vertex
-from mprules.engine.topology.factor_graph import Structure
+from mprules.engine.messages.message_graph import MessageGraph
+from mprules.engine.topology.elements import Node, Vertex
+from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.rules.spec.selectors import Form, Selector
 
 
 class Entropy(Elementwise):
-    """A multiple, the second input, of the first's entropy."""
+    """The entropy of the first input, times the second: its counting number."""
 
     __slots__ = ("node",)
     node: Node
 
-    def __init__(self, marginal: Cell, multiple: Cell, node: Node) -> None:
-        super().__init__([marginal, multiple], marginal.size)
+    def __init__(self, marginal: Cell, count: Cell, node: Node) -> None:
+        super().__init__([marginal, count], marginal.size)
         self.node = node
 
     def apply(self, values: list[Any], size: int | None) -> Any:
-        marginal, multiple = values
-        return FLAT if marginal is FLAT or multiple is FLAT else as_value(multiple.value * marginal.entropy())
+        marginal, count = values
+        return FLAT if marginal is FLAT or count is FLAT else as_value(count.value * marginal.entropy())
 
     def describe(self) -> str:
         return f"an entropy at {self.node.factor}"
@@ -46,7 +45,7 @@ class PlateSum(Reduction):
 
     __slots__ = ()
 
-    def compute(self, values: list[Any]) -> Any:
+    def compute(self, values: list[PlateValue]) -> Any:
         return as_value(sum(summed(part.value, count) for part, count in self.parts(values) if part is not FLAT))
 
 
@@ -55,12 +54,12 @@ class FreeEnergy(Cell):
 
     __slots__ = ("owners",)
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: MessageGraph) -> None:
         terms = list(_terms(graph))
         super().__init__([cell for _, cell in terms])
         self.owners = [node for node, _ in terms]
 
-    def compute(self, values: list[Any]) -> Any:
+    def compute(self, values: list[PointMass]) -> float:
         for node, term in zip(self.owners, values, strict=True):
             if not math.isfinite(term.value):
                 raise ModelError(f"The free energy of {node.factor} is {term.value}: {_likely_cause(node, term.value)}")
@@ -89,22 +88,22 @@ def _likely_cause(node: Node, term: float) -> str:
     return "the observations are impossible under it, or a marginal lies outside its support."
 
 
-def _terms(graph: Graph) -> Iterator[tuple[Node, Cell]]:
+def _terms(graph: MessageGraph) -> Iterator[tuple[Node, Cell]]:
     whole_number = cache(lambda number: Source(as_value(float(number))))
-    for node in graph.structure.nodes:
+    for node in graph.topology.nodes:
         if node.active is not False:
             if not node.factor.spec.is_deterministic:
                 yield node, _summed(graph.energy(node), node)
             for cluster in _joints(node):
-                yield node, _summed(Entropy(graph.joint(node, cluster), whole_number(-1), node), node)
-    for vertex, multiple in _multiples(graph.structure).items():
+                yield node, _summed(Entropy(graph.joint((node, cluster)), whole_number(-1), node), node)
+    for vertex, count in _counting_numbers(graph.topology).items():
         owner = vertex.node
-        if not isinstance(owner, Node) or vertex.known:
+        if owner is None or owner.is_copy or vertex.known:
             continue
-        if type(multiple) is int:
-            times = whole_number(multiple) if multiple else None
+        if type(count) is int:
+            times = whole_number(count) if count else None
         else:
-            times = Source(where_present(multiple != 0, as_value(1.0 * multiple))) if multiple.any() else None
+            times = Source(where_present(count != 0, as_value(1.0 * count))) if count.any() else None
         if times is not None:
             yield owner, _summed(Entropy(graph.marginal(vertex), times, owner), owner)
 
@@ -114,37 +113,25 @@ def _joints(node: Node) -> list[Selector]:
     spec = node.factor.spec
     if not spec.is_deterministic:
         return [cluster for cluster in node.wiring.marginals if cluster.form is Form.JOINT]
-    unknown_inputs = len(node.edges) - (0 in node.edges)
+    unknown_inputs = 0 if node.is_copy else len(node.edges) - (0 in node.edges)
     fewest = 1 if node.vertices[0].may_be_pinned else 2
     return [Selector(spec.inputs, Form.JOINT)] if unknown_inputs >= fewest else []
 
 
-def _multiples(structure: Structure) -> dict[Vertex, Any]:
+def _counting_numbers(topology: FactorGraph) -> dict[Vertex, Any]:
     """How often each variable's entropy counts: a whole number, or an array of them over a plate."""
-    multiples = {vertex: -1 * vertex.needed for vertex in structure.vertices.values() if vertex.edges}
-    for node in structure.nodes:
+    counts = {vertex: -1 * vertex.needed for vertex in topology.vertices.values() if vertex.edges}
+    for node in topology.nodes:
         in_joints = {name for cluster in _joints(node) for name in cluster.names}
         for position, edge in node.edges.items():
             if node.factor.slots[position][0] in in_joints or (position == 0 and node.factor.spec.is_deterministic):
-                _count(multiples, edge.vertex, node.active, node.size)
-    for link in structure.links:
-        _fold(link, multiples)
-    return multiples
-
-
-def _count(multiples: dict[Vertex, Any], vertex: Vertex, active: Mask, size: int | None) -> None:
-    is_shared = size is not None and vertex.size is None
-    count = int(np.broadcast_to(active, size or 1).sum()) if is_shared else 1 * active
-    multiples[vertex] = multiples.get(vertex, 0) + count
-
-
-def _fold(link: Link, multiples: dict[Vertex, Any]) -> None:
-    """A previous variable is the element before, or the start: their multiples take in its joints."""
-    previous, current, start = link.vertices
-    if previous in multiples:
-        joints = np.broadcast_to(multiples.pop(previous) + 1 * previous.needed, link.size)
-        multiples[current] = multiples.get(current, 0) + np.append(joints[1:], 0)
-        multiples[start] = multiples.get(start, 0) + int(joints[0])
+                counts[edge.vertex] = counts[edge.vertex] + edge.map.totals(node.active)
+    for copy in topology.copies:
+        # A copy has the entropy of the element that it copies, so it hands its counts to that element.
+        if (of_copy := counts.pop(copy.vertices[0], None)) is not None:
+            for source, index_map in zip(copy.vertices[1:], copy.maps[1:], strict=True):
+                counts[source] = counts.get(source, 0) + index_map.totals(of_copy)
+    return counts
 
 
 def _summed(cell: Cell, node: Node) -> Cell:

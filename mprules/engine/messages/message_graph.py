@@ -1,31 +1,27 @@
 """The messages and marginals of a model, as cells that are made when something first asks for them."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
 from functools import wraps
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from mprules.distributions import Distribution, PointMass
+from mprules.engine.batch.index_maps import Previous
 from mprules.engine.batch.plate_values import FLAT, where_present
 from mprules.engine.cells.callbacks import Callbacks
 from mprules.engine.cells.cell import Cell, Held, Source
 from mprules.engine.cells.chain_cells import FirstElement, Shift
-from mprules.engine.cells.constant_cells import Evaluated
-from mprules.engine.cells.logscale_cells import logscale_of
-from mprules.engine.cells.product_cells import (
-    OtherElements,
-    PlateProduct,
-    all_but_one,
-    numbers_per_element,
-    product,
-)
+from mprules.engine.cells.constant_cells import Constraint, Evaluated
+from mprules.engine.cells.logscale_cells import logscale
+from mprules.engine.cells.product_cells import OtherElements, PlateProduct, all_but_one, numbers_per_element, product
 from mprules.engine.cells.pushforward_cells import Projected, busy_input, projects
-from mprules.engine.cells.routing_cells import Choice, Gather, Relay, Without
-from mprules.engine.cells.rule_cells import Energy, Prediction, PushedForward, RuleCell
+from mprules.engine.cells.routing_cells import Gather, Relay, Without
+from mprules.engine.cells.rule_cells import Energy, PushedForward, RuleCell, RuleContext
 from mprules.engine.model.variables import PENDING
-from mprules.engine.topology.elements import Edge, Link, Mask, Node, Vertex
-from mprules.engine.topology.factor_graph import Structure
+from mprules.engine.topology.elements import Edge, Mask, Node, Vertex
+from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.rules.spec.selectors import Channel, Form, Key, Selector
 from mprules.rules.spec.services import Services
 
@@ -33,210 +29,195 @@ _FEW_EDGES = 4
 _FEW_MEMBERS = 8
 """Up to these sizes, all-but-one is spelt out for each target; above them, partial results are shared."""
 
-_Owner = TypeVar("_Owner", Vertex, Node)
+_Key = TypeVar("_Key", bound=Hashable)
+_Graph = TypeVar("_Graph", bound="MessageGraph")
+_Made = TypeVar("_Made")
 
 
-def _made_once(make: Callable[["Graph", _Owner], Cell]) -> Callable[["Graph", _Owner], Cell]:
-    """Keep the cell that a method makes for a vertex or a node, so that all its readers share it."""
+def made_once(make: Callable[[_Graph, _Key], _Made]) -> Callable[[_Graph, _Key], _Made]:
+    """Keep what a method makes for a vertex, a node or an edge, so that all its readers share it."""
 
     @wraps(make)
-    def find(graph: "Graph", owner: _Owner) -> Cell:
-        cell = owner.cells.get(make)
+    def find(graph: _Graph, key: _Key) -> _Made:
+        made = graph.made[make]
+        cell: _Made | None = made.get(key)
         if cell is None:
-            cell = owner.cells[make] = make(graph, owner)
+            cell = made[key] = make(graph, key)
         return cell
 
     return find
 
 
-class Graph:
+class MessageGraph:
     """In a `variational` graph, nodes read the marginals of other blocks, which are held between commits."""
 
-    def __init__(self, structure: Structure, variational: bool, services: Services, callbacks: Callbacks) -> None:
-        self.structure = structure
+    def __init__(self, topology: FactorGraph, variational: bool, services: Services, callbacks: Callbacks) -> None:
+        self.topology = topology
         self.variational = variational
-        self.services = services
-        self.callbacks = callbacks
+        self.context = RuleContext(services, callbacks, self._rule_inputs, self.gate, logscale)
         self.holds_marginals = variational
         """False once the iterations have run: a marginal that is asked for later must not make them run again."""
-        self.predicts_apart = variational or structure.reads_gaps()
+        self.predicts_apart = variational or topology.reads_gaps()
         """Whether a plate's dropped elements need predictions of their own. Else their marginals are those."""
         self.flat = Source(FLAT)
         self.initial_marginals: dict[Vertex, Cell] = {}
         self.initial_messages: dict[Vertex, Cell] = {}
-        self._all_but_one: dict[Vertex, list[Cell]] = {}
-        self._logscales: dict[Cell, Cell] = {}
+        self.made: defaultdict[object, dict[Any, Any]] = defaultdict(dict)
 
     def initialise(self, marginals: Mapping[Vertex, Distribution], messages: Mapping[Vertex, Distribution]) -> None:
         """Take initial values. The marginals carry on through deterministic nodes and along chains."""
         self.initial_messages = {vertex: Source(value, vertex.size) for vertex, value in messages.items()}
         initial = self.initial_marginals = {vertex: Source(value, vertex.size) for vertex, value in marginals.items()}
-        if not initial:
-            return
-        for link in self.structure.links:
-            if link.vertices[1] in initial:
-                initial[link.vertices[0]] = initial[link.vertices[1]]
-        for node in self.structure.nodes:
+        for node in self.topology.nodes if initial else ():
             output, *inputs = node.vertices
             follows = node.factor.spec.is_deterministic and output.node is node and not output.known
-            if follows and output not in initial and all(each.known or each in initial for each in inputs):
+            if node.is_copy:
+                if inputs[0] in initial:
+                    initial[output] = initial[inputs[0]]
+            elif follows and output not in initial and all(each.known or each in initial for each in inputs):
                 initial[output] = self._pushed_forward(node, lambda each: initial.get(each) or self.known(each))
 
-    @_made_once
+    @made_once
     def known(self, vertex: Vertex) -> Cell:
         """The value of a constant or an observation, or of a function of such."""
         node = vertex.node
         if node is None or vertex.value is not None:
             return Source(None if vertex.value is PENDING else vertex.value, vertex.size, vertex.variable.name)
-        if isinstance(node, Link):
-            return Shift(node, True, lambda: [*map(self.known, node.vertices[1:])])
-        return Evaluated(self, node)
+        if node.is_copy:
+            return copied(node, self.known)
+        return Evaluated(self.context, node, lambda: by_interface(node, self.known), self.topology.uses(vertex))
 
+    def constraint(self, node: Node) -> Cell:
+        """Fails if an observation contradicts the known inputs of its node."""
+        return Constraint(self.context, node, lambda: [*by_interface(node, self.known), self.known(node.vertices[0])])
+
+    @made_once
     def arriving(self, edge: Edge) -> Cell:
-        """The message from a node to a variable; to one that a plate shares, the product of all its elements'."""
-        if edge.arriving is None:
-            node = edge.node
-            if isinstance(node, Link):
-                edge.arriving = self._across(node, edge.position)
-            elif edge.fans_out and node.size:
-                sent = self.sent(node, edge.position)
-                edge.arriving = PlateProduct(sent, node.size, numbers_per_element(edge.vertex))
-            elif node.size and edge.position == 0 and (source := busy_input(node)) and self._can_divide(node, source):
-                edge.arriving = Projected(PushedForward(self, node, [], is_gated=False), source, node.size)
-            else:
-                edge.arriving = self.sent(node, edge.position)
-        return edge.arriving
+        """The messages from a node's elements to a variable, taken back through the edge's index map."""
+        node = edge.node
+        if node.is_copy:
+            return self._through_copy(edge)
+        if node.size and edge.map.is_many_to_one:
+            return PlateProduct(self.sent(edge), node.size, numbers_per_element(edge.vertex))
+        if node.size and edge.position == 0 and (source := busy_input(node)) and self._can_divide(source):
+            return self._projected(source)
+        return self.sent(edge)
 
-    def _can_divide(self, node: Node, edge: Edge) -> bool:
-        has_initial = edge.vertex in self.initial_messages or node.factor.spec.initial_messages
-        return projects(edge) and not has_initial and not node.factor.spec.groups
+    def _through_copy(self, edge: Edge) -> Cell:
+        node = edge.node
+        if edge.position == 0:
+            return Shift(node, True, lambda: [self.received(node, 1), self.received(node, 2)])
+        if isinstance(edge.map, Previous):
+            return Shift(node, False, lambda: [self.received(node, 0), self.flat])
+        return FirstElement(lambda: [self.received(node, 0)])
 
-    def sent(self, node: Node, position: int) -> Cell:
+    def _can_divide(self, edge: Edge) -> bool:
+        spec = edge.node.factor.spec
+        return projects(edge) and not (edge.vertex in self.initial_messages or spec.initial_messages or spec.groups)
+
+    def _projected(self, edge: Edge) -> Cell:
+        node = edge.node
+
+        def find() -> list[Cell]:
+            arguments = by_interface(node, lambda vertex: self.known(vertex) if vertex.known else self.flat)
+            return [self.pushforward(node), self.received(node, 0), self.sent(edge), self._others(edge), *arguments]
+
+        return Projected(PushedForward(self.context, node, node.wiring.prediction(), list), edge, find)
+
+    @made_once
+    def sent(self, edge: Edge) -> Cell:
         """The message that each element of a node sends."""
-        cell = node.cells.get(position)
-        if cell is None:
-            is_gated = node.active is not True and (position > 0 or self.predicts_apart)
-            cell = node.cells[position] = self.rule(node, position, is_gated)
-        return cell
+        return self.rule(edge.node, edge.position, edge.position > 0 or self.predicts_apart)
 
-    def rule(self, node: Node, position: int, is_gated: bool) -> Cell:
+    def rule(self, node: Node, position: int, is_gated: bool = True) -> Cell:
         """A new cell for the message towards `position`. A gated one is flat where the node is inactive."""
-        return RuleCell(self, node, node.wiring.message(position), position, is_gated)
+        is_gated = is_gated and node.active is not True
+        return RuleCell(self.context, node, node.wiring.message(position), position, is_gated)
 
-    def received(self, node: Node | Link, position: int) -> Cell:
+    def received(self, node: Node, position: int) -> Cell:
         """The message from a variable to a node."""
-        edge = node.edges.get(position)
-        if edge is None:
-            vertex = node.vertices[position]
-            if vertex.known:
-                return self.known(vertex)
-            return self.flat if position == 0 else self.posterior(vertex)
-        if edge.leaving is None:
-            edge.leaving = self.from_other_nodes(edge)
-            initial = self.initial_messages.get(edge.vertex)
-            if isinstance(node, Node):
-                if node.size and node.size > 1 and edge.fans_out:
-                    others = OtherElements(self.sent(node, position), edge.vertex, node.size)
-                    edge.leaving = product([edge.leaving, others], edge.vertex, node.size)
-                if initial is None and (defaults := node.factor.spec.initial_messages):
-                    interface = node.factor.slots[position][0]
-                    initial = Source(defaults[interface]) if interface in defaults else None
-            if initial is not None:
-                edge.leaving = Relay(edge.leaving, initial, edge)
-        return edge.leaving
+        if edge := node.edges.get(position):
+            return self._leaving(edge)
+        vertex = node.vertices[position]
+        if vertex.known:
+            return self.known(vertex)
+        return self.flat if position == 0 else self.posterior(vertex)
 
-    def from_other_nodes(self, edge: Edge) -> Cell:
+    @made_once
+    def _leaving(self, edge: Edge) -> Cell:
+        node, vertex, message = edge.node, edge.vertex, self._others(edge)
+        if node.size and node.size > 1 and edge.map.is_many_to_one:
+            message = product([message, OtherElements(self.sent(edge), vertex, node.size)], vertex, node.size)
+        initial = self.initial_messages.get(vertex)
+        if initial is None and (defaults := node.factor.spec.initial_messages):
+            interface = node.factor.slots[edge.position][0]
+            initial = Source(defaults[interface]) if interface in defaults else None
+        return message if initial is None else Relay(message, initial, edge)
+
+    def _others(self, edge: Edge) -> Cell:
         """The product of the messages on a variable's other edges."""
         vertex = edge.vertex
         if len(vertex.edges) <= _FEW_EDGES:
             return product(self._all_arriving(vertex, but=edge), vertex, vertex.size)
-        if vertex not in self._all_but_one:
-            self._all_but_one[vertex] = all_but_one(self._all_arriving(vertex), vertex)
-        return self._all_but_one[vertex][edge.index]
+        return self._all_but_one(vertex)[edge.index]
+
+    @made_once
+    def _all_but_one(self, vertex: Vertex) -> list[Cell]:
+        return all_but_one(self._all_arriving(vertex), vertex)
 
     def _all_arriving(self, vertex: Vertex, but: Edge | None = None) -> list[Cell]:
-        cells = [edge.arriving or self.arriving(edge) for edge in vertex.edges if edge is not but]
+        cells = [self.arriving(edge) for edge in vertex.edges if edge is not but]
         return cells if vertex.value is None or vertex.value is FLAT else [*cells, self.known(vertex)]
 
-    def _across(self, link: Link, position: int) -> Cell:
-        if position == 0:
-            return Shift(link, True, lambda: [self.received(link, 1), self.received(link, 2)])
-        if position == 1:
-            return Shift(link, False, lambda: [self.received(link, 0), self.flat])
-        return FirstElement(lambda: [self.received(link, 0)])
-
-    @_made_once
+    @made_once
     def belief(self, vertex: Vertex) -> Cell:
         """The product of all the messages on a variable."""
         return product(self._all_arriving(vertex), vertex, vertex.size)
 
-    @_made_once
+    @made_once
     def marginal(self, vertex: Vertex) -> Cell:
         """A variable's marginal, as last committed."""
         if vertex.known:
             return self.known(vertex)
-        node = vertex.node
-        live = self.image(node) if isinstance(node, Node) and busy_input(node) else self.belief(vertex)
+        live = self.pushforward(node) if (node := vertex.node) and busy_input(node) else self.belief(vertex)
         return Held(live, self.initial_marginals.get(vertex), vertex) if self.holds_marginals else live
 
-    @_made_once
-    def image(self, node: Node) -> Cell:
+    def posterior(self, vertex: Vertex) -> Cell:
+        """The marginal where the observations bear on a variable, and its prediction where they do not."""
+        raise NotImplementedError
+
+    @made_once
+    def pushforward(self, node: Node) -> Cell:
         """The marginal of a deterministic node's output, from that of its one unknown input."""
         return self._pushed_forward(node, lambda each: self.known(each) if each.known else self.belief(each))
 
     def _pushed_forward(self, node: Node, cell_of: Callable[[Vertex], Cell]) -> Cell:
-        is_gated = self.predicts_apart and not isinstance(node.active, bool)
-        return PushedForward(self, node, self.by_interface(node, cell_of), is_gated)
+        is_gated, inputs = self.predicts_apart and not isinstance(node.active, bool), by_interface(node, cell_of)
+        return PushedForward(self.context, node, node.wiring.prediction(), lambda: inputs, is_gated)
 
-    def joint(self, node: Node, cluster: Selector) -> Cell:
-        """The marginal over a cluster, as last committed."""
-        if cluster not in node.cells:
-            live = RuleCell(self, node, node.wiring.joint(cluster), None, node.active is not True)
-            member = next(edge for at, edge in node.edges.items() if node.factor.slots[at][0] in cluster.names)
-            node.cells[cluster] = Held(live, None, member.vertex, is_joint=True) if self.holds_marginals else live
-        return node.cells[cluster]
+    @made_once
+    def joint(self, place: tuple[Node, Selector]) -> Cell:
+        """The marginal over a node's cluster, as last committed."""
+        node, cluster = place
+        live = RuleCell(self.context, node, node.wiring.joint(cluster), None, node.active is not True)
+        member = next(edge for at, edge in node.edges.items() if node.factor.slots[at][0] in cluster.names)
+        return Held(live, None, member.vertex, is_joint=True) if self.holds_marginals else live
 
     def energy(self, node: Node) -> Cell:
         """A stochastic node's average energy."""
-        return Energy(self, node, node.wiring.energy(), None, node.active is not True)
+        return Energy(self.context, node, node.wiring.energy(), None, node.active is not True)
 
-    def posterior(self, vertex: Vertex) -> Cell:
-        """The marginal where the observations bear on a variable, and its prediction where they do not."""
-        is_whole = not vertex.has_gaps if vertex.known else vertex.needed is True
-        if is_whole or (vertex.needed is not False and not self.predicts_apart):
-            return self.marginal(vertex)
-        if vertex.needed is False:
-            return self.prediction(vertex)
-        return self._partly_predicted(vertex)
+    @made_once
+    def gate(self, node: Node) -> Cell:
+        """Open where the node is active."""
+        return gate(node.active, node.size)
 
-    @_made_once
-    def _partly_predicted(self, vertex: Vertex) -> Cell:
-        return Choice([self.marginal(vertex), self.prediction(vertex), _gate(vertex.needed, vertex.size)], vertex.size)
+    def _rule_inputs(self, cell: RuleCell) -> list[Cell]:
+        return [self._read(cell.node, channel, key, form, cell.k) for (channel, key), form in cell.call.forms.items()]
 
-    def imputation(self, vertex: Vertex) -> Cell:
-        """An observed variable's prediction or, where it is missing and later data bears on it, its posterior."""
-        if vertex.known:
-            return self.prediction(vertex)
-        if vertex.value is FLAT:
-            return self.posterior(vertex)
-        inputs = [self.prediction(vertex), self.posterior(vertex), _gate(vertex.value.labels > 0, vertex.size)]
-        return Choice(inputs, vertex.size)
-
-    @_made_once
-    def prediction(self, vertex: Vertex) -> Cell:
-        """What a variable's own node says of it, given the posteriors of its inputs."""
-        node = vertex.node
-        if node is None:
-            return self.known(vertex)
-        if isinstance(node, Link):
-            return Shift(node, True, lambda: [*map(self.posterior, node.vertices[1:])])
-        call = node.wiring.prediction(any_channel=self.variational or len(node.wiring.clusters) > 1)
-        return Prediction(self, node, call, 0, is_gated=False)
-
-    def read(self, node: Node, channel: Channel, key: Key, form: Form, k: int | None) -> Cell:
-        """One input of a rule."""
+    def _read(self, node: Node, channel: Channel, key: Key, form: Form, k: int | None) -> Cell:
         if not isinstance(key, str):
-            return self.joint(node, Selector(key, Form.JOINT))
+            return self.joint((node, Selector(key, Form.JOINT)))
         positions = node.wiring.positions[key]
         if form is Form.ONE:
             return self._input(node, channel, positions[0])
@@ -244,33 +225,32 @@ class Graph:
             wanted = form is Form.OWN
             members = [self._input(node, channel, at) if (j == k) is wanted else None for j, at in enumerate(positions)]
             return Gather(members, node.size)
-        if (channel, key) not in node.cells:
-            node.cells[channel, key] = Gather([self._input(node, channel, at) for at in positions], node.size)
-        group = node.cells[channel, key]
+        group = self._group((node, channel, key))
         return group if form is Form.ALL or k is None else Without(group, k)
+
+    @made_once
+    def _group(self, place: tuple[Node, Channel, str]) -> Cell:
+        node, channel, name = place
+        return Gather([self._input(node, channel, at) for at in node.wiring.positions[name]], node.size)
 
     def _input(self, node: Node, channel: Channel, position: int) -> Cell:
         return self.received(node, position) if channel == "m" else self.marginal(node.vertices[position])
 
-    def by_interface(self, node: Node, cell_of: Callable[[Vertex], Cell]) -> list[Cell]:
-        """A cell for each of the node's inputs, with a group gathered into one."""
-        spec, cells = node.factor.spec, []
-        for name in spec.inputs:
-            members = [cell_of(node.vertices[at]) for at in node.wiring.positions[name]]
-            cells.append(Gather(members, node.size) if name in spec.groups else members[0])
-        return cells
 
-    @_made_once
-    def gate(self, node: Node) -> Cell:
-        """A point mass where the node is active, and flat elsewhere."""
-        return _gate(node.active, node.size)
-
-    def logscale(self, message: Cell) -> Cell:
-        """The logarithm of what a message integrates to."""
-        if message not in self._logscales:
-            self._logscales[message] = logscale_of(self, message)
-        return self._logscales[message]
+def by_interface(node: Node, cell_of: Callable[[Vertex], Cell]) -> list[Cell]:
+    """A cell for each of the node's inputs, with a group gathered into one."""
+    spec, cells = node.factor.spec, []
+    for name in spec.inputs:
+        members = [cell_of(node.vertices[at]) for at in node.wiring.positions[name]]
+        cells.append(Gather(members, node.size) if name in spec.groups else members[0])
+    return cells
 
 
-def _gate(mask: Mask, size: int | None) -> Cell:
+def copied(copy: Node, cell_of: Callable[[Vertex], Cell]) -> Cell:
+    """A copy node's output, from a cell for each of its inputs."""
+    return Shift(copy, True, lambda: [*map(cell_of, copy.vertices[1:])])
+
+
+def gate(mask: Mask, size: int | None) -> Cell:
+    """A point mass where the mask holds, and flat elsewhere."""
     return Source(where_present(np.asarray(mask), PointMass(1.0)), size)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
 
 from mprules._text import listing, suggestion
 from mprules.engine.model.variables import Slot, Variable
@@ -10,8 +9,8 @@ from mprules.rules.spec.node import NodeSpec
 
 
 def bind(
-    spec: NodeSpec, interfaces: Sequence[str], positional: Sequence[Any], named: Mapping[str, Any]
-) -> tuple[tuple[Slot, ...], list[Any]]:
+    spec: NodeSpec, interfaces: Sequence[str], positional: Sequence[object], named: Mapping[str, object]
+) -> tuple[tuple[Slot, ...], list[object]]:
     """All the node's slots, and the argument for each slot of `interfaces`. A mistake raises `ValueError`."""
     if len(positional) > len(interfaces):
         if not interfaces or interfaces[-1] not in spec.groups:
@@ -30,7 +29,7 @@ def bind(
         raise ValueError(f"{spec.name} also needs {listing(name for name in interfaces if name not in given)}.")
     if not spec.groups:
         return slots_of(spec, ()), [given[name] for name in interfaces]
-    arguments: list[Any] = []
+    arguments: list[object] = []
     lengths = {}
     for name in interfaces:
         members = _members(spec, name, given[name]) if name in spec.groups else [given[name]]
@@ -41,7 +40,7 @@ def bind(
     return slots_of(spec, tuple(lengths.values())), arguments
 
 
-def _members(spec: NodeSpec, name: str, argument: object) -> list[Any]:
+def _members(spec: NodeSpec, name: str, argument: object) -> list[object]:
     if isinstance(argument, Variable | str | Mapping | set) or not isinstance(argument, Iterable):
         raise ValueError(f"{spec.name}'s {name!r} is a group: pass a list of its members, not {argument!r:.80}.")
     return list(argument)

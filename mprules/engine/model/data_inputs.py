@@ -1,13 +1,12 @@
 """Data that is given when a model runs."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from mprules._text import suggestion
 from mprules.distributions import Domain, PointMass
-from mprules.engine.batch.plate_values import FLAT, Pieces
+from mprules.engine.batch.plate_values import FLAT, Message, MixedBatch
 from mprules.engine.errors import ModelError
 from mprules.engine.model import observations as data
 from mprules.engine.model.expressions import with_unnamed
@@ -15,7 +14,7 @@ from mprules.engine.model.model import Model
 from mprules.engine.model.variables import PENDING, Variable
 
 
-class Inlets:
+class DataInputs:
     """The variables of a model that wait for data, and the checks that their values must pass."""
 
     def __init__(self, model: Model) -> None:
@@ -27,11 +26,11 @@ class Inlets:
                 if variable in self._domains and domain and domain not in self._domains[variable]:
                     self._domains[variable].append(domain)
 
-    def checked(self, given: Mapping[str, object]) -> dict[Variable, Any]:
+    def checked(self, given: Mapping[str, object]) -> dict[Variable, Message]:
         """The user's data as point masses, flat where missing."""
         if not hasattr(given, "items"):
             raise ModelError(f"Data is a mapping from names to values, as in {{'y': 2.0}}, not {given!r:.80}.")
-        values = {}
+        values: dict[Variable, Message] = {}
         for name, raw in given.items():
             variable = self.variables.get(name)
             if variable is None:
@@ -42,15 +41,15 @@ class Inlets:
             label, domains = f"The value of {name!r}", self._domains[variable]
             first = domains[0] if domains else None
             value = values[variable] = data.observation(raw, label, first, variable.shape, variable.size)
-            if variable.factor is None and (value is FLAT or type(value) is Pieces):
+            if variable.factor is None and (value is FLAT or type(value) is MixedBatch):
                 raise ModelError(f"{label} is NaN, but an input cannot be missing: no node says what it might be.")
             for domain in domains[1:]:
                 data.check_domain(value, domain, label)
         return values
 
-    def stand_ins(self) -> dict[Variable, Any]:
+    def stand_ins(self) -> dict[Variable, Message]:
         """For each variable, a value in all its domains."""
-        values = {}
+        values: dict[Variable, Message] = {}
         for variable, domains in self._domains.items():
             shape = variable.shape or ()
             first_class = np.indices(shape)[0] == 0 if shape else 0.0

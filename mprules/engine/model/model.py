@@ -1,6 +1,5 @@
 """Building a factor graph."""
 
-import importlib
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -11,12 +10,13 @@ from mprules.engine.display import Pictured
 from mprules.engine.errors import ModelError
 from mprules.engine.model import observations as data
 from mprules.engine.model.arguments import bind
-from mprules.engine.model.plates import Plate
+from mprules.engine.model.operators import Operator, node_for
+from mprules.engine.model.plates import Plate, hint_for
 from mprules.engine.model.shapes import output_shape
-from mprules.engine.model.variables import PENDING, Factor, Shape, Site, Variable, caller, require_distinct
+from mprules.engine.model.variables import PENDING, Factor, PlateAxis, Shape, Site, Variable, caller, require_distinct
 from mprules.rules.errors import Malformed
 from mprules.rules.resolve.delivery import parse_factorisation
-from mprules.rules.resolve.registry import UndeclaredNodeError, nodespec, registry
+from mprules.rules.resolve.registry import UndeclaredNodeError, nodespec
 from mprules.rules.spec.algorithms import algorithm_instance
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.selectors import member_label
@@ -27,7 +27,7 @@ Blocks = str | Sequence[Block]
 Initial = Mapping[Any, Any]
 """A distribution for each of some variables, by name."""
 
-_LATENT: Any = object()
+_LATENT = object()
 
 
 class Model(Pictured):
@@ -46,7 +46,7 @@ class Model(Pictured):
         self.variables: dict[str, Variable] = {}
         self.factors: list[Factor] = []
         """The factors of named variables and those from `factor`; unnamed variables hang off these."""
-        self.open_plate: Plate | None = None
+        self.open_plate: PlateAxis | None = None
         # A loop passes the same constants and shapes at every step, so each is checked once.
         self._constants: dict[Hashable, Variable] = {}
         self._checked: set[tuple[Variable, NodeSpec, str]] = set()
@@ -57,11 +57,11 @@ class Model(Pictured):
         name: str,
         node: object,
         /,
-        *inputs: Any,
-        observed: Any = _LATENT,
+        *inputs: object,
+        observed: object = _LATENT,
         algorithm: object = None,
         factorisation: object = None,
-        **named_inputs: Any,
+        **named_inputs: object,
     ) -> Variable:
         """Add the variable `name` as the output of `node`, or as a name for an expression such as `a + b`.
 
@@ -85,7 +85,7 @@ class Model(Pictured):
                     variable.shape = shape
                     self._shape(factor)
         except (ValueError, Malformed, UndeclaredNodeError) as error:
-            hint = self.open_plate.hint_for([*inputs, *named_inputs.values()]) if self.open_plate else ""
+            hint = hint_for(self.open_plate, [*inputs, *named_inputs.values()]) if self.open_plate else ""
             raise ModelError(f"Cannot add {name!r}: {error}{hint}") from None
         if isinstance(node, Variable) and node.name is None and node.factor and node.plate is variable.plate:
             # The expression itself takes the name, so that its other uses are uses of this variable.
@@ -97,7 +97,13 @@ class Model(Pictured):
         return variable
 
     def factor(
-        self, node: object, /, *arguments: Any, algorithm: object = None, factorisation: object = None, **named: Any
+        self,
+        node: object,
+        /,
+        *arguments: object,
+        algorithm: object = None,
+        factorisation: object = None,
+        **named: object,
     ) -> None:
         """Join variables that already exist. The arguments fill every interface, the output too."""
         try:
@@ -150,11 +156,9 @@ class Model(Pictured):
         constant = Variable(self, None, None, value.event_shape, value)
         return self._constants.setdefault(_content(value.value), constant)
 
-    def operate(self, node: object, operands: list[Any], site: Site) -> Variable:
+    def operate(self, operator: Operator, operands: list[object], site: Site) -> Variable:
         """The unnamed result of an arithmetic operator."""
-        if (spec := None if isinstance(node, str) else registry.find_node(node)) is None:
-            standard = importlib.import_module("stdrules")
-            spec = nodespec(getattr(standard, node) if isinstance(node, str) else node)
+        spec = node_for(operator)
         variable = Variable(self, None, None, None)
         try:
             variable.factor = self._factor(spec, variable, operands, {}, site, None, None)
@@ -167,8 +171,8 @@ class Model(Pictured):
         self,
         spec: NodeSpec,
         output: Variable | None,
-        positional: Sequence[Any],
-        named: Mapping[str, Any],
+        positional: Sequence[object],
+        named: Mapping[str, object],
         site: Site,
         algorithm: object,
         factorisation: object,

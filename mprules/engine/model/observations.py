@@ -1,19 +1,18 @@
 """Users' numbers, checked once on their way into a model."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from mprules.distributions import Distribution, Domain, PointMass, Value, domains
-from mprules.engine.batch.plate_values import FLAT, Pieces, alike, select, where_present
+from mprules.engine.batch.plate_values import FLAT, Message, MixedBatch, alike, select, where_present
 from mprules.engine.errors import ModelError
 from mprules.engine.model.variables import Shape
 
 _FEW_ENTRIES = 32
 
 
-def numbers(given: object, label: str) -> Any:
+def numbers(given: object, label: str) -> Value:
     """A private float copy of a number, list, array or pandas column; None, NA and masked entries become NaN."""
     if type(given) is np.ndarray and given.dtype == float:
         return given.copy("K")
@@ -66,7 +65,7 @@ def constant(array: Value, label: str, size: int | None = None) -> PointMass:
     return _point_mass(array, label, size)
 
 
-def observation(given: object, label: str, domain: Domain | None, shape: Shape, size: int | None) -> Any:
+def observation(given: object, label: str, domain: Domain | None, shape: Shape, size: int | None) -> Message:
     """An observed value: a point mass, flat where NaN marks it missing."""
     array = numbers(given, label)
     if size is not None:
@@ -89,7 +88,7 @@ def observation(given: object, label: str, domain: Domain | None, shape: Shape, 
     return value if present is None else where_present(present, value)
 
 
-def _present(array: Value, label: str, rank: int) -> Any:
+def _present(array: Value, label: str, rank: int) -> Value:
     if np.isinf(array).any():
         raise ModelError(f"{label} holds an infinite value. Observations are finite; NaN marks a missing one.")
     missing, event = np.isnan(array), tuple(range(-rank, 0))
@@ -102,7 +101,7 @@ def _present(array: Value, label: str, rank: int) -> Any:
     return ~missing.all(event)
 
 
-def _one_hot(labels: Value, label: str, classes: int) -> Any:
+def _one_hot(labels: Value, label: str, classes: int) -> Value:
     wrong = ~np.isnan(labels) & ~np.isin(labels, range(classes))
     if wrong.any():
         raise ModelError(f"{label} holds {labels[wrong][0]:g}, but class labels run from 0 to {classes - 1}.")
@@ -116,9 +115,9 @@ def _wrong_shape(found: tuple[int, ...], label: str, shape: tuple[int, ...], siz
     return ModelError(f"{label} has shape {found}, but the model's dimensions call for {expected}.{hint}")
 
 
-def check_domain(value: Any, domain: Domain, label: str) -> None:
+def check_domain(value: object, domain: Domain, label: str) -> None:
     """Refuse a known value outside an interface's domain."""
-    if type(value) is Pieces:
+    if type(value) is MixedBatch:
         for index, _ in alike([value], len(value.labels)):
             check_domain(select(value, index), domain, label)
     elif isinstance(value, PointMass) and (domain.test is not None or domain.rank != value.support.rank):
@@ -128,7 +127,7 @@ def check_domain(value: Any, domain: Domain, label: str) -> None:
             raise ModelError(str(error)) from None
 
 
-def shape_of(observed: Any) -> Shape:
+def shape_of(observed: Message) -> Shape:
     """The shape of one observed value, unless all are missing."""
-    value = observed.parts[-1] if type(observed) is Pieces else observed
+    value = observed.parts[-1] if type(observed) is MixedBatch else observed
     return value.event_shape if isinstance(value, PointMass) else None

@@ -1,31 +1,25 @@
 """Plates: a node repeated over a batch axis, and the chains that link its elements."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import NoReturn, Self
 
 import numpy as np
 
-from mprules._text import suggestion
 from mprules.engine.errors import ModelError
 from mprules.engine.model import observations as data
-from mprules.engine.model.variables import Site, Variable
-
-if TYPE_CHECKING:
-    from mprules.engine.model.model import Model
+from mprules.engine.model.variables import Builder, PlateAxis, Site, Variable
 
 
-class Plate:
+class Plate(PlateAxis):
     """Every variable added inside `with g.plate(n) as t:` stands for n variables."""
 
-    def __init__(self, model: Model, size: int, site: Site) -> None:
+    def __init__(self, model: Builder, size: int, site: Site) -> None:
         if not isinstance(size, int | np.integer) or isinstance(size, bool):
             raise ModelError(f"A plate's size is a whole number, such as len(y), not {size!r:.80}.")
         if size < 1:
             raise ModelError(f"The plate at {site} is empty (size {size}). Leave it out when there is no data.")
-        self.model: Model = model
-        self.size: int = int(size)
-        self.site: Site = site
+        self.model = model
+        self.size = int(size)
+        self.site = site
         self._previous: dict[str, Variable] = {}
 
     def __enter__(self) -> Self:
@@ -38,7 +32,7 @@ class Plate:
         self.model.open_plate = None
         if kind is None:
             for previous in self._previous.values():
-                self.followed_by(previous)
+                previous.followed()
 
     def __iter__(self) -> NoReturn:
         raise ModelError("A plate is not looped over: its body is written once, under `with g.plate(n) as t:`.")
@@ -67,27 +61,13 @@ class Plate:
             raise ModelError(f"previous({name!r}) is given two different starts. A chain has one.")
         return self._previous[name]
 
-    def followed_by(self, previous: Variable) -> Variable:
-        """The variable whose earlier element `previous` is."""
-        name = str(previous.follows)
-        followed = self.model.variables.get(name)
-        if followed is None or followed.plate is not self:
-            members = [other for other, each in self.model.variables.items() if each.plate is self]
-            raise ModelError(
-                f"The plate at {self.site} uses previous({name!r}), but never defines {name!r}. "
-                f"{suggestion(name, members)}"
-            )
-        shape = followed.shape
-        if None not in (shape, previous.shape) and shape != previous.shape:
-            raise ModelError(f"The chain {name!r} has shape {shape}, but its start has shape {previous.shape}.")
-        return followed
-
-    def hint_for(self, arguments: list[Any]) -> str:
-        """Advice for a refused node, if one of its arguments may have been meant as a value for each element."""
-        shapes = [(len(each),) if isinstance(each, list) else getattr(each, "shape", None) for each in arguments]
-        is_suspect = any(shape and shape[0] == self.size for shape in shapes)
-        return " (An array with a value for each element is written t.each(array).)" if is_suspect else ""
-
     def _require_open(self, what: str) -> None:
         if self.model.open_plate is not self:
             raise ModelError(f"{what} is used outside its plate, the one at {self.site}.")
+
+
+def hint_for(plate: PlateAxis, arguments: list[object]) -> str:
+    """Advice for a refused node, if one of its arguments may have been meant as a value for each element."""
+    shapes = [(len(each),) if isinstance(each, list) else getattr(each, "shape", None) for each in arguments]
+    is_suspect = any(shape and shape[0] == plate.size for shape in shapes)
+    return " (An array with a value for each element is written t.each(array).)" if is_suspect else ""

@@ -6,18 +6,15 @@ import copy
 import operator
 import sys
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
-from mprules._text import abridged
+from mprules._text import abridged, suggestion
 from mprules.engine.errors import ModelError
+from mprules.engine.model.operators import Operator
 from mprules.rules.spec.node import Factorisation, NodeSpec
 from mprules.rules.spec.selectors import member_label
-
-if TYPE_CHECKING:
-    from mprules.engine.model.model import Model
-    from mprules.engine.model.plates import Plate
 
 Shape = tuple[int, ...] | None
 """The shape of one value, or None where the declarations do not tell."""
@@ -51,6 +48,25 @@ def caller() -> Site:
     return _shared_site(frame.f_code.co_filename, frame.f_lineno)
 
 
+class PlateAxis:
+    """What variables know of their plate: its length, and the line that opened it."""
+
+    size: int
+    site: Site
+
+
+class Builder(Protocol):
+    """What variables and plates ask of their `Model`."""
+
+    site: Site
+    variables: dict[str, Variable]
+    open_plate: PlateAxis | None
+
+    def operand(self, given: object, label: str | Variable) -> Variable: ...
+
+    def operate(self, operator: Operator, operands: list[object], site: Site) -> Variable: ...
+
+
 class Factor:
     """One use of a node. `variables` fill `slots`, the output first. It `defines` that, unless `g.factor` added it."""
 
@@ -61,7 +77,7 @@ class Factor:
         spec: NodeSpec,
         slots: tuple[Slot, ...],
         variables: list[Variable],
-        plate: Plate | None,
+        plate: PlateAxis | None,
         site: Site,
         algorithm: object,
         factorisation: Factorisation | None,
@@ -98,7 +114,9 @@ class Variable:
     __slots__ = ("factor", "follows", "model", "name", "plate", "shape", "start", "value")
     __pandas_priority__ = 5000
 
-    def __init__(self, model: Model, name: str | None, plate: Plate | None, shape: Shape, value: Any = None) -> None:
+    def __init__(
+        self, model: Builder, name: str | None, plate: PlateAxis | None, shape: Shape, value: Any = None
+    ) -> None:
         self.model = model
         self.name = name
         self.plate = plate
@@ -116,6 +134,20 @@ class Variable:
     @property
     def is_constant(self) -> bool:
         return self.name is None and self.value is not None
+
+    def followed(self) -> Variable:
+        """For a chain's `previous` variable, the variable whose earlier element it is."""
+        name, variables = str(self.follows), self.model.variables
+        followed = variables.get(name)
+        if followed is None or followed.plate is not self.plate:
+            members = [other for other, each in variables.items() if each.plate is self.plate]
+            raise ModelError(
+                f"The plate at {self.plate and self.plate.site} uses previous({name!r}), but never defines {name!r}. "
+                f"{suggestion(name, members)}"
+            )
+        if None not in (followed.shape, self.shape) and followed.shape != self.shape:
+            raise ModelError(f"The chain {name!r} has shape {followed.shape}, but its start has shape {self.shape}.")
+        return followed
 
     @property
     def label(self) -> str:
@@ -214,7 +246,7 @@ class Variable:
         if len(first.shape or ()) == 2:
             return self.model.operate(operator.mul, [first, second], site)
         if len(second.shape or ()) < 2:
-            return self.model.operate("dot", [first, second], site)
+            return self.model.operate(operator.matmul, [first, second], site)
         raise ModelError(f"{first.label} @ {second.label} has its matrix on the right. Write matrix.T @ {first.label}.")
 
     def __getitem__(self, index: object) -> Variable:

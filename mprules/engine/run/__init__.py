@@ -1,0 +1,1 @@
+"""Running the cells: resolving their cycles, and iterating until they settle."""

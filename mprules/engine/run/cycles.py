@@ -6,36 +6,36 @@ from graphlib import CycleError, TopologicalSorter
 from mprules.engine.cells.cell import Cell, Elementwise, Held
 from mprules.engine.cells.chain_cells import Recurrence, Shift
 from mprules.engine.cells.routing_cells import Relay
-from mprules.engine.messages.message_graph import Graph
+from mprules.engine.messages.message_graph import MessageGraph
 from mprules.engine.run.stall_errors import stalled_messages
 
 
-def plan(graph: Graph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Held], list[Held]]:
+def plan(graph: MessageGraph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Held], list[Held]]:
     """Make the roots ready to pull. Gives the new cells, and those of them that hold loop messages and marginals."""
-    cells, marginals, has_cycles = _discover(graph, roots)
+    cells, marginals, has_cycles = _discover(roots)
     loops: list[Held] = []
-    tangles = _tangles(cells) if has_cycles else []
-    while tangles:
-        tangle = tangles.pop()
-        if recurrence := _as_recurrence(tangle):
+    components = _strong_components(cells) if has_cycles else []
+    while components:
+        component = components.pop()
+        if recurrence := _as_recurrence(component):
             cells.append(recurrence)
             continue
-        relays = [cell for cell in tangle if isinstance(cell, Relay)]
+        relays = [cell for cell in component if isinstance(cell, Relay)]
         if not relays:
             for cell in cells:
                 cell.is_planned = False
-            raise stalled_messages(graph, [tangle, *(other for other in tangles if _is_stalled(other))])
+            raise stalled_messages(graph, [component, *(other for other in components if _is_stalled(other))])
         for relay in relays:
             relay.initial.is_planned = True
             held = Held(relay.inputs[0], relay.initial, relay.vertex)
             held.size = relay.size
             relay.inputs = [held]
             loops.append(held)
-        tangles += _tangles(tangle)
+        components += _strong_components(component)
     return cells, loops, marginals
 
 
-def _discover(graph: Graph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Held], bool]:
+def _discover(roots: Iterable[Cell]) -> tuple[list[Cell], list[Held], bool]:
     """A depth-first walk, which meets a cell that it is still beneath exactly when there is a cycle."""
     found: list[Cell] = []
     held: list[Held] = []
@@ -54,7 +54,7 @@ def _discover(graph: Graph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Hel
                 found.append(waiting.pop())
             else:
                 above.add(cell)
-                cell.inputs = cell.expand(graph)
+                cell.inputs = cell.expand()
                 for each in cell.inputs:
                     if each in above:
                         has_cycles = True
@@ -66,8 +66,8 @@ def _discover(graph: Graph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Hel
     return found, held, has_cycles
 
 
-def _tangles(cells: Sequence[Cell]) -> list[list[Cell]]:
-    """The sets of cells that all depend on each other: the strongly connected components with a cycle."""
+def _strong_components(cells: Sequence[Cell]) -> list[list[Cell]]:
+    """The strongly connected components that hold a cycle: sets of cells that all depend on each other."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
@@ -78,17 +78,17 @@ def _tangles(cells: Sequence[Cell]) -> list[list[Cell]]:
         columns += {number[each] for each in cell.inputs if each in number}
         row_ends.append(len(columns))
     matrix = csr_array(([1.0] * len(columns), columns, row_ends), shape=(len(cells),) * 2)
-    components: dict[int, list[Cell]] = {}
+    members_of: dict[int, list[Cell]] = {}
     for cell, label in zip(cells, connected_components(matrix, connection="strong")[1].tolist(), strict=True):
-        components.setdefault(label, []).append(cell)
-    return [members for members in components.values() if len(members) > 1 or members[0] in members[0].inputs]
+        members_of.setdefault(label, []).append(cell)
+    return [members for members in members_of.values() if len(members) > 1 or members[0] in members[0].inputs]
 
 
-def _recurrence_order(tangle: list[Cell]) -> tuple[list[Shift], list[Elementwise]] | None:
+def _recurrence_order(component: list[Cell]) -> tuple[list[Shift], list[Elementwise]] | None:
     """If the cycles all run one way along a chain: the shifts, and the other cells in an order for one element."""
-    shifts = [cell for cell in tangle if isinstance(cell, Shift)]
-    body = {cell: None for cell in tangle if isinstance(cell, Elementwise) and cell.size is not None}
-    if len({shift.forward for shift in shifts}) != 1 or len(shifts) + len(body) < len(tangle):
+    shifts = [cell for cell in component if isinstance(cell, Shift)]
+    body = {cell: None for cell in component if isinstance(cell, Elementwise) and cell.size is not None}
+    if len({shift.forward for shift in shifts}) != 1 or len(shifts) + len(body) < len(component):
         return None
     try:
         order = TopologicalSorter({cell: [each for each in cell.inputs if each in body] for cell in body})
@@ -97,12 +97,12 @@ def _recurrence_order(tangle: list[Cell]) -> tuple[list[Shift], list[Elementwise
         return None
 
 
-def _is_stalled(tangle: list[Cell]) -> bool:
-    return Relay not in map(type, tangle) and _recurrence_order(tangle) is None
+def _is_stalled(component: list[Cell]) -> bool:
+    return Relay not in map(type, component) and _recurrence_order(component) is None
 
 
-def _as_recurrence(tangle: list[Cell]) -> Recurrence | None:
-    if (found := _recurrence_order(tangle)) is None:
+def _as_recurrence(component: list[Cell]) -> Recurrence | None:
+    if (found := _recurrence_order(component)) is None:
         return None
     recurrence = Recurrence(*found)
     for slot, shift in enumerate(found[0]):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any, Self, TypedDict
+from typing import Self, TypedDict
 
 from mprules._text import suggestion
 from mprules.distributions import Distribution, stack
@@ -12,7 +12,7 @@ from mprules.engine.cells.callbacks import Callbacks
 from mprules.engine.errors import ModelError
 from mprules.engine.model.model import Blocks, Initial, Model
 from mprules.engine.topology.elements import Vertex
-from mprules.engine.topology.factor_graph import Structure
+from mprules.engine.topology.factor_graph import FactorGraph
 
 MOST_ITERATIONS = 2000
 TOLERANCE = 1e-10
@@ -65,18 +65,18 @@ class Settings:
             )
 
 
-def initial_values(structure: Structure, given: Initial | None, keyword: str) -> dict[Vertex, Distribution]:
+def initial_values(topology: FactorGraph, given: Initial | None, keyword: str) -> dict[Vertex, Distribution]:
     """The argument `keyword`, checked against the variables that it names."""
     if given is not None and not isinstance(given, Mapping):
         raise ModelError(f"{keyword}= maps variables' names to distributions, not {given!r:.80}.")
     values = {}
     for name, value in (given or {}).items():
-        vertex = structure.named(name)
+        vertex = topology.named(name)
         values[vertex] = _checked(value, vertex, f"{keyword}[{vertex.variable.label!r}]")
     return values
 
 
-def _checked(value: Any, vertex: Vertex, label: str) -> Distribution:
+def _checked(value: object, vertex: Vertex, label: str) -> Distribution:
     variable = vertex.variable
     if vertex.known and variable.value is not None:
         raise ModelError(f"{label} is given, but {variable.label!r} is observed. Leave it out.")

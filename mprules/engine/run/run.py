@@ -10,15 +10,14 @@ from typing import Any
 from mprules.distributions import unchecked
 from mprules.engine.cells.callbacks import checked_callbacks
 from mprules.engine.cells.cell import Cell, pull
-from mprules.engine.cells.constant_cells import Constraint
 from mprules.engine.errors import ConvergenceWarning, StalledError
 from mprules.engine.messages.free_energy import FreeEnergy
-from mprules.engine.messages.message_graph import Graph
+from mprules.engine.messages.predictions import PredictiveGraph
 from mprules.engine.run.cycles import plan
 from mprules.engine.run.options import MOST_ITERATIONS, TOLERANCE, Settings, initial_values
 from mprules.engine.run.schedule import Schedule
 from mprules.engine.topology.elements import Vertex
-from mprules.engine.topology.factor_graph import Structure
+from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.factorisation import wire
 from mprules.engine.topology.loops import loop_breakers
 from mprules.rules.spec.services import Services, no_correction
@@ -29,17 +28,17 @@ _REVIEW_EVERY = 10
 class Run:
     """A model's graph under some settings, with the schedule that iterates on it."""
 
-    def __init__(self, structure: Structure, settings: Settings) -> None:
+    def __init__(self, topology: FactorGraph, settings: Settings) -> None:
         self._plate_cells: list[Cell] = []
-        self.structure = structure
+        self.topology = topology
         self.settings = settings
-        variational = wire(structure, settings.factorisation)
+        variational = wire(topology, settings.factorisation)
         services = Services(settings.ctx)
         services.setdefault("matrix_correction", no_correction)
-        self.graph = Graph(structure, variational, services, checked_callbacks(settings.callbacks))
-        marginals = initial_values(structure, settings.init, "init")
-        messages = initial_values(structure, settings.init_messages, "init_messages")
-        if marginals and loop_breakers(structure, messages):
+        self.graph = PredictiveGraph(topology, variational, services, checked_callbacks(settings.callbacks))
+        marginals = initial_values(topology, settings.init, "init")
+        messages = initial_values(topology, settings.init_messages, "init_messages")
+        if marginals and loop_breakers(topology, messages):
             messages = marginals | messages  # An initial marginal starts a loop as well as anything.
         self.graph.initialise(marginals, messages)
         self.schedule = Schedule(self.graph, settings.damping or 0.0)
@@ -60,18 +59,18 @@ class Run:
 
     def latent(self) -> dict[str, Vertex]:
         """The named variables that have a posterior of their own."""
-        vertices = self.structure.vertices
+        vertices = self.topology.vertices
         return {
             name: vertex
-            for name, variable in self.structure.model.variables.items()
+            for name, variable in self.topology.model.variables.items()
             if (vertex := vertices.get(variable)) and (vertex.value is None or (vertex.edges and not vertex.known))
         }
 
     def constraints(self) -> list[Cell]:
         """Cells that fail if an observation contradicts the known inputs of its node, which sends no message."""
         return [
-            Constraint(self.graph, node)
-            for node in self.structure.nodes
+            self.graph.constraint(node)
+            for node in self.topology.nodes
             if not node.edges and node.active is not False and node.vertices[0].value is not None
         ]
 

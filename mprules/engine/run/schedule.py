@@ -1,15 +1,14 @@
-"""Iterating: the units take turns to commit their loop messages and then their marginals."""
+"""Iterating: the components take turns to commit their loop messages and then their marginals."""
 
 import heapq
 import math
 from collections.abc import Iterator
-from typing import Any
 
-from mprules.distributions import damp
+from mprules.distributions import Distribution, damp
 from mprules.engine.batch.distance import distance
-from mprules.engine.batch.plate_values import elementwise
+from mprules.engine.batch.plate_values import Message, elementwise
 from mprules.engine.cells.cell import Held, beneath, pull
-from mprules.engine.messages.message_graph import Graph
+from mprules.engine.messages.message_graph import MessageGraph
 from mprules.engine.run.stall_errors import stalled_marginals
 
 _BRISK = 0.1
@@ -17,7 +16,7 @@ _BRISK = 0.1
 _MOST_DAMPING = 0.9
 
 
-class Unit:
+class Component:
     """The held cells of variables that belief propagation solves together."""
 
     __slots__ = ("loops", "marginals")
@@ -30,12 +29,12 @@ class Unit:
 class Schedule:
     """The order in which held cells take their new values, and the damping of those on loops."""
 
-    def __init__(self, graph: Graph, damping: float) -> None:
+    def __init__(self, graph: MessageGraph, damping: float) -> None:
         self._graph = graph
         self._damping = damping
-        self._units: dict[int, Unit] = {}
+        self._components: dict[int, Component] = {}
         self._turns: list[list[Held]] = []
-        self._loops: dict[Held, Any] = {}
+        self._loops: dict[Held, Message | None] = {}
         """The messages on loops, each with the value that it had before its present one."""
         self._last_step = math.inf
         self.held: list[Held] = []
@@ -43,24 +42,24 @@ class Schedule:
     def add(self, loops: list[Held], marginals: list[Held]) -> None:
         """Take on more held cells, and order the turns anew."""
         for held in loops:
-            self._unit(held).loops.append(held)
+            self._component(held).loops.append(held)
         for held in marginals:
-            self._unit(held).marginals.append(held)
+            self._component(held).marginals.append(held)
         self.held += loops + marginals
-        units = [self._units[number] for number in self._order()]
-        self._turns = [turn for unit in units for turn in (unit.loops, unit.marginals) if turn]
+        components = [self._components[number] for number in self._order()]
+        self._turns = [turn for component in components for turn in (component.loops, component.marginals) if turn]
         self._loops |= dict.fromkeys(loops)
 
-    def _unit(self, held: Held) -> Unit:
-        return self._units.get(held.unit) or self._units.setdefault(held.unit, Unit())
+    def _component(self, held: Held) -> Component:
+        return self._components.get(held.component) or self._components.setdefault(held.component, Component())
 
     def _order(self) -> Iterator[int]:
-        """Each unit after those whose marginals it reads without an initial value; initialised units last."""
-        lacking = {number: _unset_beneath(unit) for number, unit in self._units.items()}
+        """Each component after those whose marginals it reads without an initial value; initialised components last."""
+        lacking = {number: _unset_beneath(component) for number, component in self._components.items()}
         readers: dict[int, list[int]] = {}
         counts = {}
         for number, marginals in lacking.items():
-            sources = {held.unit for held in marginals}
+            sources = {held.component for held in marginals}
             counts[number] = len(sources)
             for source in sources:
                 readers.setdefault(source, []).append(number)
@@ -74,11 +73,11 @@ class Schedule:
                 if not counts[reader]:
                     heapq.heappush(ready, self._priority(reader))
         if lacking:
-            stuck = {number: {held for held in unset if held.unit in lacking} for number, unset in lacking.items()}
+            stuck = {number: {held for held in unset if held.component in lacking} for number, unset in lacking.items()}
             raise stalled_marginals(self._graph, stuck)
 
     def _priority(self, number: int) -> tuple[bool, int]:
-        return all(held.initial for held in self._units[number].marginals if held.dependents), number
+        return all(held.initial for held in self._components[number].marginals if held.dependents), number
 
     def start(self) -> None:
         """Give the held cells that have no value yet their initial one."""
@@ -89,7 +88,7 @@ class Schedule:
                 held.is_initial = True
 
     def iterate(self, tolerance: float | None) -> bool:
-        """One turn for each unit. Says whether all that is read stayed within `tolerance`.
+        """One turn for each component. Says whether all that is read stayed within `tolerance`.
 
         With None, more iterations follow whatever happens, so marginals that nothing reads are left for those.
         """
@@ -120,11 +119,11 @@ class Schedule:
             self._damping = min((1 + self._damping) / 2, _MOST_DAMPING)
         self._last_step = step
 
-    def _damp(self, values: list[Any], size: int | None) -> Any:
+    def _damp(self, values: list[Distribution], size: int | None) -> Distribution:
         return damp(values[0], values[1], self._damping)
 
 
-def _unset_beneath(unit: Unit) -> set[Held]:
-    """The marginals without an initial value that a unit's update reads."""
-    cells = beneath([held.source for held in (*unit.loops, *unit.marginals)])
+def _unset_beneath(component: Component) -> set[Held]:
+    """The marginals without an initial value that a component's update reads."""
+    cells = beneath([held.source for held in (*component.loops, *component.marginals)])
     return {cell for cell in cells if type(cell) is Held and cell.initial is None}

@@ -12,21 +12,21 @@ from mprules.engine.cells.product_cells import OtherElements
 from mprules.engine.cells.pushforward_cells import Projected
 from mprules.engine.cells.rule_cells import RuleCell
 from mprules.engine.errors import InitKeyword, StalledError
-from mprules.engine.messages.message_graph import Graph
-from mprules.engine.topology.elements import Node, Vertex
+from mprules.engine.messages.message_graph import MessageGraph
+from mprules.engine.topology.elements import Vertex
 from mprules.engine.topology.loops import loop_breakers
 
 T = TypeVar("T")
 _MOST_ROUNDS = 50
 
 
-def stalled_messages(graph: Graph, tangles: list[list[Cell]]) -> StalledError:
-    """`tangles` are the sets of cells that wait for each other. The error shows a cycle in the first."""
-    involved = {_recipient(cell): None for tangle in tangles for cell in tangle}
-    breakers = [vertex for vertex in loop_breakers(graph.structure, graph.initial_messages) if vertex in involved]
-    inside = set(tangles[0])
-    start = next((cell for cell in tangles[0] if _recipient(cell) in breakers[:MOST_SHOWN]), tangles[0][0])
-    cycle = _cycle({cell: [each for each in cell.inputs if each in inside] for cell in tangles[0]}, start)
+def stalled_messages(graph: MessageGraph, components: list[list[Cell]]) -> StalledError:
+    """`components` are the sets of cells that wait for each other. The error shows a cycle in the first."""
+    involved = {_recipient(cell): None for component in components for cell in component}
+    breakers = [vertex for vertex in loop_breakers(graph.topology, graph.initial_messages) if vertex in involved]
+    inside = set(components[0])
+    start = next((cell for cell in components[0] if _recipient(cell) in breakers[:MOST_SHOWN]), components[0][0])
+    cycle = _cycle({cell: [each for each in cell.inputs if each in inside] for cell in components[0]}, start)
     passed = [vertex for cell in reversed(cycle) if (vertex := _recipient(cell))]
     can_name_breakers = breakers and all(each.variable.name for each in breakers)
     names = _names(breakers if can_name_breakers else filter(None, involved))
@@ -38,16 +38,16 @@ def stalled_messages(graph: Graph, tangles: list[list[Cell]]) -> StalledError:
     return _error(problem, passed, advice, names, "init_messages")
 
 
-def stalled_marginals(graph: Graph, waiting: Mapping[int, set[Held]]) -> StalledError:
-    """`waiting` holds, for each unit that cannot start, the marginals that it lacks."""
-    sources = {unit: sorted({held.unit for held in lacking}) for unit, lacking in waiting.items()}
+def stalled_marginals(graph: MessageGraph, waiting: Mapping[int, set[Held]]) -> StalledError:
+    """`waiting` holds, for each component that cannot start, the marginals that it lacks."""
+    sources = {component: sorted({held.component for held in lacking}) for component, lacking in waiting.items()}
     start = next(iter(sources))
-    for _ in sources:  # Every unit here waits for another, so a walk this long ends on a cycle.
+    for _ in sources:  # Every component here waits for another, so a walk this long ends on a cycle.
         start = sources[start][0]
-    units = _cycle(sources, start)
+    components = _cycle(sources, start)
     lacked = [
-        next(held.vertex for held in waiting[unit] if held.unit == after)
-        for unit, after in zip(units, [*units[1:], units[0]], strict=True)
+        next(held.vertex for held in waiting[component] if held.component == after)
+        for component, after in zip(components, [*components[1:], components[0]], strict=True)
     ]
     names = _names(_enough_to_start(waiting))
     advice = f"Start them with initial marginals, such as the priors: {_argument('init', names)}."
@@ -57,23 +57,23 @@ def stalled_marginals(graph: Graph, waiting: Mapping[int, set[Held]]) -> Stalled
 
 
 def _enough_to_start(waiting: Mapping[int, set[Held]]) -> list[Vertex]:
-    """Greedily: keep starting the units that lack the fewest variables. In a large model, soon take all the rest."""
-    remaining = {unit: set(lacking) for unit, lacking in waiting.items()}
+    """Greedily start the components that lack the fewest variables. In a large model, soon take all the rest."""
+    remaining = {component: set(lacking) for component, lacking in waiting.items()}
     chosen: list[Vertex] = []
     for _ in range(_MOST_ROUNDS):
         if not remaining:
             break
-        costs = {unit: sum(map(_cost, lacking)) for unit, lacking in remaining.items()}
+        costs = {component: sum(map(_cost, lacking)) for component, lacking in remaining.items()}
         if (least := min(costs.values())) == math.inf:
             return []
-        cheapest = [unit for unit, cost in costs.items() if cost == least]
+        cheapest = [component for component, cost in costs.items() if cost == least]
         started = set(cheapest if least == 0 else cheapest[:1])
-        given = set().union(*(remaining[unit] for unit in started))
+        given = set().union(*(remaining[component] for component in started))
         chosen += _to_initialise(given)
         remaining = {
-            unit: {held for held in lacking if held not in given and held.unit not in started}
-            for unit, lacking in remaining.items()
-            if unit not in started
+            component: {held for held in lacking if held not in given and held.component not in started}
+            for component, lacking in remaining.items()
+            if component not in started
         }
     chosen += _to_initialise(set().union(*remaining.values()))
     return list(dict.fromkeys(chosen))
@@ -81,7 +81,7 @@ def _enough_to_start(waiting: Mapping[int, set[Held]]) -> list[Vertex]:
 
 def _to_initialise(lacking: set[Held]) -> list[Vertex]:
     """The named variables that give these marginals initial values. A joint cannot have one."""
-    in_order = sorted(lacking, key=lambda held: held.unit)
+    in_order = sorted(lacking, key=lambda held: held.component)
     return [source for held in in_order if not held.is_joint for source in named_sources(held.vertex)]
 
 
@@ -97,7 +97,7 @@ def named_sources(vertex: Vertex) -> list[Vertex]:
         if each.variable.name is not None:
             roots.append(each)
         elif each.node is not None:
-            inputs = each.node.vertices[1:] if isinstance(each.node, Node) else each.node.vertices[1:2]
+            inputs = each.node.vertices[1:2] if each.node.is_copy else each.node.vertices[1:]
             waiting += [source for source in inputs if not source.known]
     return roots
 
@@ -109,7 +109,7 @@ def _recipient(cell: Cell) -> Vertex | None:
     if isinstance(cell, Projected):
         return cell.node.vertices[0]
     if isinstance(cell, Shift):
-        return cell.link.vertices[0 if cell.forward else 1]
+        return cell.copy.vertices[0 if cell.forward else 1]
     return cell.vertex if isinstance(cell, OtherElements) else None
 
 

@@ -1,16 +1,17 @@
-"""The parts of a model's graph in one run: vertices, nodes, the links of chains, and the edges between them."""
+"""The elements of a factor graph in one run: vertices, nodes, and the edges between them."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from typing import Any, TypeAlias
 
-from mprules.engine.model.variables import Factor, Variable
+from mprules.engine.batch.index_maps import First, IndexMap, Previous, Shared
+from mprules.engine.model.variables import Factor, PlateAxis, Variable
+from mprules.engine.topology.wiring import Wiring
+from mprules.rules.spec.node import Deterministic, NodeSpec
+from mprules.rules.spec.origin import call_site
 
-if TYPE_CHECKING:
-    from mprules.engine.cells.cell import Cell
-    from mprules.engine.topology.rule_inputs import Wiring
-
-Mask = Any
+Mask: TypeAlias = Any
 """Which elements something holds for: True (all), False (none), or a boolean array over a plate."""
 
 
@@ -18,7 +19,7 @@ class Vertex:
     """A variable in a run. `edges` lead to the live nodes; a `known` vertex takes no messages and has none."""
 
     __slots__ = (
-        "cells",
+        "component",
         "edges",
         "has_gaps",
         "known",
@@ -26,7 +27,6 @@ class Vertex:
         "needed",
         "node",
         "size",
-        "unit",
         "value",
         "variable",
     )
@@ -40,67 +40,64 @@ class Vertex:
         """Whether it is known only where it is needed."""
         self.may_be_pinned = False
         """Whether an observation may fix it to a point or a plane."""
-        self.node: Node | Link | None = None
+        self.node: Node | None = None
         """What defines it."""
         self.needed: Mask = False
         """Where it is observed, or an observation depends on it."""
         self.edges: list[Edge] = []
-        self.unit = 0
+        self.component = 0
         """The number of the set of variables that messages connect it to."""
-        self.cells: dict[object, Cell] = {}
 
 
 class Node:
-    """A factor in a run. Where it is not `active`, nothing observes its output and it drops out."""
+    """A factor in a run, with an index map to each vertex. Where it is not `active`, it drops out."""
 
-    __slots__ = ("active", "cells", "edges", "factor", "size", "vertices", "wiring")
+    __slots__ = ("active", "edges", "factor", "is_copy", "maps", "size", "vertices", "wiring")
     wiring: Wiring
 
     def __init__(self, factor: Factor, vertices: list[Vertex]) -> None:
         self.factor = factor
         self.vertices = vertices
-        self.size = _size(factor, vertices)
+        self.size = next((each.size for each in vertices if each.size), factor.plate.size) if factor.plate else None
+        self.is_copy = factor.spec is _PREVIOUS
+        """Whether it has no rules, and only copies to each element of its output what the index maps pick."""
+        if self.size is None:
+            self.maps = _outside_plates(len(vertices))
+        elif self.is_copy:
+            self.maps = IndexMap(self.size), Previous(self.size), First(self.size)
+        else:
+            self.maps = tuple((IndexMap if vertex.size else Shared)(self.size) for vertex in vertices)
         self.active: Mask = True
         self.edges: dict[int, Edge] = {}
-        self.cells: dict[object, Cell] = {}
 
 
-class Link:
-    """A chain's identity: its `vertices` are the previous variable, the variable it follows, and the start."""
-
-    __slots__ = ("active", "edges", "size", "vertices")
-
-    def __init__(self, vertices: list[Vertex]) -> None:
-        self.vertices = vertices
-        self.size = vertices[0].size or 1
-        self.active: Mask = True
-        self.edges: dict[int, Edge] = {}
+@lru_cache(maxsize=16)
+def _outside_plates(count: int) -> tuple[IndexMap, ...]:
+    return (IndexMap(None),) * count
 
 
 class Edge:
     """Joins a node's `position` to an unknown vertex, whose `index`-th edge it is."""
 
-    __slots__ = ("arriving", "index", "leaving", "node", "position", "vertex")
+    __slots__ = ("index", "map", "node", "position", "vertex")
 
-    def __init__(self, node: Node | Link, position: int, vertex: Vertex) -> None:
+    def __init__(self, node: Node, position: int, vertex: Vertex) -> None:
         self.node = node
         self.position = position
         self.vertex = vertex
+        self.map = node.maps[position]
         self.index = len(vertex.edges)
-        self.arriving: Cell | None = None
-        self.leaving: Cell | None = None
-
-    @property
-    def fans_out(self) -> bool:
-        """Whether it stands for an edge from one shared variable to each element of a plate."""
-        return self.vertex.size is None and self.node.size is not None and type(self.node) is Node
 
 
-Use = tuple[Node | Link, int]
+Use = tuple[Node, int]
 """A node that a variable is on, and its position there."""
 
 
-def _size(factor: Factor, vertices: list[Vertex]) -> int | None:
-    if factor.plate is None:
-        return None
-    return next((vertex.size for vertex in vertices if vertex.size), factor.plate.size)
+def previous(variable: Variable, start: Variable, plate: PlateAxis) -> Factor:
+    """The factor that defines a chain's `previous` variable from the variable that it follows and from the start."""
+    slots = tuple((name, None) for name in _PREVIOUS.interfaces)
+    variables = [variable, variable.followed(), start]
+    return Factor(_PREVIOUS, slots, variables, plate, plate.site, _PREVIOUS.algorithm, None, defines=True)
+
+
+_PREVIOUS = NodeSpec(previous, Deterministic, ("out", "previous", "start"), frozenset(), call_site()[0])

@@ -1,75 +1,63 @@
 """A model's graph for one run: which variables are known, and which nodes the observations depend on."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
-from mprules.engine.batch.plate_values import Pieces, select
+from mprules.engine.batch.plate_values import Message, MixedBatch, select
 from mprules.engine.errors import ModelError
 from mprules.engine.model.expressions import with_unnamed
 from mprules.engine.model.model import Model
 from mprules.engine.model.variables import Factor, Variable
-from mprules.engine.topology.elements import Edge, Link, Node, Use, Vertex
+from mprules.engine.topology.elements import Edge, Node, Use, Vertex, previous
 from mprules.engine.topology.pruning import find_active, find_known, find_pinned
 
 
-class Structure:
+class FactorGraph:
     """`values` override the variables' own, and `factors` the model's; `limit` cuts every plate to that length."""
 
     def __init__(
         self,
         model: Model,
-        values: Mapping[Variable, Any],
+        values: Mapping[Variable, Message],
         factors: list[Factor] | None = None,
         limit: int | None = None,
     ) -> None:
         self.model = model
         self.vertices: dict[Variable, Vertex] = {}
-        self.nodes: list[Node] = []
-        """Each after the nodes that define its inputs."""
-        self.links: list[Link] = []
         self._values = values
         self._limit = limit
-        for factor in with_unnamed(model.factors if factors is None else factors):
-            node = Node(factor, [self.vertices.get(each) or self._vertex(each) for each in factor.variables])
-            self.nodes.append(node)
-            if factor.defines:
-                node.vertices[0].node = node
-        chains = [
-            (each, each.plate.followed_by(each), each.start) for each in self.vertices if each.plate and each.start
-        ]
-        for ends in chains:
-            link = Link([self.vertices.get(each) or self._vertex(each) for each in ends])
-            link.vertices[0].node = link
-            self.links.append(link)
-        find_active(self)
-        find_known(self)
+        ordinary = [*map(self._node, with_unnamed(model.factors if factors is None else factors))]
+        chains = [previous(each, each.start, each.plate) for each in self.vertices if each.plate and each.start]
+        self.copies = [*map(self._node, chains)]
+        self.nodes = [*self.copies, *ordinary]
+        """The copy nodes, and then each other node after those that define its inputs."""
+        find_active(self.nodes, self.vertices.values())
+        find_known(self.nodes, self.vertices.values())
         self._connect()
-        find_pinned(self)
+        find_pinned(ordinary, self.vertices.values())
+
+    def _node(self, factor: Factor) -> Node:
+        node = Node(factor, [self.vertices.get(each) or self._vertex(each) for each in factor.variables])
+        if factor.defines:
+            node.vertices[0].node = node
+        return node
 
     def _vertex(self, variable: Variable) -> Vertex:
         value = self._values.get(variable, variable.value)
         size = variable.size
         if size and self._limit and size > self._limit:
             # The first elements stand for all, so they count as observed if any element is.
-            value = value.parts[-1] if type(value) is Pieces else value
+            value = value.parts[-1] if type(value) is MixedBatch else value
             value, size = select(value, slice(self._limit)), self._limit
         vertex = self.vertices[variable] = Vertex(variable, value, size)
         return vertex
 
     def reads_gaps(self) -> bool:
         """Whether a node takes as an input a variable that is known at only some elements."""
-        return any(vertex.has_gaps for node in self.junctions() if node.size for vertex in node.vertices[1:])
-
-    def junctions(self) -> Iterator[Node | Link]:
-        """Everything that joins variables."""
-        yield from self.links
-        yield from self.nodes
+        return any(vertex.has_gaps for node in self.nodes if node.size for vertex in node.vertices[1:])
 
     def _connect(self) -> None:
-        for node in self.junctions():
+        for node in self.nodes:
             if node.active is not False:
                 for position, vertex in enumerate(node.vertices):
                     if not vertex.known and vertex.needed is not False:
@@ -83,7 +71,7 @@ class Structure:
     @cached_property
     def _uses(self) -> dict[Vertex, list[Use]]:
         uses: dict[Vertex, list[Use]] = {}
-        for node in self.junctions():
+        for node in self.nodes:
             for position, vertex in enumerate(node.vertices):
                 uses.setdefault(vertex, []).append((node, position))
         return uses

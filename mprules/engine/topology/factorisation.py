@@ -1,25 +1,25 @@
-"""From a factorisation to each node's clusters and to the units that are updated together."""
+"""From a factorisation to each node's clusters and to the components that are updated together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from mprules.engine.errors import ModelError
 from mprules.engine.model.model import Block, Blocks
 from mprules.engine.model.variables import Variable
 from mprules.engine.topology.disjoint_sets import DisjointSets
-from mprules.engine.topology.elements import Link, Node, Vertex
-from mprules.engine.topology.factor_graph import Structure
-from mprules.engine.topology.rule_inputs import Wiring
+from mprules.engine.topology.elements import Node, Vertex
+from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.engine.topology.wiring import Wiring
 from mprules.rules.resolve.delivery import MEAN_FIELD
 from mprules.rules.spec.selectors import Form
 
 
-def wire(structure: Structure, factorisation: Blocks | None) -> bool:
+def wire(topology: FactorGraph, factorisation: Blocks | None) -> bool:
     """Give each node its wiring, and say whether any live node reads a marginal of an unknown variable."""
-    blocks = _blocks(structure, factorisation)
+    blocks = _blocks(topology, factorisation)
     mean_field = isinstance(factorisation, str)
     wirings: dict[object, Wiring] = {}
     live = set()
-    for node in structure.nodes:
+    for node in topology.nodes:
         factor = node.factor
         if factor.factorisation is None and not blocks:
             labels = tuple([None if vertex.known else 0 for vertex in node.vertices])
@@ -36,27 +36,20 @@ def wire(structure: Structure, factorisation: Blocks | None) -> bool:
             live.add(node.wiring)
     variational = any(wiring.reads_marginals for wiring in live)
     if variational:
-        number_units(structure, blocks)
+        number_components(topology, blocks)
     return variational
 
 
-def _clusters_of(node: Node | Link) -> Iterable[list[Vertex]]:
-    """The node's unknown vertices, in the sets that exchange messages through it."""
-    if isinstance(node, Link):
-        return [[edge.vertex for edge in node.edges.values()]]
-    return [[node.vertices[position] for position in cluster] for cluster in node.wiring.clusters if node.edges]
-
-
-def number_units(structure: Structure, blocks: dict[Vertex, int]) -> None:
+def number_components(topology: FactorGraph, blocks: dict[Vertex, int]) -> None:
     """Number the sets of variables that messages connect, in the order of their blocks and then of their creation."""
     connected: DisjointSets[Vertex] = DisjointSets()
-    for node in structure.junctions():
-        for cluster in _clusters_of(node):
-            for vertex in cluster[1:]:
-                connected.join(cluster[0], vertex)
+    for node in topology.nodes:
+        for cluster in node.wiring.clusters if node.edges else ():
+            for position in cluster[1:]:
+                connected.join(node.vertices[cluster[0]], node.vertices[position])
     numbers: dict[Vertex, int] = {}
-    for vertex in sorted((each for each in structure.vertices.values() if each.edges), key=lambda v: blocks.get(v, 0)):
-        vertex.unit = numbers.setdefault(connected.find(vertex), len(numbers))
+    for vertex in sorted((each for each in topology.vertices.values() if each.edges), key=lambda v: blocks.get(v, 0)):
+        vertex.component = numbers.setdefault(connected.find(vertex), len(numbers))
 
 
 def _labels(node: Node, blocks: dict[Vertex, int]) -> tuple[int | None, ...]:
@@ -73,23 +66,23 @@ def _labels(node: Node, blocks: dict[Vertex, int]) -> tuple[int | None, ...]:
     )
 
 
-def _blocks(structure: Structure, factorisation: Blocks | None) -> dict[Vertex, int]:
+def _blocks(topology: FactorGraph, factorisation: Blocks | None) -> dict[Vertex, int]:
     """The number of each unknown variable's block; empty under belief propagation."""
     if factorisation is None:
         return {}
     tied: DisjointSets[Vertex] = DisjointSets()
-    for node in structure.junctions():
-        if isinstance(node, Link) or node.factor.spec.is_deterministic:
+    for node in topology.nodes:
+        if node.factor.spec.is_deterministic:
             unknown = [vertex for vertex in node.vertices if not vertex.known]
             for vertex in unknown[1:]:
                 tied.join(unknown[0], vertex)
-    roots = {vertex: tied.find(vertex) for vertex in structure.vertices.values() if not vertex.known}
+    roots = {vertex: tied.find(vertex) for vertex in topology.vertices.values() if not vertex.known}
     if isinstance(factorisation, str):
         if factorisation != MEAN_FIELD:
             raise ModelError(f"factorisation={factorisation!r} is unknown. Write {MEAN_FIELD!r} or [['a'], ['b']].")
         numbers: dict[Vertex, int] = {}
         return {vertex: numbers.setdefault(root, len(numbers)) for vertex, root in roots.items()}
-    listed = _listed(structure, factorisation)
+    listed = _listed(topology, factorisation)
     first_listed: dict[Vertex, Vertex] = {}
     for vertex in (vertex for vertex in listed if vertex in roots):
         other = first_listed.setdefault(roots[vertex], vertex)
@@ -107,11 +100,11 @@ def members_of(block: Block) -> Sequence[str | Variable]:
     return [block] if isinstance(block, str | Variable) else block
 
 
-def _listed(structure: Structure, factorisation: Blocks) -> dict[Vertex, int]:
+def _listed(topology: FactorGraph, factorisation: Blocks) -> dict[Vertex, int]:
     listed: dict[Vertex, int] = {}
     for number, block in enumerate(factorisation):
         for name in members_of(block):
-            vertex = structure.named(name)
+            vertex = topology.named(name)
             if listed.setdefault(vertex, number) != number:
                 raise ModelError(f"The factorisation lists {vertex.variable.label!r} in two blocks. Keep it in one.")
     return listed
