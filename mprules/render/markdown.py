@@ -13,8 +13,8 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&~#$]")
 _LIST_OR_RULE = re.compile(r"^(\d*)([-+=.)])")
 
 
-def card_markdown(card: Card, level: int = 3) -> str:
-    parts = [f"{'#' * level} {_line([card.title])}"] if card.title else []
+def card_markdown(card: Card) -> str:
+    parts = [f"### {_line([card.title])}"] if card.title else []
     if card.subtitle:
         parts.append(f"*{_line([card.subtitle])}*")
     for block in card.blocks:
@@ -53,11 +53,6 @@ def _fence(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def region(markdown: str) -> str:
-    """Markdown between the two markers."""
-    return f"{REGION_START}\n\n{markdown.strip()}\n\n{REGION_END}"
-
-
 def with_region(document: str, markdown: str, name: str = "The file") -> str:
     """The document with its marked region replaced. All else stays as it is, line endings too."""
     starts, ends = (
@@ -69,4 +64,5 @@ def with_region(document: str, markdown: str, name: str = "The file") -> str:
             f"{REGION_START}\n{REGION_END}"
         )
     newline = "\r\n" if "\r\n" in document else "\n"
-    return document[: starts[0].start()] + region(markdown).replace("\n", newline) + document[ends[0].end() :]
+    region = f"{REGION_START}\n\n{markdown.strip()}\n\n{REGION_END}".replace("\n", newline)
+    return document[: starts[0].start()] + region + document[ends[0].end() :]

@@ -148,9 +148,7 @@ class _Examination:
         wanted = {goal for setup, _ in self._obstacles for goal in setup.goals}
         wanted |= {goal for goal in self._unanswered(essential) if goal.extent}
         for setup in sorted(self._selector.pool, key=lambda setup: setup.complexity):
-            if goals := [
-                goal for goal in (setup.goals & wanted) - self._covered() if chances[goal] < _CHANCES_PER_GOAL
-            ]:
+            if goals := [g for g in (setup.goals & wanted) - self._covered() if chances[g] < _CHANCES_PER_GOAL]:
                 chances.update(goals)
                 yield replace(setup, seed=setup.seed + 1)
 

@@ -1,7 +1,7 @@
 """Choosing how to compare a result with the right answer."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -9,36 +9,16 @@ import numpy as np
 
 from mprules.audit.verification.cases.examples import example, usual_for
 from mprules.audit.verification.checks.invoke import Outcome
-from mprules.audit.verification.comparisons.residuals import (
-    Comparison,
-    Energies,
-    LogDensities,
-    Moments,
-    ScaledCloud,
-    Statistics,
-)
+from mprules.audit.verification.comparisons.residuals import Comparison, Energies, LogDensities, Moments, ScaledCloud
 from mprules.distributions import Composite, FactorizedCluster, LogPdf, PointMass, domains, prod, prod_logscale
 from mprules.distributions.draws import Draw, Style
 from mprules.numerics.adapters import is_proper
-from mprules.numerics.joints import blocks_of, cloud_of, draws_of, has_density, log_density_of
+from mprules.numerics.joints import blocks_of, cloud_of, has_density, log_density_of
 from mprules.numerics.marginalise import Marginalised
-from mprules.numerics.tables import (
-    Array,
-    Cloud,
-    OutOfReach,
-    Quantity,
-    Table,
-    choices,
-    concatenate,
-    cross,
-    independent,
-    length,
-    select,
-)
+from mprules.numerics.tables import Array, Cloud, OutOfReach, Table, cross, independent
 from mprules.rules.definition.integrand import Integrand, NoAnswer
 from mprules.rules.spec.rule import Kind
 
-_MOST_CHOICES = 64
 _STEP, _LEAST_SINGULAR_VALUE = 1e-5, 1e-6
 """For a Jacobian by central differences, and for its rank."""
 
@@ -52,69 +32,29 @@ def exact_comparisons(integrand: Integrand, outcome: Outcome, draw: Draw) -> Ite
         # Moments may be infinite here, so only densities can be compared.
         if not has_density(result, integrand.free) or (integrand.is_constrained and kind is Kind.MARGINAL):
             raise NoAnswer
-        yield by_log_densities(integrand, outcome, draw)
+        yield LogDensities(integrand, outcome, draw)
     elif integrand.is_forward:
         is_step = integrand.output.domain.discrete and any(not v.domain.discrete for v in integrand.hidden)
         if not is_step and not isinstance(result, LogPdf) and is_proper(result):
             yield by_moments(integrand, outcome, draw, order=4)
         if has_density(result, integrand.free):
-            yield by_log_densities(integrand, outcome, draw)
+            yield LogDensities(integrand, outcome, draw)
         if isinstance(result, LogPdf) and is_proper(result):
             yield by_moments(integrand, outcome, draw, order=4)
     elif not integrand.is_constrained:
         if has_density(result, integrand.free) or kind is Kind.MESSAGE:
-            yield by_log_densities(integrand, outcome, draw)
+            yield LogDensities(integrand, outcome, draw)
         else:
             yield by_moments(integrand, outcome, draw, order=2)
     elif kind is Kind.MARGINAL:
         yield _constrained_joint(integrand, outcome, draw)
     else:
         if has_density(result, integrand.free):
-            yield by_log_densities(integrand, outcome, draw)
+            yield LogDensities(integrand, outcome, draw)
         if not (domain := integrand.free[0].domain).discrete:
             if domain.rank == 0 or domain.name == domains.real_vector.name:
                 yield _singular_message(integrand, draw)
             yield from _inverse(integrand, outcome, draw)
-
-
-def trial_points(integrand: Integrand, outcome: Outcome | None, draw: Draw, count: int) -> Table:
-    """Where to compare densities. Binary and one-hot variables take every value. The rest take `count` values from
-    all over their domain, that of the valid point, and some from where the result has its mass."""
-    others = [variable for variable in integrand.free if not variable.is_choice]
-    classes = cross(*({v: choices(v.shape)} for v in integrand.free if v.is_choice))
-    if length(classes) > _MOST_CHOICES:
-        classes = select(classes, draw.rng.permutation(length(classes))[:_MOST_CHOICES])
-    if not others:
-        return classes
-    tables = [
-        {v: np.array([draw.value(v.domain, v.shape) for _ in range(count)]) for v in others},
-        {variable: integrand.valid_point[variable] for variable in others},
-    ]
-    is_cheap = all(variable.domain.discrete for variable in integrand.hidden)
-    is_interval = is_cheap and [variable.shape for variable in others] == [()]
-    samples = draws_of(outcome.value, outcome.variables, draw.rng, 500 if is_interval else 2) if outcome else {}
-    if samples.keys() >= set(others):
-        tables.append({variable: samples[variable][:3] for variable in others})
-        if is_interval:
-            # Either side of the ends of the result's mass, where a wrong bound shows.
-            low, high = samples[others[0]].min(), samples[others[0]].max()
-            step = 1 if others[0].domain.discrete else (high - low) / 100
-            tables.append({others[0]: np.array([low - step, low, high, high + step])})
-    elif integrand.is_forward:
-        tables.append({others[0]: integrand.typical_outputs(4)})
-    points = concatenate(tables)
-    return cross(classes, select(points, np.all([_is_inside(v, points[v]) for v in others], axis=0)))
-
-
-def _is_inside(variable: Quantity, column: Array) -> Array:
-    """Within the domain and, for a density, off its very edge, where a sample can land by rounding."""
-    on_edge = np.isin(column.reshape(len(column), -1), variable.domain.bounds).any(1) & (not variable.domain.discrete)
-    return np.asarray(variable.domain.holds(column) & ~on_edge)
-
-
-def by_log_densities(integrand: Integrand, outcome: Outcome, draw: Draw) -> LogDensities:
-    points = partial(trial_points, integrand, outcome, draw)
-    return LogDensities(integrand, points(3 if integrand.hidden else 5), points, draw.style.is_extreme)
 
 
 def by_moments(
@@ -123,7 +63,7 @@ def by_moments(
     draw: Draw,
     order: int,
     reference: Any = None,
-    statistics: Statistics | None = None,
+    statistics: Callable[[Array], Array] | None = None,
 ) -> Moments:
     """The moments of the result, or of its product with `reference`."""
 

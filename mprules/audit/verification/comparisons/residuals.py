@@ -7,14 +7,16 @@ is that of the log scale, or of whatever constant goes with the result.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from mprules.audit.verification.checks.invoke import Outcome
 from mprules.audit.verification.comparisons.fit_parameters import best_member
+from mprules.audit.verification.comparisons.trial_points import trial_points
 from mprules.audit.verification.report.reproduction import literal, numbers, values_of
 from mprules.distributions import MvNormalMeanCovariance, NormalMeanVariance
+from mprules.distributions.draws import Draw
 from mprules.numerics.joints import has_density, log_density_of
 from mprules.numerics.point_sets import NORMALS
 from mprules.numerics.tables import Array, Cloud, Table, cross, flatten, length, select
@@ -69,15 +71,16 @@ class Energies(Comparison):
 class LogDensities(Comparison):
     """The result's log-density at some points against the integral there, both taken relative to one of them."""
 
-    def __init__(self, integrand: Integrand, points: Table, more: Callable[[int], Table], is_extreme: bool) -> None:
+    def __init__(self, integrand: Integrand, outcome: Outcome, draw: Draw) -> None:
         super().__init__(integrand)
-        self._points, self._more_points = points, more
-        self._log_values = cache(lambda effort: integrand.log_values(points, effort))
+        self._more_points = partial(trial_points, integrand, outcome, draw)
+        self._points = self._more_points(3 if integrand.hidden else 5)
+        self._log_values = cache(partial(integrand.log_values, self._points))
         self._anchor: int | None = None
         # Where the definition gives zero and the result does not, that counts only this many nats from the result's
         # peak: an integral can miss a sliver of mass, and at extreme scales a definition can underflow anywhere.
         is_integral = any(not variable.domain.discrete for variable in integrand.hidden)
-        self._zeros_count_within = -np.inf if is_extreme else BULK if is_integral else _FAR_TAIL
+        self._zeros_count_within = -np.inf if draw.style.is_extreme else BULK if is_integral else _FAR_TAIL
 
     def truth(self, effort: int) -> Array:
         if not np.isfinite(logs := self._log_values(effort)).any():
@@ -132,7 +135,6 @@ class LogDensities(Comparison):
 
 ScaledCloud = tuple[Cloud, float]
 """A distribution as weighted points, and its log scale or entropy; NaN where neither is compared."""
-Statistics = Callable[[Array], Array]
 
 
 class Moments(Comparison):
@@ -146,7 +148,7 @@ class Moments(Comparison):
         claim: Callable[[Outcome, int], ScaledCloud],
         order: int,
         reference: object = None,
-        statistics: Statistics | None = None,
+        statistics: Callable[[Array], Array] | None = None,
     ) -> None:
         super().__init__(integrand)
         self.truth, self._claim, self._order, self._reference = cache(truth), claim, order, reference

@@ -103,7 +103,7 @@ def _approximate_comparisons(rule: Rule, integrand: Integrand, outcome: Outcome,
     reference = None if isinstance(cavity, PointMass) else cavity
     if reference is None and rule.kind is Kind.MESSAGE:
         if isinstance(result, LogPdf):
-            yield choose.by_log_densities(integrand, outcome, draw)
+            yield LogDensities(integrand, outcome, draw)
             return
         if not is_proper(result):
             reference = choose.reference_for(integrand, draw)

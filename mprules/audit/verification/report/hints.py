@@ -12,27 +12,20 @@ from mprules.rules.spec.node import NodeSpec
 _ON_PURPOSE = "If the rule is inexact on purpose, say so in approximates=."
 
 
-def _frames(error: BaseException) -> traceback.StackSummary:
-    return traceback.extract_tb(error.__traceback__)
-
-
-def failing_line(error: BaseException, case: Case) -> str:
-    """The last line of the rule's own file that ran, as a sentence."""
-    frames = [frame for frame in _frames(error) if frame.filename == case.rule.file]
-    if not frames or not frames[-1].line:
-        return ""
-    return f"It fails at {Path(frames[-1].filename).name}:{frames[-1].lineno}, `{frames[-1].line}`."
-
-
 def for_exception(error: BaseException, case: Case) -> str:
-    return " ".join(filter(None, [failing_line(error, case), _advice(error, case)]))
+    """The last line of the rule's own file that ran, and the likely mistake."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == case.rule.file]
+    if not frames or not frames[-1].line:
+        return _advice(error, case)
+    place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}"
+    return f"It fails at {place}, `{frames[-1].line}`. {_advice(error, case)}".rstrip()
 
 
 def _advice(error: BaseException, case: Case) -> str:
-    text = str(error)
+    text, frames = str(error), traceback.extract_tb(error.__traceback__)
     if "NoneType" in text and any(parameter.as_group for parameter in case.rule.parameters):
         return "A Group has None where a member is left out: use its .selected, or its .sum(...)."
-    if isinstance(error, ValueError) and any(frame.name == "__init__" for frame in _frames(error)):
+    if isinstance(error, ValueError) and any(frame.name == "__init__" for frame in frames):
         return "A distribution that it builds has invalid parameters: check their formula."
     if isinstance(error, AttributeError) and error.name:
         return suggestion(error.name, [name for name in dir(error.obj) if not name.startswith("_")])
