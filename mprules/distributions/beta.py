@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from . import domains
-from .base import cached
+from .base import Distribution, cached
+from .draws import Draw, rounded_as
 from .elementwise import Value, digamma, everywhere
 from .exponential_family import ExponentialFamily
 
@@ -70,6 +71,14 @@ class Beta(ExponentialFamily):
 
     def log_partition(self) -> Value:
         return special.betaln(self.a, self.b)
+
+    @classmethod
+    def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
+        draw = Draw.of(rng)
+        centre = draw.centre if draw.centre is None or 0 < draw.centre < 1 else draw.value(cls.support, ())
+        return rounded_as(
+            cls, Beta(*draw.concentrations((2,), None if centre is None else np.array([centre, 1 - centre])))
+        )
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
         self.require_proper("samples")

@@ -8,6 +8,7 @@ import numpy as np
 
 from . import domains
 from .base import Distribution, cached
+from .draws import Draw, rounded_as
 from .elementwise import Value, digamma, log_gamma, sum_last
 from .exponential_family import ExponentialFamily
 
@@ -59,6 +60,17 @@ class _Concentrations(Distribution):
     def log_partition(self) -> Value:
         rank = self.support.rank
         return sum_last(log_gamma(self.a), rank) - sum_last(log_gamma(self._total), rank)
+
+    @classmethod
+    def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
+        draw, family = Draw.of(rng), Dirichlet if len(shape) == 1 else DirichletCollection
+        return rounded_as(cls, family(draw.concentrations(shape, draw.centre)))
+
+    def sample_with_moments(self, rng: np.random.Generator, spare: int) -> tuple[Value, Value, Value]:
+        """Samples, x and log x at each, and the expectations of those. Matching them leaves `spare` weights free."""
+        x = self.sample(rng, 2 * self.a.size + spare)
+        features = np.hstack([x[:, :-1].reshape(len(x), -1), np.log(x).reshape(len(x), -1)])
+        return x, features, np.append(self.mean[:-1], self.mean_log)
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
         self.require_proper("samples")

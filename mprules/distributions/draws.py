@@ -1,4 +1,6 @@
-"""Random values that are easy to read and hard to pass by luck: no 0, no 1, no two alike, no symmetry."""
+"""Random values for examples, easy to read and hard to pass by luck: no 0, no 1, no two alike, no symmetry."""
+
+from __future__ import annotations
 
 import math
 from enum import Enum, auto
@@ -8,7 +10,13 @@ import numpy as np
 from mprules.integration.integrals import Array, OutOfReach
 
 from . import domains
+from .base import Distribution
 from .domains import Domain
+
+NARROW = 0.02
+"""The relative standard deviation of a concentrated example."""
+_LEAST_GAP_FROM_ONE = 0.06
+_WORST_CONDITION_NUMBER = 12
 
 
 class Style(Enum):
@@ -27,12 +35,31 @@ class Style(Enum):
         return self in (Style.LARGE, Style.SMALL, Style.VAGUE)
 
 
-class Draw:
-    """A source of values. The `mirrored` one of a seed has the opposite signs, and small where that has large."""
+class Draw(np.random.Generator):
+    """The `rng` that the verifier hands to `example`: a generator that also says what kind of example is wanted.
+
+    Of two draws with one seed, the `mirrored` one has the opposite signs, and small values where the other has large.
+    """
+
+    domain = domains.real
+    """Where the example's mass should lie."""
+    centre: Array | None = None
+    """If set, the example should be concentrated about this value."""
 
     def __init__(self, rng: np.random.Generator, style: Style = Style.ORDINARY, mirrored: bool = False) -> None:
-        self.rng, self.style, self._mirrored = rng, style, mirrored
+        self.rng, self.style, self._mirrored = np.random.default_rng(rng), style, mirrored
+        super().__init__(self.rng.bit_generator)
         self._used = {1.0}
+
+    @staticmethod
+    def of(rng: np.random.Generator) -> Draw:
+        return rng if isinstance(rng, Draw) else Draw(rng)
+
+    def within(self, domain: Domain, centre: Array | None) -> Draw:
+        """The same stream of values, for an example in this domain."""
+        other = Draw(self.rng)
+        vars(other).update(vars(self), domain=domain, centre=centre)
+        return other
 
     def fraction(self) -> float:
         return 1 - self.rng.random() if self._mirrored else self.rng.random()
@@ -47,7 +74,7 @@ class Draw:
         """A positive number of three digits, uniform in its logarithm."""
         for _ in range(10):
             number = float(f"{low * (high / low) ** self.fraction():.3g}")
-            if number not in self._used and abs(number - 1) > 0.06:
+            if number not in self._used and abs(number - 1) > _LEAST_GAP_FROM_ONE:
                 break
         self._used.add(number)
         return number
@@ -65,6 +92,13 @@ class Draw:
         rounded: Array = (weights / weights.sum()).round(3)
         rounded[-1] = round(1 - rounded[:-1].sum(), 3)
         return rounded
+
+    def concentrations(self, shape: tuple[int, ...], centre: Array | None) -> Array:
+        """Those of a beta or a Dirichlet whose density is smooth at the edges."""
+        if centre is not None:
+            return centre / NARROW**2
+        scale = self.scale(20, 1)
+        return np.reshape([self.between(2.1 * scale, 7 * scale) for _ in range(math.prod(shape))], shape)
 
     def definite(self, d: int, scale: float = 1.0) -> Array:
         """A matrix with unequal variances and strong correlations."""
@@ -94,7 +128,7 @@ class Draw:
             return self._entry(domain)
         for _ in range(20):
             entries = np.reshape([self._entry(domain) for _ in range(math.prod(shape))], shape)
-            if len(shape) < 2 or np.linalg.cond(entries) < 12:
+            if len(shape) < 2 or np.linalg.cond(entries) < _WORST_CONDITION_NUMBER:
                 break
         return entries
 
@@ -109,3 +143,13 @@ class Draw:
         if math.isfinite(low):
             return low + self.positive()
         return high - self.positive() if math.isfinite(high) else self.real()
+
+
+def rounded_as(cls: type[Distribution], member: Distribution) -> Distribution:
+    """`member` in the parametrisation `cls` of its family, with parameters of four digits."""
+    cls = cls if cls.parameters else type(member)
+    try:
+        params = [getattr(member, name) for name in cls.parameters]
+        return cls(*(np.round(param, 3 - math.floor(np.log10(np.max(np.abs(param)) or 1.0))) for param in params))
+    except (AttributeError, TypeError) as error:
+        raise NotImplementedError(f"{cls.__name__} needs an example method of its own: {error}") from None

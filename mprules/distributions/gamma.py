@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from . import domains
-from .base import cached
+from .base import Distribution, cached
+from .draws import NARROW, Draw, Style, rounded_as
 from .elementwise import Value, digamma, everywhere, log, log_gamma
 from .errors import NoClosedFormError
 from .exponential_family import ExponentialFamily
 from .log_pdf import LogPdf
 from .operations import convolve
-from .quadrature import positive_expectation
 
 
 class Gamma(ExponentialFamily):
@@ -64,7 +65,7 @@ class Gamma(ExponentialFamily):
     def mean_log_gamma(self) -> Value:
         """E[log Γ(x)], by quadrature."""
         # log Γ(x) = log Γ(x + 1) - log x takes the singularity at zero out of the integral.
-        smooth = positive_expectation(self.shape, lambda x: log_gamma(x / self.rate + 1), np.shape(self.mean))
+        smooth = _positive_expectation(self.shape, lambda x: log_gamma(x / self.rate + 1), np.shape(self.mean))
         return smooth - self.mean_log
 
     @property
@@ -87,6 +88,15 @@ class Gamma(ExponentialFamily):
         if not everywhere(factor > 0):
             raise NoClosedFormError(f"a multiple of {self!r} is a gamma only for a positive factor, not {factor}")
         return GammaShapeRate.unvalidated(self.shape, self.rate / factor)
+
+    @classmethod
+    def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
+        """One that has E[1/x], unless a vague one is asked for."""
+        draw = Draw.of(rng)
+        a, mean = _shape_and_mean(draw, 2.3)
+        if draw.style is Style.VAGUE and draw.centre is None:
+            a = draw.between(0.55, 0.85)
+        return rounded_as(cls, GammaShapeRate(a, float(f"{a / mean:.3g}")))
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
         self.require_proper("samples")
@@ -176,6 +186,11 @@ class InverseGamma(ExponentialFamily):
     def log_partition(self) -> Value:
         return self._reciprocal("normalising constant").log_partition()
 
+    @classmethod
+    def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
+        a, mean = _shape_and_mean(Draw.of(rng), 3.3)
+        return rounded_as(cls, InverseGamma(a, float(f"{(a - 1) * mean:.3g}")))
+
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
         return 1 / self._reciprocal("samples").sample(rng, n)
 
@@ -184,3 +199,19 @@ class InverseGamma(ExponentialFamily):
 
         self.require_proper("counterpart in scipy.stats")
         return stats.invgamma(self.shape, scale=self.scale)
+
+
+def _shape_and_mean(draw: Draw, least_shape: float) -> tuple[float, float]:
+    if draw.centre is not None:
+        return draw.between(0.5, 2) / NARROW**2, abs(float(draw.centre))
+    return draw.between(least_shape, 7), draw.positive()
+
+
+def _positive_expectation(shape: Value, function: Callable[[Value], Value], batch: tuple[int, ...]) -> Value:
+    """E[f(x)] for x ~ Gamma(shape, rate 1) and a smooth f that vanishes at 0: the trapezoid rule in log x."""
+    spread = np.sqrt(shape)
+    low, high = np.log(np.maximum(shape - 9 * spread, 1e-16)), np.log(shape + 9 * spread + 50)
+    steps = 512
+    u = low + (high - low) * np.linspace(0, 1, steps + 1).reshape(-1, *(1 for _ in batch))
+    x = np.exp(u)
+    return (np.exp(shape * u - x - log_gamma(shape)) * function(x)).sum(0) * (high - low) / steps

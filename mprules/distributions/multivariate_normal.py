@@ -8,6 +8,7 @@ import numpy as np
 
 from . import domains, linalg
 from .base import Distribution, cached
+from .draws import NARROW, Draw, rounded_as
 from .elementwise import LOG_2PI, Value, everywhere
 from .exponential_family import ExponentialFamily, total_over_batch
 from .normal import NormalMeanVariance, NormalWeightedMeanPrecision
@@ -92,6 +93,13 @@ class MultivariateNormal(ExponentialFamily):
         """For a singular covariance, the entropy on the subspace that holds the mass."""
         log_volume, rank = linalg.pseudo_logdet(self.covariance)
         return (log_volume + rank * (LOG_2PI + 1)) / 2
+
+    @classmethod
+    def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
+        draw = Draw.of(rng)
+        mean = draw.value(_VECTOR, shape) if draw.centre is None else draw.centre
+        scale = draw.scale(12, 0.01) if draw.centre is None else NARROW**2
+        return rounded_as(cls, MvNormalMeanCovariance(mean, draw.definite(shape[0], scale)))
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
         noise = rng.standard_normal(self.sample_shape(n) + self.event_shape)

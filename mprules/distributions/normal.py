@@ -8,6 +8,7 @@ import numpy as np
 
 from . import domains
 from .base import Distribution, cached
+from .draws import NARROW, Draw, rounded_as
 from .elementwise import LOG_2PI, Value, everywhere, log
 from .exponential_family import ExponentialFamily, total_over_batch
 
@@ -91,6 +92,13 @@ class UnivariateNormal(ExponentialFamily):
         variance = self.variance
         entropy = (log(variance) + (LOG_2PI + 1)) / 2
         return entropy if everywhere(variance > 0) else np.where(variance > 0, entropy, 0.0)[()]
+
+    @classmethod
+    def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
+        draw = Draw.of(rng)
+        if draw.centre is not None:
+            return rounded_as(cls, NormalMeanVariance(draw.centre, NARROW**2 * draw.between(0.5, 2)))
+        return rounded_as(cls, NormalMeanVariance(draw.real(), draw.between(0.3, 3.5) * draw.scale(12, 0.01)))
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
         return rng.normal(self.mean, self.std, self.sample_shape(n) or None)

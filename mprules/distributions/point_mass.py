@@ -103,6 +103,9 @@ class PointMass(Distribution):
         """Zero. The infinite differential entropies of known values cancel in a free energy, and are left out."""
         return 0.0
 
+    def quadrature(self, effort: int) -> tuple[Value, Value]:
+        return np.asarray(self.value)[None], np.ones(1)
+
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
         return np.broadcast_to(self.value, self.sample_shape(n) + self.event_shape).copy()[()]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from . import domains
 from .base import Distribution, cached
+from .draws import Draw, Style, rounded_as
 from .elementwise import LOG_2PI, Value, log, log_gamma
 from .operations import convolve
 
@@ -55,6 +56,11 @@ class Poisson(Distribution):
         inside = self.support.holds(x)
         k = np.where(inside, x, 0.0)
         return np.where(inside, k * log(self.rate) - self.rate - log_gamma(k + 1), -np.inf)[()]
+
+    @classmethod
+    def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
+        draw = Draw.of(rng)
+        return rounded_as(cls, Poisson(draw.between(*(130, 300) if draw.style is Style.LARGE else (0.4, 5))))
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
         return rng.poisson(self.rate, self.sample_shape(n) or None) * 1.0

@@ -27,16 +27,6 @@ def legendre(order: int) -> tuple[Value, Value]:
     return (points + 1) / 2, weights / 2
 
 
-def positive_expectation(shape: Value, function: Callable[[Value], Value], batch: tuple[int, ...]) -> Value:
-    """E[f(x)] for x ~ Gamma(shape, rate 1) and a smooth f that vanishes at 0: the trapezoid rule in log x."""
-    spread = np.sqrt(shape)
-    low, high = np.log(np.maximum(shape - 9 * spread, 1e-16)), np.log(shape + 9 * spread + 50)
-    steps = 512
-    u = low + (high - low) * np.linspace(0, 1, steps + 1).reshape(-1, *(1 for _ in batch))
-    x = np.exp(u)
-    return (np.exp(shape * u - x - special.gammaln(shape)) * function(x)).sum(0) * (high - low) / steps
-
-
 class Grid(NamedTuple):
     """A density as weighted points, in increasing order."""
 

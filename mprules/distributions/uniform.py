@@ -9,6 +9,7 @@ import numpy as np
 from . import domains
 from .base import Distribution
 from .beta import Beta
+from .draws import NARROW, Draw, rounded_as
 from .elementwise import Value, describe, everywhere, log
 from .errors import ContradictionError
 from .log_pdf import LogPdf
@@ -60,6 +61,13 @@ class Uniform(Nonconjugate):
     def logpdf(self, x: Value) -> Value:
         x = np.asarray(x)
         return np.where((x >= self.a) & (x <= self.b), -self.entropy(), -np.inf)[()]
+
+    @classmethod
+    def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
+        draw = Draw.of(rng)
+        if draw.centre is not None:
+            return rounded_as(cls, Uniform(draw.centre - NARROW, draw.centre + NARROW))
+        return rounded_as(cls, Uniform(*sorted(float(draw.value(draw.domain, ())) for _ in range(2))))
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
         return rng.uniform(self.a, self.b, self.sample_shape(n) or None)

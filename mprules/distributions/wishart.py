@@ -8,12 +8,28 @@ from typing import Any
 import numpy as np
 
 from . import domains, linalg
-from .base import cached
+from .base import Distribution, cached
+from .draws import NARROW, Draw, rounded_as
 from .elementwise import Value, digamma, everywhere, log_gamma
 from .exponential_family import ExponentialFamily
 
 _DEFINITE = domains.positive_definite("d")
 _SEMIDEFINITE = domains.positive_semidefinite("d")
+
+
+def _degrees_and_mean(draw: Draw, shape: tuple[int, ...]) -> tuple[float, Value]:
+    """For an example that has both E[X] and E[X⁻¹]."""
+    if draw.centre is not None:
+        return 2 / NARROW**2, draw.centre
+    return shape[0] + draw.between(4.1, 7), draw.value(_DEFINITE, shape)
+
+
+def _sample_with_moments(self: Wishart | InverseWishart, rng: np.random.Generator, spare: int) -> tuple[Value, ...]:
+    """Samples, X, X⁻¹ and log det X at each, and their expectations. Matching them leaves `spare` weights free."""
+    upper = np.triu_indices(self.dimension)
+    expected = np.concatenate([self.mean[upper], self.mean_inverse[upper], [self.mean_logdet]])
+    x = self.sample(rng, len(expected) + 1 + spare)
+    return x, np.column_stack([x[:, *upper], np.linalg.inv(x)[:, *upper], np.linalg.slogdet(x)[1]]), expected
 
 
 class Wishart(ExponentialFamily):
@@ -24,6 +40,7 @@ class Wishart(ExponentialFamily):
     representable = {"df": domains.real}
     support = _DEFINITE
     df: Value
+    sample_with_moments = _sample_with_moments
 
     @property
     def scale(self) -> Value:
@@ -92,6 +109,11 @@ class Wishart(ExponentialFamily):
         log_gamma_d = d * (d - 1) / 4 * math.log(math.pi) + sum(log_gamma((self.df - i) / 2) for i in range(d))
         return self.df / 2 * (d * math.log(2) + self._log_scale) + log_gamma_d
 
+    @classmethod
+    def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
+        df, mean = _degrees_and_mean(Draw.of(rng), shape)
+        return rounded_as(cls, Wishart(df, mean / df))
+
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
         """By Bartlett's decomposition."""
         self.require_proper("samples")
@@ -139,6 +161,7 @@ class InverseWishart(ExponentialFamily):
     support = _DEFINITE
     df: Value
     scale: Value
+    sample_with_moments = _sample_with_moments
 
     @cached
     def _inverted(self) -> WishartInverseScale:
@@ -195,6 +218,11 @@ class InverseWishart(ExponentialFamily):
 
     def log_partition(self) -> Value:
         return self._reciprocal("normalising constant").log_partition()
+
+    @classmethod
+    def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
+        df, mean = _degrees_and_mean(Draw.of(rng), shape)
+        return rounded_as(cls, InverseWishart(df, mean * (df - shape[0] - 1)))
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
         return linalg.symmetrise(np.linalg.inv(self._reciprocal("samples").sample(rng, n)))

@@ -35,6 +35,8 @@ _POINTS_PER_AXIS = (
 _PANELS = (4, 5, 9, 17, 40)
 _TOLERANCES = (1e-4, 1e-6, 1e-8, 1e-9, 1e-10)
 _NEWTON_STEPS = 12
+_QUADRATIC_TOLERANCE = 1e-9
+_LEAST_CURVATURE = 1e-8
 
 
 def integrate(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integrals:
@@ -99,10 +101,10 @@ def if_gaussian(h: LogIntegrand, count: int, dimension: int, effort: int) -> Int
         return None
     gradient, curvature = _quadratic(logs[:, : len(stencil)], dimension)
     predicted = logs[:, :1] + gradient @ trials.T - np.einsum("ti,rij,tj->rt", trials, curvature, trials) / 2
-    if (abs(predicted - logs[:, len(stencil) :]) > 1e-9 * (10 + abs(logs).max(1, keepdims=True))).any():
+    if (abs(predicted - logs[:, len(stencil) :]) > _QUADRATIC_TOLERANCE * (10 + abs(logs).max(1, keepdims=True))).any():
         return None
     precisions, directions = np.linalg.eigh(curvature)
-    if precisions.min() < 1e-8:
+    if precisions.min() < _LEAST_CURVATURE:
         return None
     root = directions / np.sqrt(precisions)[:, None, :]
     whitened = np.einsum("rij,ri->rj", root, gradient)

@@ -7,23 +7,49 @@ from typing import Any
 
 import numpy as np
 
-from mprules.distributions import Composite, Distribution, Domain, Flat, LogPdf, PointMass
+from mprules.distributions import (
+    Composite,
+    Distribution,
+    Domain,
+    Flat,
+    LogPdf,
+    MultivariateNormal,
+    PointMass,
+    UnivariateNormal,
+)
 from mprules.numerics.tables import Array, Quantity
 
+NORMALS = (UnivariateNormal, MultivariateNormal)
+"""The integrators' own measure, for which they have exact rules."""
+_ROUNDING = 1e-9
+_HEAVIEST_TAIL_POWER = -4.5
 
-def is_ours(cls: type) -> bool:
-    return cls.__module__.startswith("mprules.distributions.")
+
+def _is_built_in(definition: Any) -> bool:
+    return getattr(definition, "__module__", "").startswith("mprules.distributions.")
+
+
+def has_trusted_logpdf(distribution: object) -> bool:
+    """Whether its `logpdf` runs no third party's code, and so is known to broadcast and not to raise."""
+    return _is_built_in(type(distribution)) and not isinstance(distribution, LogPdf)
+
+
+def gives_examples(cls: Any) -> bool:
+    """Whether it has an `example` method that applies. One inherited from a built-in family needs `parameters`."""
+    if not hasattr(cls, "example"):
+        return False
+    return not _is_built_in(cls.example) or (bool(cls.parameters) and not issubclass(cls, Composite))
 
 
 def is_undeclared(cls: type) -> bool:
     """Whether it is a third party's class that keeps its parameters in a way of its own."""
     if issubclass(cls, Distribution):
-        return not (is_ours(cls) or cls.parameters or issubclass(cls, Composite | LogPdf))
+        return not (_is_built_in(cls) or cls.parameters or issubclass(cls, Composite))
     return True
 
 
 def support_of(distribution: Any) -> Domain | None:
-    """That of a distribution or a class, if it says. The base class's default says nothing of an undeclared one."""
+    """The support that a distribution or class states. An undeclared class's inherited default does not count."""
     cls = distribution if isinstance(distribution, type) else type(distribution)
     support = getattr(distribution, "support", None)
     if is_undeclared(cls) and next((base for base in cls.__mro__ if "support" in vars(base)), None) is Distribution:
@@ -54,7 +80,7 @@ def log_density(distribution: Any, values: Array, discrete: bool = False) -> Arr
     if isinstance(distribution, PointMass):
         return log_equality(values, distribution.value)
     method = density_method(distribution, discrete)
-    if is_ours(type(distribution)) and not isinstance(distribution, LogPdf):
+    if has_trusted_logpdf(distribution):
         return np.asarray(method(values), dtype=float)
     discrete = discrete or getattr(getattr(distribution, "support", None), "discrete", False)
     each = values.astype(int).tolist() if discrete and values.ndim == 1 else values
@@ -73,7 +99,7 @@ def _one_density(method: Callable[[Any], Any], value: Any) -> float:
         return math.nan
 
 
-def agree(first: Any, second: Any, tolerance: float = 1e-9) -> bool:
+def agree(first: Any, second: Any, tolerance: float = _ROUNDING) -> bool:
     """Whether two arrays are the same but for rounding, NaNs and infinities included."""
     close = (abs(first - second) <= tolerance * (1 + abs(second))) & np.isfinite(second)
     return bool(np.all(close | (first == second) | (np.isnan(first) & np.isnan(second))))
@@ -81,7 +107,7 @@ def agree(first: Any, second: Any, tolerance: float = 1e-9) -> bool:
 
 def log_equality(values: Array, other: Any) -> Array:
     """0 for each of `values` that is `other` but for rounding, and -inf for the rest."""
-    close = abs(values - other) <= 1e-9 * (1 + np.abs(other))
+    close = abs(values - other) <= _ROUNDING * (1 + np.abs(other))
     return np.where(close.reshape(len(values), -1).all(1), 0.0, -np.inf)
 
 
@@ -107,7 +133,7 @@ def has_light_tails(distribution: Any, variable: Quantity) -> bool:
         return True
     values = np.array([1e4, -1e4, 1e6, -1e6])
     near, far = np.where(support.holds(values), log_density(distribution, values), -np.inf).reshape(2, 2)
-    return not ((far - near) / np.log(100) > -4.5).any()
+    return not ((far - near) / np.log(100) > _HEAVIEST_TAIL_POWER).any()
 
 
 def bounds_of(distribution: Any) -> tuple[float, float]:

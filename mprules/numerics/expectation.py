@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mprules.integration.methods import EFFORTS
-from mprules.numerics import point_sets as cubature
+from mprules.numerics import point_sets
 from mprules.numerics.point_sets import Span
 from mprules.numerics.sobol import SCATTERED, scattered
 from mprules.numerics.tables import (
@@ -30,6 +30,8 @@ Function = Callable[[Table], Array]
 
 _FEW_POINTS = 150
 _NEGLIGIBLE = 1e-9
+_SPAN_TOLERANCE = 1e-9
+_FAR_TAIL_WEIGHT, _MOST_FROM_FAR_TAIL = 1e-15, 1e-3
 _ANCHORS = (1, 3, 12)
 
 
@@ -52,9 +54,9 @@ class Expectation:
     def __init__(self, function: Function, marginals: Mapping[Block, Any], span: Span, rng: np.random.Generator):
         self._function, self._span, self._rng = function, span, rng
         choices = {block: each for block, each in marginals.items() if all(v.is_choice for v in block)}
-        self._choices = independent([cubature.dense(each, block, 0) for block, each in choices.items()])
+        self._choices = independent([point_sets.dense(each, block, 0) for block, each in choices.items()])
         self._marginals = {
-            block: cubature.recognised(each, block) for block, each in marginals.items() if block not in choices
+            block: point_sets.recognised(each, block) for block, each in marginals.items() if block not in choices
         }
         self._compact: dict[int, dict[Block, Cloud | None]] = {}
         self._clouds: dict[Hashable, Cloud] = {}
@@ -95,7 +97,7 @@ class Expectation:
     def _compacts(self, effort: int) -> dict[Block, Cloud | None]:
         if effort not in self._compact:
             self._compact[effort] = {
-                block: cubature.compact(each, block, self._span, effort, self._rng)
+                block: point_sets.compact(each, block, self._span, effort, self._rng)
                 for block, each in self._marginals.items()
             }
         return self._compact[effort]
@@ -106,16 +108,16 @@ class Expectation:
     def _clouds_for(self, uses: Mapping[Block, _Use | None], effort: int) -> list[Cloud]:
         compact = self._compacts(effort)
         hard = [block for block, use in uses.items() if use is _Use.OTHERWISE or compact[block] is None]
-        dimensions = sum(cubature.dimension_of(self._marginals[block], block) for block in hard)
+        dimensions = sum(point_sets.dimension_of(self._marginals[block], block) for block in hard)
         clouds = []
         if self._span is Span.POWERS and dimensions in SCATTERED and all(map(_is_real_number, hard)):
             clouds.append(
-                scattered([cubature.dense(self._marginals[b], b, EFFORTS[-1]) for b in hard], effort, self._rng)
+                scattered([point_sets.dense(self._marginals[b], b, EFFORTS[-1]) for b in hard], effort, self._rng)
             )
             uses = {block: use for block, use in uses.items() if block not in hard}
         for block, use in uses.items():
             cloud = None if block in hard else compact[block]
-            cloud = cloud or cubature.dense(self._marginals[block], block, effort, dimensions)
+            cloud = cloud or point_sets.dense(self._marginals[block], block, effort, dimensions)
             unused = use is _Use.NOT_AT_ALL
             clouds.append(Cloud(select(cloud.table, [cloud.weights.argmax()]), np.ones(1)) if unused else cloud)
         return clouds
@@ -127,9 +129,9 @@ class Expectation:
         a few central anchors, so effort 2 takes many, and from the tails too.
         """
         compact = self._compacts(min(effort, 1))
-        usual = {block: compact[block] or cubature.dense(each, block, 0) for block, each in self._marginals.items()}
+        usual = {block: compact[block] or point_sets.dense(each, block, 0) for block, each in self._marginals.items()}
         wide = {
-            block: cubature.wide(each, block, self._span, self._rng) if effort and compact[block] else usual[block]
+            block: point_sets.wide(each, block, self._span, self._rng) if effort and compact[block] else usual[block]
             for block, each in self._marginals.items()
         }
         count = _ANCHORS[effort]
@@ -159,7 +161,7 @@ def _use(values: Array, difference: Array) -> _Use:
         return _Use.OTHERWISE if difference.any() else _Use.WITHIN_SPAN
     if (values == values[:, :1]).all():
         return _Use.NOT_AT_ALL
-    within = abs(difference @ values) <= 1e-9 * (1 + abs(difference) @ abs(values))
+    within = abs(difference @ values) <= _SPAN_TOLERANCE * (1 + abs(difference) @ abs(values))
     return _Use.WITHIN_SPAN if within.all() else _Use.OTHERWISE
 
 
@@ -176,5 +178,5 @@ def _weighted_sum(logs: Array, weights: Array) -> Array:
 
 def _require_light_tails(values: Array, weights: Array) -> None:
     terms = abs(np.where(np.isfinite(values), values, 0.0) * weights)
-    if (terms[:, abs(weights) < 1e-15].sum(1) > 1e-3 * (1 + terms.sum(1))).any():
+    if (terms[:, abs(weights) < _FAR_TAIL_WEIGHT].sum(1) > _MOST_FROM_FAR_TAIL * (1 + terms.sum(1))).any():
         raise OutOfReach("an expectation that defines its result is infinite, or comes from far out in a tail")

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mprules.distributions import UnivariateNormal, domains
+from mprules.distributions import domains
 from mprules.integration.charts import Chart
-from mprules.numerics.adapters import bounds_of, log_density, samples_of, support_of
+from mprules.numerics.adapters import NORMALS, bounds_of, log_density, samples_of, support_of
 from mprules.numerics.tables import Array, Quantity
+
+_LEAST_FALL_TO_ENDS = 3
+"""A log-density that falls by less towards the ends of a scan is taken to be improper."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,12 @@ def frame_of(variable: Quantity, guide: Any) -> Frame:
     own = support.rank == variable.domain.rank and variable.domain.test is None
     chart = (support if own else variable.domain).chart(variable.shape, bounds_of(guide))
     centre, spread = np.zeros(chart.size), np.ones(chart.size)
-    if isinstance(guide, UnivariateNormal) and guide.is_proper and variable.domain.bounds == domains.real.bounds:
+    if (
+        isinstance(guide, NORMALS)
+        and not support.rank
+        and guide.is_proper
+        and variable.domain.bounds == domains.real.bounds
+    ):
         return Frame(chart, centre + guide.mean, spread * guide.std)
     if (samples := samples_of(guide, variable.shape, np.random.default_rng(0), 65)) is not None:
         low, middle, high = np.sort(chart.coordinates(samples), axis=0)[[10, 32, 54]]
@@ -47,6 +55,6 @@ def _quantiles_by_scanning(chart: Chart, guide: Any) -> Array:
     values, log_jacobian = chart.values(u[:, None])
     logs = np.nan_to_num(log_density(guide, values) + log_jacobian + np.log(np.gradient(u)), nan=-np.inf)
     cumulative = np.exp(logs - logs.max()).cumsum()
-    if logs[[0, -1]].max() > logs.max() - 3:
+    if logs[[0, -1]].max() > logs.max() - _LEAST_FALL_TO_ENDS:
         return np.array([[-1.0], [0.0], [1.0]])  # An improper message has no place of its own.
     return np.interp([0.16, 0.5, 0.84], cumulative / cumulative[-1], u)[:, None]

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from mprules.distributions import FactorizedCluster, Flat, LogPdf, MixtureDistribution, PointMass
-from mprules.numerics import point_sets as cubature
-from mprules.numerics.adapters import event_shape_of, is_proper, log_density, samples_of
-from mprules.numerics.point_sets import NORMALS, Span
+from mprules.numerics import point_sets
+from mprules.numerics.adapters import NORMALS, event_shape_of, is_proper, log_density, samples_of
+from mprules.numerics.point_sets import Span
 from mprules.numerics.tables import (
     Array,
     Block,
@@ -21,6 +21,8 @@ from mprules.numerics.tables import (
     mixed,
     split,
 )
+
+_LEAST_PRECISION = 1e-9
 
 
 class Misshapen(Exception):
@@ -44,7 +46,7 @@ def blocks_of(distribution: Any, variables: Block) -> list[tuple[Block, Any]]:
 
 def event_shape(distribution: Any, block: Block) -> tuple[int, ...]:
     shape = block[0].shape if isinstance(distribution, Flat) else event_shape_of(distribution)
-    return cubature.as_one(distribution, block).shape if shape is None else shape
+    return point_sets.as_one(distribution, block).shape if shape is None else shape
 
 
 def _is_table(distribution: Any, block: Block) -> bool:
@@ -72,7 +74,7 @@ def log_density_of(distribution: Any, variables: Block, table: Table) -> Array:
             total += np.log(part.probabilities)[tuple(class_index(table[variable]) for variable in block)]
         else:
             values = flatten(table, block).reshape(-1, *event_shape(part, block))
-            total += log_density(part, values, cubature.as_one(part, block).domain.discrete)
+            total += log_density(part, values, point_sets.as_one(part, block).domain.discrete)
     return total
 
 
@@ -95,14 +97,14 @@ def has_density(distribution: Any, variables: Block) -> bool:
 
 
 def is_normalised(distribution: Any) -> bool:
-    """Whether a log scale completes it. A precision that is singular but for `matrix_correction` is improper."""
+    """Whether it can carry a log scale. A normal whose precision is all but singular counts as improper."""
     if isinstance(distribution, LogPdf):
         return True
     if not is_proper(distribution):
         return False
     if isinstance(distribution, NORMALS) and has_density(distribution, ()):
         precisions = np.linalg.eigvalsh(np.atleast_2d(distribution.precision))
-        return bool(precisions[0] > 1e-9 * max(1, precisions[-1]))
+        return bool(precisions[0] > _LEAST_PRECISION * max(1, precisions[-1]))
     return True
 
 
@@ -126,6 +128,6 @@ def cloud_of(distribution: Any, variables: Block, effort: int, rng: np.random.Ge
         elif _is_table(part, block) and len(block) == 1:
             clouds.append(Cloud({block[0]: choices(block[0].shape)}, np.asarray(part.probabilities)))
         else:
-            exact = cubature.compact(part, block, Span.POWERS, effort, rng) if isinstance(part, NORMALS) else None
-            clouds.append(exact or cubature.dense(part, block, max(1, effort)))
+            exact = point_sets.compact(part, block, Span.POWERS, effort, rng) if isinstance(part, NORMALS) else None
+            clouds.append(exact or point_sets.dense(part, block, max(1, effort)))
     return independent(clouds)

@@ -20,6 +20,8 @@ from mprules.numerics.tables import (
 )
 
 _TRIALS = (4, 24, 96)
+_AFFINE_TOLERANCE = 1e-8
+_LEAST_DETERMINANT = 1e-9
 
 
 class NoDensity(OutOfReach):
@@ -108,14 +110,16 @@ class LevelSet(Space):
             outputs = self._outputs(select(known, np.tile(range(count), 3)), np.tile(x, (3, 1)), axis, moved.ravel())
             near, low, high = ((outputs.reshape(3, count, -1) - base) / (moved - x[:, axis])[..., None])[:, valid]
             slopes.append(near)
-            affine.append(bool((abs(low - high) + 1e-3 * abs(near - high) <= 1e-8 * (1 + abs(high))).all()))
+            affine.append(
+                bool((abs(low - high) + 1e-3 * abs(near - high) <= _AFFINE_TOLERANCE * (1 + abs(high))).all())
+            )
         jacobian = np.nan_to_num(np.stack(slopes, axis=-1))
         candidates = []
         for pivots in map(list, islice(combinations(axes, self._output.size), 200)):
             volume = abs(np.linalg.det(jacobian[..., pivots])).min() if valid.any() else 0.0
             is_affine = all(affine[axis] for axis in pivots)
             unbounded = all(np.isinf(self._axes[axis][0].low) for axis in pivots)
-            if volume > (1e-9 if len(pivots) > 1 else 0):
+            if volume > (_LEAST_DETERMINANT if len(pivots) > 1 else 0):
                 candidates.append((is_affine, unbounded, volume, pivots))
         if not candidates:
             raise NoDensity("no input moves the observed output everywhere")

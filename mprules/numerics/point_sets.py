@@ -12,19 +12,13 @@ import numpy as np
 from scipy.special import gammaln
 
 from mprules.distributions import (
-    Dirichlet,
-    DirichletCollection,
-    InverseWishart,
     MixtureDistribution,
-    MultivariateNormal,
     MvNormalMeanCovariance,
-    PointMass,
     UnivariateNormal,
-    Wishart,
 )
 from mprules.integration.integrals import require_within_limit
 from mprules.integration.methods import if_gaussian, normal_rule, on_grid, points_per_axis, rotation
-from mprules.numerics.adapters import bounds_of, is_ours, log_density, samples_of, support_of
+from mprules.numerics.adapters import NORMALS, bounds_of, log_density, samples_of, support_of
 from mprules.numerics.frames import Frame, frame_of
 from mprules.numerics.tables import (
     Array,
@@ -40,7 +34,9 @@ from mprules.numerics.tables import (
     split,
 )
 
-NORMALS = (UnivariateNormal, MultivariateNormal)
+_MOST_TOTAL_WEIGHT = 1e4
+"""Signed weights that are larger than this in all would amplify rounding errors."""
+_MATCH_TOLERANCE = 1e-10
 
 
 class Span(Enum):
@@ -50,8 +46,6 @@ class Span(Enum):
 
 def dense(distribution: Any, block: Block, effort: int, dimensions: int = 0) -> Cloud:
     """A cloud for any function. `dimensions` counts those of all the dense clouds that it will be crossed with."""
-    if isinstance(distribution, PointMass):
-        return Cloud(split(np.reshape(distribution.value, (1, -1)), block), np.ones(1))
     if hasattr(distribution, "quadrature"):
         points, weights = distribution.quadrature(effort)
         return Cloud(split(np.asarray(points, dtype=float), block), np.asarray(weights, dtype=float))
@@ -74,7 +68,7 @@ def dense(distribution: Any, block: Block, effort: int, dimensions: int = 0) -> 
 
 
 def as_one(distribution: Any, block: Block) -> Quantity:
-    """The block as the one variable that the distribution takes it for."""
+    """The block's quantities joined into one, with the distribution's support."""
     support = support_of(distribution) or block[0].domain
     shape = block[0].shape if len(block) == 1 else (sum(variable.size for variable in block),)
     return Quantity("", None, support, shape)
@@ -124,16 +118,16 @@ def _log_mass(distribution: Any, frame: Frame, _rows: Array, z: Array) -> Array:
     return np.where(np.isfinite(logs), logs, -np.inf)
 
 
-def _is_foreign_array(distribution: Any, block: Block) -> bool:
-    """Whether it is a third party's density over unconstrained vectors or matrices."""
+def _is_unconstrained_array(distribution: Any, block: Block) -> bool:
+    """Whether it is over all vectors or matrices of a shape, and gives no points of its own."""
     variable = as_one(distribution, block)
-    is_foreign = not is_ours(type(distribution)) and not hasattr(distribution, "quadrature")
-    return is_foreign and bool(variable.shape) and variable.domain.test is None and not variable.domain.discrete
+    is_free = variable.domain.test is None and not variable.domain.discrete
+    return is_free and bool(variable.shape) and not hasattr(distribution, "quadrature")
 
 
 def recognised(distribution: Any, block: Block) -> Any:
-    """A normal of ours over the entries, which needs no grid, for an array whose log-density proves quadratic."""
-    if isinstance(distribution, NORMALS) or not _is_foreign_array(distribution, block):
+    """The distribution as a normal, which needs no grid, if it is over arrays and its log-density is quadratic."""
+    if isinstance(distribution, NORMALS) or not _is_unconstrained_array(distribution, block):
         return distribution
     frame = frame_of(as_one(distribution, block), distribution)
     fit = if_gaussian(partial(_log_mass, distribution, frame), 1, frame.chart.size, effort=4)
@@ -161,7 +155,7 @@ def compact(distribution: Any, block: Block, span: Span, effort: int, rng: np.ra
     if isinstance(distribution, NORMALS):
         return _compact_normal(distribution, block, span, rng)
     variable = as_one(distribution, block)
-    if variable.is_choice or hasattr(distribution, "quadrature") or isinstance(distribution, PointMass):
+    if variable.is_choice or hasattr(distribution, "quadrature"):
         return None
     if not variable.shape:
         return _compact_scalar(distribution, block, span, effort, rng)
@@ -169,7 +163,7 @@ def compact(distribution: Any, block: Block, span: Span, effort: int, rng: np.ra
 
 
 def wide(distribution: Any, block: Block, span: Span, rng: np.random.Generator) -> Cloud:
-    """A cloud that reaches into the tails, and agrees with the compact one on just the functions of `span`."""
+    """A cloud that reaches into the tails. A function on which it and the compact one differ is outside `span`."""
     if not as_one(distribution, block).shape:
         return dense(distribution, block, 1)
     if not isinstance(distribution, NORMALS):
@@ -224,21 +218,11 @@ def _by_known_statistics(
     distribution: Any, block: Block, spare: int, effort: int, rng: np.random.Generator
 ) -> Cloud | None:
     """For the families with too many dimensions for a grid: samples, weighted to reproduce their known moments."""
-    if isinstance(distribution, Wishart | InverseWishart):
-        d = block[0].shape[0]
-        upper = np.triu_indices(d)
-        x = distribution.sample(rng, d * (d + 1) + 2 + spare)
-        features = [x[:, *upper], np.linalg.inv(x)[:, *upper], np.linalg.slogdet(x)[1][:, None]]
-        expected = [distribution.mean[upper], distribution.mean_inverse[upper], [distribution.mean_logdet]]
-    elif isinstance(distribution, Dirichlet | DirichletCollection):
-        x = distribution.sample(rng, 2 * block[0].size + spare)
-        features = [x[:, :-1].reshape(len(x), -1), np.log(x).reshape(len(x), -1)]
-        expected = [distribution.mean[:-1].ravel(), distribution.mean_log.ravel()]
-    elif _is_foreign_array(distribution, block):
-        return _by_moments_on_grid(distribution, block, spare, effort, rng)
-    else:
-        return None
-    weights = _matching_weights(np.hstack(features), np.concatenate(expected))
+    if not hasattr(distribution, "sample_with_moments"):
+        is_free = _is_unconstrained_array(distribution, block)
+        return _by_moments_on_grid(distribution, block, spare, effort, rng) if is_free else None
+    x, features, expected = distribution.sample_with_moments(rng, spare)
+    weights = _matching_weights(features, expected)
     return None if weights is None else Cloud({block[0]: x}, weights)
 
 
@@ -264,4 +248,8 @@ def _matching_weights(features: Array, expected: Array) -> Array | None:
         return None
     wanted = np.eye(len(system))[0]
     weights: Array = np.linalg.lstsq(system, wanted)[0]
-    return weights if abs(weights).sum() < 1e4 and abs(system @ weights - wanted).max() < 1e-10 else None
+    return (
+        weights
+        if abs(weights).sum() < _MOST_TOTAL_WEIGHT and abs(system @ weights - wanted).max() < _MATCH_TOLERANCE
+        else None
+    )

@@ -20,7 +20,7 @@ from mprules.distributions import (
     domains,
 )
 from mprules.integration.methods import integrate, normal_rule
-from mprules.numerics import point_sets as cubature
+from mprules.numerics import point_sets
 from mprules.numerics.adapters import log_density
 from mprules.numerics.expectation import Expectation
 from mprules.numerics.frames import frame_of
@@ -85,7 +85,7 @@ def test_the_normal_rule_is_exact_to_degree_five(dimension):
 
 def test_a_compact_cloud_has_a_gammas_statistics():
     gamma = GammaShapeRate(2.5, 4)
-    table, weights = cubature.compact(gamma, (variable_of(gamma),), Span.STATISTICS, 0, np.random.default_rng(0))
+    table, weights = point_sets.compact(gamma, (variable_of(gamma),), Span.STATISTICS, 0, np.random.default_rng(0))
     (x,) = table.values()
     assert len(x) == 5
     expected = [2.5 / 4, special.digamma(2.5) - math.log(4), 4 / 1.5]
@@ -94,7 +94,7 @@ def test_a_compact_cloud_has_a_gammas_statistics():
 
 def test_a_large_poisson_is_summed_where_its_mass_is():
     poisson = Poisson(5000)
-    table, weights = cubature.dense(poisson, (variable_of(poisson),), 0)
+    table, weights = point_sets.dense(poisson, (variable_of(poisson),), 0)
     (x,) = table.values()
     assert weights @ (x - 5000) ** 2 == pytest.approx(5000)
 

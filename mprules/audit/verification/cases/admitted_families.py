@@ -7,16 +7,13 @@ from typing import Any, NamedTuple
 from mprules import distributions as ours
 from mprules.audit.verification.cases.guess_constructor import how_to_declare
 from mprules.distributions import Distribution, Domain, PointMass
-from mprules.numerics.adapters import is_undeclared, support_of
+from mprules.distributions.usual import USUAL_FAMILIES
+from mprules.numerics.adapters import gives_examples, is_undeclared, support_of
 from mprules.numerics.tables import Block, OutOfReach
 from mprules.rules.spec.type_relations import descendants
 
 BROAD = (Distribution, ours.ExponentialFamily, ours.Nonconjugate, ours.Composite)
 ON_ANY_SCALAR = (ours.LogPdf, ours.MixtureDistribution)
-_USUAL: tuple[type[Distribution], ...] = (
-    *(PointMass, ours.UnivariateNormal, ours.Gamma, ours.Beta, ours.Bernoulli, ours.Poisson, ours.MultivariateNormal),
-    *(ours.Categorical, ours.Dirichlet, ours.Contingency, ours.DirichletCollection, ours.Wishart),
-)
 
 
 class Family(NamedTuple):
@@ -62,6 +59,7 @@ class Family(NamedTuple):
 
 
 _ALSO_USUAL = {("real", "positive"), ("nonzero", "real"), ("nonnegative", "positive")}
+"""Pairs of an interface's domain and another support whose families are tried on it."""
 
 
 def _family_of(cls: type) -> type:
@@ -77,7 +75,7 @@ def families_of(annotation: Iterable[type], package: str) -> list[Family]:
         known = {"mprules", package, written.__module__.partition(".")[0]}
         classes = [
             cls
-            for base in ([written] if named else _USUAL)
+            for base in ([written] if named else USUAL_FAMILIES)
             for cls in descendants(base)
             if issubclass(cls, written) and _has_examples(cls) and cls.__module__.partition(".")[0] in known
         ]
@@ -95,7 +93,7 @@ def _has_logpdf(cls: type) -> bool:
 
 
 def _has_examples(cls: Any) -> bool:
-    if hasattr(cls, "example") or cls in (*ON_ANY_SCALAR, ours.Flat):
+    if gives_examples(cls) or cls in (*ON_ANY_SCALAR, ours.Flat):
         return True
     if is_undeclared(cls):
         return _has_logpdf(cls) and cls.__init__ is not Distribution.__init__ and not inspect.isabstract(cls)

@@ -16,11 +16,14 @@ from mprules.numerics.marginalise import Marginalised
 from mprules.numerics.tables import Array, OutOfReach, Quantity, Table
 
 _FROM_DEFINITION, _FROM_SIGNATURE = 6, 24
+"""Attempts by each route."""
 _MOST_GUESSED = 2
+"""Array arguments, besides the first, whose shapes are searched for."""
+_FAR_COUNT, _NEGLIGIBLE_LOG_MASS = 1000, -30
 _MASS_TOLERANCE = 1e-3
 
 _Form = tuple[Domain, tuple[int, ...]]
-"""An argument's domain, and for each of its axes, the axis of a value that is as long."""
+"""An argument's domain, and for each of its axes, which axis of the distribution's values gives its length."""
 
 
 def how_to_declare(cls: type) -> str:
@@ -31,14 +34,14 @@ def how_to_declare(cls: type) -> str:
 
 
 def constructor_parameters(cls: type) -> list[inspect.Parameter]:
-    """A `Distribution` fixes its signature before `dataclass` gives it a constructor, so ask that itself."""
+    """Read from `__init__` for a `Distribution`, whose `__signature__` is set before `dataclass` adds one."""
     if issubclass(cls, Distribution):
         return list(inspect.signature(cls.__init__).parameters.values())[1:]
     return list(inspect.signature(cls).parameters.values())
 
 
-def undeclared_example(cls: type, variable: Quantity, draw: Draw, from_definition: Callable[[], Any] | None) -> Any:
-    """Nothing says which instances are valid, so one counts only if its density integrates to 1 over the domain."""
+def guessed_example(cls: type, variable: Quantity, draw: Draw, from_definition: Callable[[], Any] | None) -> Any:
+    """Stands in for `cls.example`. Nothing says which instances are valid, so one must integrate to 1 to count."""
     plain = Draw(draw.rng)
     for attempt in range(0 if from_definition else _FROM_DEFINITION, _FROM_DEFINITION + _FROM_SIGNATURE):
         with suppress(Exception):
@@ -87,7 +90,7 @@ def _construct(cls: type, forms: dict[str, _Form], variable: Quantity, draw: Dra
 
 @cache
 def _forms_of(cls: type, domain: Domain) -> dict[str, _Form] | None:
-    """For a class over arrays, whose first array is taken to be like a value: the only forms that give a density."""
+    """The form of each array argument, if just one choice gives a density. The first is shaped like a value."""
     first, *others = (parameter for parameter in _wanted(cls) if not _says(parameter, float, int))
     if len(others) > _MOST_GUESSED:
         return None
@@ -111,8 +114,8 @@ def _is_density(made: Any, variable: Quantity) -> bool:
         return False
     if variable.domain.discrete and not variable.is_choice and not variable.shape:
         # Summing an invalid one would go on to the limit.
-        *near, far = log_density(made, np.append(np.arange(30.0), 1000), discrete=True)
-        if not np.isfinite(near).any() or far > -30:
+        *near, far = log_density(made, np.append(np.arange(30.0), _FAR_COUNT), discrete=True)
+        if not np.isfinite(near).any() or far > _NEGLIGIBLE_LOG_MASS:
             return False
 
     def potential(table: Table) -> Array:

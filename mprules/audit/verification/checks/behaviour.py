@@ -14,8 +14,8 @@ from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.process.watchdog import Stage
 from mprules.audit.verification.report.reproduction import literal
 from mprules.audit.verification.verdicts import Finding
-from mprules.distributions import FactorizedCluster, LogPdf, PointMass
-from mprules.numerics.adapters import event_shape_of, is_ours
+from mprules.distributions import FactorizedCluster, PointMass
+from mprules.numerics.adapters import event_shape_of, has_trusted_logpdf
 from mprules.numerics.joints import Misshapen, log_density_of, require_shape
 from mprules.numerics.tables import Block, OutOfReach
 from mprules.rules.spec.rule import Kind
@@ -123,7 +123,7 @@ def validated(case: Case, outcome: Outcome, other_targets: Sequence[Block] = ())
 
 def require_usable(case: Case, outcome: Outcome, meter: Meter) -> None:
     """Evaluate the density of a result that holds the author's own code, as a `LogPdf` does."""
-    if case.rule.kind is Kind.ENERGY or (is_ours(type(outcome.value)) and not isinstance(outcome.value, LogPdf)):
+    if case.rule.kind is Kind.ENERGY or has_trusted_logpdf(outcome.value):
         return
     try:
         with meter.watch.running(Stage.RULE):

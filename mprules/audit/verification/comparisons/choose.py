@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from mprules.audit.verification.cases.examples import example, usual_for
+from mprules.audit.verification.cases.examples import example
 from mprules.audit.verification.checks.invoke import Outcome
 from mprules.audit.verification.comparisons.residuals import Comparison, Energies, LogDensities, Moments, ScaledCloud
 from mprules.distributions import Composite, FactorizedCluster, LogPdf, PointMass, domains, prod, prod_logscale
 from mprules.distributions.draws import Draw, Style
+from mprules.distributions.usual import usual_for
 from mprules.numerics.adapters import is_proper
 from mprules.numerics.joints import blocks_of, cloud_of, has_density, log_density_of
 from mprules.numerics.marginalise import Marginalised

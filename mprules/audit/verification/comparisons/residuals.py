@@ -17,8 +17,8 @@ from mprules.audit.verification.comparisons.trial_points import trial_points
 from mprules.audit.verification.report.reproduction import literal, numbers, values_of
 from mprules.distributions import MvNormalMeanCovariance, NormalMeanVariance
 from mprules.distributions.draws import Draw
+from mprules.numerics.adapters import NORMALS
 from mprules.numerics.joints import has_density, log_density_of
-from mprules.numerics.point_sets import NORMALS
 from mprules.numerics.tables import Array, Cloud, Table, cross, flatten, length, select
 from mprules.rules.definition.integrand import Integrand, NoAnswer
 

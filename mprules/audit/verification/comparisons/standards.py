@@ -15,9 +15,8 @@ from mprules.audit.verification.comparisons.local_residuals import AtTheCavity, 
 from mprules.audit.verification.comparisons.residuals import BULK, Comparison, Energies, LogDensities
 from mprules.distributions import ExponentialFamily, LogPdf, PointMass
 from mprules.distributions.draws import Draw
-from mprules.numerics.adapters import is_proper
+from mprules.numerics.adapters import NORMALS, is_proper
 from mprules.numerics.joints import has_density
-from mprules.numerics.point_sets import NORMALS
 from mprules.numerics.tables import Array, OutOfReach
 from mprules.rules.definition.integrand import Integrand
 from mprules.rules.spec.rule import Kind, Rule

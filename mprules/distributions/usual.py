@@ -1,0 +1,34 @@
+"""The families to try where nothing names one."""
+
+import numpy as np
+
+from mprules.integration.integrals import OutOfReach
+
+from . import domains
+from .base import Distribution
+from .bernoulli import Bernoulli
+from .beta import Beta
+from .categorical import Categorical, Contingency
+from .dirichlet import Dirichlet, DirichletCollection
+from .domains import Domain
+from .gamma import Gamma, GammaShapeRate
+from .multivariate_normal import MultivariateNormal, MvNormalMeanCovariance
+from .normal import NormalMeanVariance, UnivariateNormal
+from .point_mass import PointMass
+from .poisson import Poisson
+from .wishart import Wishart
+
+USUAL_FAMILIES: tuple[type[Distribution], ...] = (
+    *(PointMass, UnivariateNormal, Gamma, Beta, Bernoulli, Poisson, MultivariateNormal),
+    *(Categorical, Dirichlet, Contingency, DirichletCollection, Wishart),
+)
+
+
+def usual_for(domain: Domain) -> type:
+    """A class whose mass can lie in a continuous domain."""
+    if domain.rank:
+        if domain.name != domains.real_vector.name:
+            raise OutOfReach(f"there is no usual density on the domain {domain.name} to weigh its result by")
+        return MvNormalMeanCovariance
+    low, high = np.isfinite(domain.bounds)
+    return Beta if low and high else GammaShapeRate if low else NormalMeanVariance
