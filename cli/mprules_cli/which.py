@@ -54,10 +54,13 @@ def command(
     candidates = registry.rules_for(spec.node, request.kind, request.target)
     listed = [rule for rule in candidates if algorithm is None or issubclass(request.algorithm, rule.algorithm)]
     try:
-        rules = listed if listed and not request.inputs else [resolve(request).rule]
+        if request.inputs or not listed:
+            if (found := resolve(request)) is None:
+                raise RuleNotFoundError(request)
+            listed = [found.rule]
     except (RuleNotFoundError, AmbiguousRuleError) as error:
         console.print(error if isinstance(error, RuleNotFoundError) else printable(str(error)), soft_wrap=True)
         raise typer.Exit(1) from None
-    for index, rule in enumerate(rules):
+    for index, rule in enumerate(listed):
         console.line(min(index, 1))
         console.print(rule, soft_wrap=True)

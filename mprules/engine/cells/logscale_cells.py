@@ -1,11 +1,10 @@
 """Log scales: a second layer of cells beside the messages', made only when something asks for one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from mprules.distributions import MissingOperationError, Value, prod, prod_logscale
 from mprules.engine.batch.plate_values import FLAT, PlateValue, alike, as_value, elementwise, is_batched, looped, select
-from mprules.engine.calls import Bound
 from mprules.engine.cells.cell import Cell, Elementwise, Source
 from mprules.engine.cells.chain_cells import FirstElement, Shift
 from mprules.engine.cells.constant_cells import Evaluated
@@ -13,7 +12,7 @@ from mprules.engine.cells.product_cells import PlateProduct, Product, halved, mu
 from mprules.engine.cells.routing_cells import Gather, Without
 from mprules.engine.cells.rule_cells import RuleCell
 from mprules.rules.spec.group import Group
-from mprules.rules.spec.rule import Undefined
+from mprules.rules.spec.rule import Rule, Undefined
 
 _UNTRACKED = Undefined("log scales are not tracked round a loop or between a plate's elements")
 _Message = TypeVar("_Message", bound=Cell)
@@ -102,14 +101,16 @@ class _OfRule(_LogScale[RuleCell]):
         message, count = self.message, len(self.message.inputs)
         if message.is_silent(values):
             return as_value(0.0)
-        bound = message.bind(values)
-        if not isinstance(bound, Bound):
-            return Undefined("a joint has no log scale")
-        if size is not None and not bound.is_batched and any(map(is_batched, values)):
+        binding = message.call.bind(values, message.k)
+        if size is not None and not binding.is_batched and any(map(is_batched, values)):
             return looped(self.apply, values, size)
-        rule, arguments, keywords = bound.rule, bound.arguments(values, message.k), message.keywords(bound, values)
-        returned = rule.function(*arguments, **keywords) if rule.logscale is None else None
-        return _total([as_value(rule.logscale_of(returned, arguments, keywords)), *values[count:]])
+        own = message.run(binding, values, _unless_declared).logscale_or_undefined()
+        return _total([as_value(own), *values[count:]])
+
+
+def _unless_declared(rule: Rule, k: int | None, arguments: Sequence[object], keywords: Mapping[str, object]) -> object:
+    """A rule's body has to run for its log scale only if its declaration gives none."""
+    return rule.function(*arguments, **keywords) if rule.logscale is None else None
 
 
 class _OfProduct(_LogScale[Product]):

@@ -1,17 +1,20 @@
 """The cells that run a node's rules."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from mprules.distributions import Flat
 from mprules.engine.batch.plate_values import FLAT, as_value, is_batched, looped
-from mprules.engine.calls import Bound, Call, SplitJoint
 from mprules.engine.cells.callbacks import Callbacks, RuleCall
 from mprules.engine.cells.cell import Cell, Elementwise, Finder
 from mprules.engine.topology.elements import Node
+from mprules.rules.call.binding import Binding, Context, Invoke
+from mprules.rules.call.dispatcher import Dispatcher
+from mprules.rules.call.rule_result import RuleResult
 from mprules.rules.spec.group import Group
-from mprules.rules.spec.rule import Kind, Scaled, Undefined
+from mprules.rules.spec.rule import Kind, Rule, Scaled, Undefined
+from mprules.rules.spec.selectors import member_label
 from mprules.rules.spec.services import Services
 
 
@@ -36,7 +39,9 @@ class RuleCell(Elementwise):
     __slots__ = ("annotations", "call", "context", "is_gated", "is_looped", "k", "node", "position")
     node: Node
 
-    def __init__(self, context: RuleContext, node: Node, call: Call, position: int | None, is_gated: bool) -> None:
+    def __init__(
+        self, context: RuleContext, node: Node, call: Dispatcher, position: int | None, is_gated: bool
+    ) -> None:
         super().__init__(size=node.size)
         self.context = context
         self.node = node
@@ -54,43 +59,26 @@ class RuleCell(Elementwise):
         return [*inputs, self.context.gate(self.node)] if self.is_gated else inputs
 
     def apply(self, values: list[Any], size: int | None) -> Any:
-        bound = self.call.bound.get(tuple(map(type, values)))
-        if type(bound) is not Bound or not bound.is_plain or (size and not bound.is_batched) or self.context.callbacks:
-            result = self._apply_carefully(values, size)
-        elif bound.rule.extras:
-            result = bound.rule.function(*values, **self.keywords(bound, values))
+        rule = self.call.plain_rules.get(tuple(map(type, values)))
+        if rule is None or (size and not rule.batched) or self.context.callbacks:
+            return self._apply_carefully(values, size)
+        if rule.extras:
+            result = rule.function(
+                *values, **rule.keywords(self.k, self.node.factor.algorithm, self.context.services, None)
+            )
         else:
-            result = bound.rule.function(*values)
+            result = rule.function(*values)
         return result.value if type(result) is Scaled else result
 
     def _apply_carefully(self, values: list[Any], size: int | None) -> Any:
         """The general case: a first lookup, a gate, a group, a rule that must be looped, or callbacks."""
         if self.is_silent(values):
             return FLAT
-        bound = self.bind(values)
-        if size is not None and not bound.is_batched and self._varies(bound, values):
+        binding = self.call.bind(values, self.k)
+        if size is not None and not binding.is_batched and _varies(binding, values):
             self.is_looped = True
             return looped(self._apply_to_one, values, size)
-        if isinstance(bound, SplitJoint):
-            return bound.run(values, self.node.factor.algorithm, self.context.services)
-        arguments, keywords = bound.arguments(values, self.k), self.keywords(bound, values)
-        callbacks = self.context.callbacks
-        event = self._event(bound, arguments) if callbacks else None
-        if event and "before_rule" in callbacks:
-            callbacks["before_rule"](event)
-        result = bound.rule.function(*arguments, **keywords)
-        if result is None:
-            raise TypeError(f"the rule {bound.rule.name} ({bound.rule.location}) returned None. Is `return` missing?")
-        if event:
-            event.result = result.value if type(result) is Scaled else result
-            if "after_rule" in callbacks:
-                callbacks["after_rule"](event)
-            self.annotations = event.annotations
-        return result
-
-    def _varies(self, bound: Bound | SplitJoint, values: list[Any]) -> bool:
-        """Whether the elements' results may differ."""
-        return any(map(is_batched, values)) or (bound.rule is not None and "rng" in bound.rule.extras)
+        return self.run(binding, values, self._invoke).value
 
     def _apply_to_one(self, values: list[Any], size: int | None) -> Any:
         return as_value(RuleCell.apply(self, values, size))
@@ -103,24 +91,32 @@ class RuleCell(Elementwise):
             return False
         return self.call.inputs[:1] == [("m", self.call.spec.output)] and type(values[0]) is Flat
 
-    def bind(self, values: list[Any]) -> Bound | SplitJoint:
-        return self.call.bind(values[: len(self.call.inputs)], self.k, self.node.factor.algorithm)
+    def run(self, binding: Binding, values: list[Any], invoke: Invoke) -> RuleResult:
+        call, logscales = self.call, {}
+        if call.reads_logscales:
+            given = zip(call.message_indices, values[len(call.inputs) :], strict=False)
+            logscales = {call.inputs[i][1]: _numbers(logscale) for i, logscale in given}
+        context = Context(self.node.factor.algorithm, self.context.services, logscales, invoke)
+        return binding.call(values[: len(call.inputs)], self.k, context)
 
-    def keywords(self, bound: Bound, values: list[Any]) -> dict[str, Any]:
-        """The extras that the rule asks for."""
-        if not bound.rule.extras:
-            return {}
-        logscales = None
-        if "logscales" in bound.rule.extras:
-            given = zip(self.call.message_indices, values[len(self.call.inputs) :], strict=False)
-            logscales = {self.call.inputs[i][1]: _numbers(logscale) for i, logscale in given}
-        return bound.rule.keywords(self.k, self.node.factor.algorithm, self.context.services, logscales)
-
-    def _event(self, bound: Bound, arguments: list[Any]) -> RuleCall:
-        factor, target = self.node.factor, self.call.target
-        inputs = {str(p.read): argument for p, argument in zip(bound.rule.parameters, arguments, strict=True)}
-        label = target and (str(target) if self.position is None else factor.interface(self.position))
-        return RuleCall(bound.rule, factor.variables[0].label, label or None, inputs)
+    def _invoke(self, rule: Rule, k: int | None, arguments: Sequence[object], keywords: Mapping[str, object]) -> object:
+        """Run a rule's function between the callbacks."""
+        callbacks, event = self.context.callbacks, None
+        if callbacks:
+            inputs = {str(p.read): argument for p, argument in zip(rule.parameters, arguments, strict=True)}
+            target = rule.target and (str(rule.target) if k is None else member_label(rule.target.name, k))
+            event = RuleCall(rule, self.node.factor.variables[0].label, target or None, inputs)
+            if "before_rule" in callbacks:
+                callbacks["before_rule"](event)
+        result = rule.function(*arguments, **keywords)
+        if result is None:
+            raise TypeError(f"the rule {rule.name} ({rule.location}) returned None. Is `return` missing?")
+        if event:
+            event.result = result.value if type(result) is Scaled else result
+            if "after_rule" in callbacks:
+                callbacks["after_rule"](event)
+            self.annotations = event.annotations
+        return result
 
     def describe(self) -> str:
         factor = self.node.factor
@@ -144,8 +140,15 @@ class PushedForward(RuleCell):
 
     __slots__ = ()
 
-    def __init__(self, context: RuleContext, node: Node, call: Call, find: Finder, is_gated: bool = False) -> None:
+    def __init__(
+        self, context: RuleContext, node: Node, call: Dispatcher, find: Finder, is_gated: bool = False
+    ) -> None:
         super().__init__(replace(context, find=lambda _: [*find()]), node, call, 0, is_gated)
+
+
+def _varies(binding: Binding, values: list[Any]) -> bool:
+    """Whether the elements' results may differ."""
+    return any(map(is_batched, values)) or (binding.rule is not None and "rng" in binding.rule.extras)
 
 
 def _numbers(logscale: Any) -> Any:

@@ -3,14 +3,14 @@
 from collections import Counter
 from functools import cached_property
 
-from mprules.distributions import PointMass
-from mprules.engine.calls import Call
 from mprules.engine.errors import ModelError
 from mprules.engine.model.variables import Slot
+from mprules.rules.call.dispatcher import Dispatcher
 from mprules.rules.resolve.delivery import delivered, in_order, unfactorised
+from mprules.rules.resolve.point_masses import admits_point_mass
 from mprules.rules.resolve.registry import registry
 from mprules.rules.spec.node import Factorisation, NodeSpec
-from mprules.rules.spec.rule import Kind, Parameter
+from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.selectors import Form, Read, Selector
 
 
@@ -40,7 +40,7 @@ class Wiring:
         self.marginals = self._marginals()
         together = spec.is_deterministic or (len(self.clusters) <= 1 and not separate_known)
         self.factorisation = unfactorised(spec) if together else self.marginals
-        self._calls: dict[object, Call] = {}
+        self._calls: dict[object, Dispatcher] = {}
 
     def _marginals(self) -> Factorisation:
         """The clusters as selectors, with every known value on its own."""
@@ -69,42 +69,38 @@ class Wiring:
         """Whether only exact rules can serve it, and none reads more than belief propagation delivers."""
         known = {self.slots[position][0] for position, label in enumerate(self.labels) if label is None}
         return not registry.dependencies(self.spec.node) and not any(
-            rule.approximates and all(_takes_point_masses(p) for p in rule.parameters if p.selector.name in known)
+            rule.approximates and all(admits_point_mass(p.types) for p in rule.parameters if p.selector.name in known)
             for rule in registry.rules(self.spec.node)
         )
 
-    def message(self, position: int) -> Call:
+    def message(self, position: int) -> Dispatcher:
         name, index = self.slots[position]
         if name not in self._calls:
             return self._call(name, Kind.MESSAGE, Selector((name,), Form.ONE if index is None else Form.OWN))
         return self._calls[name]
 
-    def joint(self, cluster: Selector) -> Call:
+    def joint(self, cluster: Selector) -> Dispatcher:
         return self._calls.get(cluster) or self._call(cluster, Kind.MARGINAL, cluster)
 
-    def energy(self) -> Call:
+    def energy(self) -> Dispatcher:
         return self._calls.get(None) or self._call(None, Kind.ENERGY, None)
 
-    def prediction(self, any_channel: bool = False) -> Call:
+    def prediction(self, any_channel: bool = False) -> Dispatcher:
         """The message towards the output from the inputs' posteriors, read as messages if a rule takes them so."""
         if any_channel not in self._calls:
             reads = tuple(Read("m", self.spec.whole(name)) for name in self.spec.inputs)
             target = Selector((self.spec.output,))
-            self._calls[any_channel] = Call(self.spec, Kind.MESSAGE, target, reads, self.algorithm, any_channel)
+            self._calls[any_channel] = Dispatcher(self.spec, Kind.MESSAGE, target, reads, self.algorithm, any_channel)
         return self._calls[any_channel]
 
     @property
     def has_approximated(self) -> bool:
         """Whether a rule that is not exact has been chosen."""
-        chosen = (bound for call in self._calls.values() for bound in call.bound.values())
+        chosen = (bound for call in self._calls.values() for bound in call.bindings.values())
         return any(bound.rule and bound.rule.approximates for bound in chosen)
 
-    def _call(self, key: object, kind: Kind, target: Selector | None) -> Call:
+    def _call(self, key: object, kind: Kind, target: Selector | None) -> Dispatcher:
         factorisation = self.factorisation if kind is Kind.MESSAGE or self.spec.is_deterministic else self.marginals
         reads = delivered(self.spec, kind, target, factorisation, self.algorithm)
-        call = self._calls[key] = Call(self.spec, kind, target, reads, self.algorithm)
+        call = self._calls[key] = Dispatcher(self.spec, kind, target, reads, self.algorithm)
         return call
-
-
-def _takes_point_masses(parameter: Parameter) -> bool:
-    return any(issubclass(cls, PointMass) or issubclass(PointMass, cls) for cls in parameter.types)

@@ -41,14 +41,14 @@ class RuleResult(Displayable):
     @property
     def logscale(self) -> Any:
         """The log of the message's normalising constant, or None where that is undefined."""
-        return None if isinstance(logscale := self._logscale(), Undefined) else logscale
+        return None if isinstance(logscale := self.logscale_or_undefined(), Undefined) else logscale
 
     @property
     def logscale_reason(self) -> str | None:
         """Why `logscale` is undefined, if it is."""
-        return logscale.reason if isinstance(logscale := self._logscale(), Undefined) else None
+        return logscale.reason if isinstance(logscale := self.logscale_or_undefined(), Undefined) else None
 
-    def _logscale(self) -> Any:
+    def logscale_or_undefined(self) -> Any:
         if self.rule is None or self.request.kind is not Kind.MESSAGE:
             return Undefined("only a message has a log scale")
         if not hasattr(self, "_logscale_found"):

@@ -127,14 +127,12 @@ def _matches_on_own_members(request: Request) -> list[Match]:
     return best_matches(replace(request, inputs=inputs)) if len(matched) > 1 else []
 
 
-def resolve(request: Request) -> Match:
-    """The rule that serves the request."""
+def resolve(request: Request) -> Match | None:
+    """The rule that serves the request; None if there is none, or if the winner is declared unsupported."""
     winners = best_matches(request) or _matches_on_own_members(request)
     if len(winners) > 1:
         raise AmbiguousRuleError(request, [found.rule for found in winners])
-    if not winners or winners[0].rule.unsupported:
-        raise RuleNotFoundError(request)
-    return winners[0]
+    return winners[0] if winners and not winners[0].rule.unsupported else None
 
 
 def split_of(request: Request, m: GivenTypes) -> Split | None:

@@ -17,6 +17,7 @@ from mprules.rules.spec.selectors import Channel, Form, Read, Selector
 from mprules.rules.spec.services import Services
 
 T_co = TypeVar("T_co", covariant=True)
+_OWN, _OTHERS = Form.OWN, Form.OTHERS  # Reading an enum's member is slow for code that every call runs.
 
 
 class Kind(Enum):
@@ -67,15 +68,13 @@ class Parameter(NamedTuple):
         union = " | ".join(cls.__name__ for cls in self.types)
         return f"Group[{union}]" if self.as_group else union
 
-    def argument(self, given: Any, k: int | None) -> Any:
-        """The argument for this parameter, from an interface's distribution or a group's members."""
+    def select(self, members: Sequence[object], k: int | None) -> object:
+        """This parameter's argument, from all the members of its group."""
         form = self.selector.form
-        if form is Form.ONE or form is Form.JOINT:
-            return given
-        if form is Form.OWN:
-            return Group(m if j == k else None for j, m in enumerate(given)) if self.as_group else given[k]
-        group = given if type(given) is Group else Group(given)
-        return group.without(k) if form is Form.OTHERS and k is not None and group[k] is not None else group
+        if form is _OWN and k is not None:
+            return Group(m if j == k else None for j, m in enumerate(members)) if self.as_group else members[k]
+        group = members if type(members) is Group else Group(members)
+        return group.without(k) if form is _OTHERS and k is not None and members[k] is not None else group
 
 
 @dataclass(frozen=True, eq=False, repr=False)

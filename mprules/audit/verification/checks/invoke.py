@@ -16,7 +16,8 @@ from mprules.distributions.draws import Draw
 from mprules.numerics.adapters import agree, is_undeclared
 from mprules.numerics.joints import Misshapen, log_density_of
 from mprules.numerics.tables import Block, select
-from mprules.rules.spec.rule import Kind, Scaled, Undefined
+from mprules.rules.call.binding import NO_CONTEXT, BoundRule, Context
+from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.services import Services
 
 
@@ -58,26 +59,22 @@ def run(case: Case, meter: Meter, seed: int = 0, announce: bool = False) -> Outc
     """Call this very rule, whichever one a lookup would find."""
     rule = case.rule
     given = by_key(case.ports, case.inputs, case.layout)
-    arguments = [p.argument(given[p.channel][p.selector.key], case.k) for p in rule.parameters]
-    keywords = {}
-    if rule.extras:
-        services = Services({"rng": np.random.default_rng(seed)} if "rng" in rule.extras else None)
-        keywords = rule.keywords(case.k, rule.default_algorithm(), services, incoming_logscales(case))
+    binding = BoundRule.of(rule, [(channel, key) for channel in ("m", "q") for key in given[channel]])
+    services = Services({"rng": np.random.default_rng(seed)} if "rng" in rule.extras else None)
+    context = Context(rule.default_algorithm(), services, incoming_logscales(case)) if rule.extras else NO_CONTEXT
     meter.require_time()
     if announce:
         meter.watch.announce(inputs_of(case), reproduction(case))
     meter.watch.enter(Stage.RULE)
     in_logscale = False
     try:
-        returned = rule.function(*arguments, **keywords)
+        result = binding.call([*given["m"].values(), *given["q"].values()], case.k, context)
         in_logscale = True
-        logscale = rule.logscale_of(returned, arguments, keywords)
+        return Outcome(result.value, result.logscale, case.targets)
     except (Exception, SystemExit) as error:
         raise Raised(error, in_logscale) from None
     finally:
         meter.watch.enter(Stage.VERIFIER)
-    value = returned.value if isinstance(returned, Scaled) else returned
-    return Outcome(value, None if isinstance(logscale, Undefined) else logscale, case.targets)
 
 
 def same_outcome(case: Case, first: Outcome, second: Outcome, tolerance: float = 1e-7) -> bool:
