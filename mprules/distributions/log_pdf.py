@@ -23,6 +23,8 @@ from .point_mass import ScalarPointMass
 from .quadrature import Grid, discretise
 
 _MOST_PARTS = 16
+_MOST_AT_ENDS = 1e-8
+"""An expectation diverges if an outermost point carries more than this share of it."""
 _MOST_VALUES_AT_ONCE = 1 << 16
 
 
@@ -101,7 +103,7 @@ class LogPdf(Composite, Nonconjugate):
 
     def _average(self, grid: Grid, values: Value, what: str) -> float:
         terms = grid.weights * values
-        if max(abs(terms[0]), abs(terms[-1])) > 1e-7 * abs(terms).sum():
+        if max(abs(terms[0]), abs(terms[-1])) > _MOST_AT_ENDS * abs(terms).sum():
             raise self._lacks(what, "the integral does not converge")
         return float(terms.sum())
 

@@ -2,12 +2,16 @@
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from mprules.integration.integrals import Array, Integrals, LogIntegrand, collected, evaluate, log_sum_by, stretched
+from mprules.integration.integrals import Array, Integrals, LogIntegrand, collected, evaluate, stretched
 
 _MOST_BISECTIONS = 40
+_STEEP_RISE = 50
+_LEAST_FALL_TO_ENDS = 6
+_KNEE = 2.0
 
 
 @cache
@@ -19,39 +23,72 @@ def _clenshaw_curtis(intervals: int) -> tuple[Array, Array]:
     return -np.cos(angles), np.linalg.solve(np.cos(np.outer(order, angles)), chebyshev_integrals)
 
 
-def by_bisection(h: LogIntegrand, count: int, effort: int, panels: int, tolerance: float) -> Integrals:
-    """Halve each panel until it is resolved, which finds jumps, kinks and several narrow peaks."""
+class Panels(NamedTuple):
+    """Points that resolve some integrands: a row for each panel, which belongs to the integral `rows`."""
+
+    rows: Array
+    points: Array
+    log_values: Array
+    log_widths: Array
+
+
+def bisect(
+    h: LogIntegrand, middles: Array, half: float, count: int, tolerance: float, most_panels: float = math.inf
+) -> Panels:
+    """Halve the panels `middles` ± `half` until each is resolved, which finds jumps, kinks and several narrow peaks.
+
+    `h` takes a row of points for each panel. Once more than `most_panels` are unresolved, they are kept as they are.
+    """
     (nodes, fine), (_, coarse) = _clenshaw_curtis(16), _clenshaw_curtis(8)
-    reach, log_tolerance = 8.0 + effort, math.log(tolerance)
-    half = reach / panels
-    rows = np.arange(count).repeat(panels)
-    middles = np.tile(np.linspace(half - reach, reach - half, panels), count) + 0.0137 * (1 + effort)
-    settled: list[tuple[Array, Array, Array]] = []
+    rows, middles = np.arange(count).repeat(len(middles)), np.tile(middles, count)
+    settled = []
     found = np.full(count, -np.inf)
     for depth in range(_MOST_BISECTIONS + 1):
-        z, log_steps = stretched(middles[:, None] + half * nodes, 2.0)
-        logs = evaluate(h, z[..., None], rows) + log_steps + math.log(half)
-        if depth == 0:
-            at_ends = logs.reshape(count, -1)[:, [0, -1]].max(1)
+        points = middles[:, None] + half * nodes
+        logs = h(rows, points)
         peak = logs.max(1)
-        scaled = np.nan_to_num(np.exp(logs - peak[:, None]))
-        log_mass = peak + np.log(scaled @ fine)
-        log_error = peak + np.log(abs(scaled @ fine - scaled[:, ::2] @ coarse))
+        scaled = np.fmax(np.exp(logs - peak[:, None]), 0.0)
+        mass = scaled @ fine
+        log_mass = peak + np.log(half * mass)
+        log_error = peak + np.log(half * abs(mass - scaled[:, ::2] @ coarse))
         # A peak far narrower than the spacing shows only as a steep rise in the logarithm.
         rise = peak - np.where(np.isfinite(logs), logs, np.inf).min(1)
-        inner = ~np.isin(logs.argmax(1), (0, len(nodes) - 1))
-        hidden = np.where(inner & (rise > 50), peak + rise / 4, -np.inf)
-        allowed = np.logaddexp(found, log_sum_by(rows, log_mass, count))[rows] + log_tolerance
-        again = (np.maximum(log_error, hidden) > allowed) & (depth < _MOST_BISECTIONS)
-        settled.append((rows[~again].repeat(len(nodes)), z[~again].ravel(), (logs[~again] + np.log(fine)).ravel()))
-        found = np.logaddexp(found, log_sum_by(rows[~again], log_mass[~again], count))
-        if not again.any():
+        is_inside = logs.argmax(1) % (len(nodes) - 1) > 0
+        hidden = np.where(is_inside & (rise > _STEEP_RISE), peak + math.log(half) + rise / 4, -np.inf)
+        total = found.copy()
+        np.logaddexp.at(total, rows, log_mass)
+        again = np.maximum(log_error, hidden) > total[rows] + math.log(tolerance)
+        unresolved = np.count_nonzero(again)
+        if not unresolved or unresolved > most_panels or depth == _MOST_BISECTIONS:
+            settled.append((rows, points, logs, np.full(len(rows), half)))
             break
+        done = ~again
+        settled.append((rows[done], points[done], logs[done], np.full(len(rows), half)[done]))
+        np.logaddexp.at(found, rows[done], log_mass[done])
         half /= 2
         rows, middles = rows[again].repeat(2), (middles[again, None] + [-half, half]).ravel()
-    rows, points, logs = map(np.concatenate, zip(*settled, strict=True))
-    integrals = collected(rows, points[:, None], logs, count)
-    return integrals._replace(logs=np.where(at_ends > found - 6, np.nan, integrals.logs))
+    rows, points, logs, halves = map(np.concatenate, zip(*settled, strict=True))
+    return Panels(rows, points, logs, np.log(halves)[:, None] + np.log(fine))
+
+
+def by_bisection(h: LogIntegrand, count: int, effort: int, panels: int, tolerance: float) -> Integrals:
+    """Integrals over the whole line. One whose mass reaches the end of the range is NaN."""
+    reach = 8.0 + effort
+    half = reach / panels
+    at_ends = []
+
+    def stretched_integrand(rows: Array, t: Array) -> Array:
+        z, log_steps = stretched(t, _KNEE)
+        logs: Array = evaluate(h, z[..., None], rows) + log_steps
+        if not at_ends:
+            at_ends.append(logs.reshape(count, -1)[:, [0, -1]].max(1) + math.log(half))
+        return logs
+
+    middles = np.linspace(half - reach, reach - half, panels) + 0.0137 * (1 + effort)
+    rows, t, logs, log_widths = bisect(stretched_integrand, middles, half, count, tolerance)
+    z, _ = stretched(t.reshape(-1, 1), _KNEE)
+    integrals = collected(rows.repeat(t.shape[1]), z, (logs + log_widths).ravel(), count)
+    return integrals._replace(logs=np.where(at_ends[0] > integrals.logs - _LEAST_FALL_TO_ENDS, np.nan, integrals.logs))
 
 
 def nested(h: LogIntegrand, count: int, effort: int) -> Integrals:
