@@ -1,4 +1,8 @@
-"""Families of distributions, their domains, and products of messages."""
+"""Families of distributions, their domains, and products of messages.
+
+There is a module for each family. `base` and `exponential_family` are what they share, `operations` holds the open
+tables such as `prod`, and `draws` the random values of their examples. Stored pickles name these modules.
+"""
 
 from . import (
     domains,
