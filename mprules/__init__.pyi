@@ -23,10 +23,10 @@ from .rules.declare.rule_decorators import define_dependencies as define_depende
 from .rules.declare.rule_decorators import define_marginal_update_rule as define_marginal_update_rule
 from .rules.declare.rule_decorators import define_message_update_rule as define_message_update_rule
 from .rules.errors import DeclarationError as DeclarationError
+from .rules.explain.not_found import RuleNotFoundError as RuleNotFoundError
 from .rules.resolve.registry import list_rules as list_rules
 from .rules.resolve.registry import nodespec as nodespec
 from .rules.resolve.resolution import AmbiguousRuleError as AmbiguousRuleError
-from .rules.resolve.resolution import RuleNotFoundError as RuleNotFoundError
 from .rules.spec.algorithms import DefaultAlgorithm as DefaultAlgorithm
 from .rules.spec.group import Group as Group
 from .rules.spec.node import Deterministic as Deterministic

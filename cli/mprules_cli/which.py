@@ -40,8 +40,9 @@ def command(
     Without inputs, show every rule for the target.
     """
     from mprules.render.console import make_console, printable
+    from mprules.rules.explain.not_found import RuleNotFoundError
     from mprules.rules.resolve.registry import registry
-    from mprules.rules.resolve.resolution import AmbiguousRuleError, RuleNotFoundError, resolve
+    from mprules.rules.resolve.resolution import AmbiguousRuleError, resolve
     from mprules_cli.names import algorithm_named, request_named
 
     spec = find_node(node, imports)

@@ -14,7 +14,7 @@ from mprules.render.document import Card, Source
 from mprules.render.terminal import TerminalCard, plain_text
 from mprules.rules.call.rule_result import RuleResult
 from mprules.rules.explain.near_miss import NearMissReport
-from mprules.rules.resolve.resolution import RuleNotFoundError
+from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.rule import Rule
 

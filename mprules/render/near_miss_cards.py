@@ -7,8 +7,8 @@ from mprules.render.document import NO, YES, Block, Card, Diagram, Line, Lines, 
 from mprules.render.rule_cards import edge, place, target_edge, target_label
 from mprules.rules.explain.mismatch import NearMiss
 from mprules.rules.explain.near_miss import NearMissReport
+from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.resolve.request import Request
-from mprules.rules.resolve.resolution import RuleNotFoundError
 from mprules.rules.spec.rule import role_of
 from mprules.rules.spec.type_relations import union
 

@@ -11,7 +11,7 @@ from mprules.engine.run.run import Run
 from mprules.engine.topology.elements import Vertex
 from mprules.engine.topology.factorisation import number_components
 from mprules.engine.topology.pruning import is_recurrent
-from mprules.rules.resolve.resolution import RuleNotFoundError
+from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.spec.rule import Undefined
 
 _ROOTS_TRIED = 4

@@ -16,7 +16,7 @@ from mprules.engine.model.model import Model
 from mprules.engine.run.options import Options, Settings
 from mprules.engine.run.run import Run, paused_collection
 from mprules.engine.topology.factor_graph import FactorGraph
-from mprules.rules.resolve.resolution import RuleNotFoundError
+from mprules.rules.explain.not_found import RuleNotFoundError
 
 
 def infer(

@@ -17,7 +17,7 @@ from mprules.engine.model.variables import Variable
 from mprules.engine.run.options import Options, Settings
 from mprules.engine.run.run import Run
 from mprules.engine.topology.factor_graph import FactorGraph
-from mprules.rules.resolve.resolution import RuleNotFoundError
+from mprules.rules.explain.not_found import RuleNotFoundError
 
 _MOST_GRAPHS = 8
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from mprules.engine.batch.plate_values import PlateValue, elementwise
 from mprules.engine.errors import NoDataError
 from mprules.engine.topology.elements import Node, Vertex
-from mprules.rules.resolve.resolution import RuleNotFoundError
+from mprules.rules.explain.not_found import RuleNotFoundError
 
 Finder = Callable[[], Sequence["Cell"]]
 """Looks up a cell's inputs. That waits until the cell is needed, so that no cell exists before then."""

@@ -13,7 +13,8 @@ from mprules.engine.model.model import Model
 from mprules.engine.model.variables import Variable
 from mprules.engine.run.options import Settings
 from mprules.engine.topology.elements import Node
-from mprules.rules.resolve.resolution import AmbiguousRuleError, RuleNotFoundError
+from mprules.rules.explain.not_found import RuleNotFoundError
+from mprules.rules.resolve.resolution import AmbiguousRuleError
 from mprules.rules.spec.rule import Kind
 
 _WHERE_SETTINGS_GO = "A check uses the settings given to Model(...)."

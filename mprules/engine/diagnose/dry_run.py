@@ -11,8 +11,8 @@ from mprules.engine.model.variables import Variable
 from mprules.engine.run.options import Settings
 from mprules.engine.run.run import Run
 from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.resolve.delivery import MEAN_FIELD
-from mprules.rules.resolve.resolution import RuleNotFoundError
 
 _ELEMENTS = 3
 _MOST_FAILURES = 20

@@ -9,9 +9,10 @@ from typing import Any
 from mprules.distributions import FactorizedCluster, PointMass, prod
 from mprules.rules.call.inputs import SEQUENCES, Input, as_blocks, on_channel, types_of
 from mprules.rules.call.rule_result import RuleResult
+from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.resolve.point_masses import Split
 from mprules.rules.resolve.request import Request, build_request, canonical_key
-from mprules.rules.resolve.resolution import Match, RuleNotFoundError, resolve, split_of
+from mprules.rules.resolve.resolution import Match, resolve, split_of
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.rule import Kind, Rule
 from mprules.rules.spec.selectors import Form, Key, member_label

@@ -7,8 +7,8 @@ from itertools import combinations
 from mprules.distributions import FactorizedCluster
 from mprules.rules.call.binding import Binding, BoundRule, bind
 from mprules.rules.call.inputs import Input
+from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.resolve.registry import registry
-from mprules.rules.resolve.resolution import RuleNotFoundError
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.rule import Kind, Rule

@@ -1,10 +1,8 @@
 """Finding the one rule that serves a request."""
 
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from mprules.rules.display import Displayable
 from mprules.rules.resolve.point_masses import Split, only_point_masses, sources
 from mprules.rules.resolve.registry import registry
 from mprules.rules.resolve.request import GivenTypes, Request
@@ -12,9 +10,6 @@ from mprules.rules.spec.algorithms import lineage
 from mprules.rules.spec.rule import Rule
 from mprules.rules.spec.selectors import Form, Read, Selector
 from mprules.rules.spec.type_relations import all_accepted
-
-if TYPE_CHECKING:
-    from mprules.rules.explain.near_miss import NearMissReport
 
 
 class Match(NamedTuple):
@@ -27,33 +22,6 @@ class Match(NamedTuple):
         """The request's input that feeds one of the rule's reads."""
         swapped = read.swapped()
         return swapped if any(part in self.swaps for part in swapped.parts(self.rule.target)) else read
-
-
-class RuleNotFoundError(LookupError):
-    """No rule serves `request`. `report` holds the diagnosis, the nearest rules and what to try.
-
-    `context` says where in a model the request arose, and `advice` what to change there.
-    """
-
-    def __init__(self, request: Request, context: str = "", advice: str = "") -> None:
-        super().__init__(request, context, advice)
-        self.request = request
-        self.context = context
-        self.advice = advice
-        self.place: object = None
-        """The engine's node that made the request, until the advice has been worked out."""
-
-    @cached_property
-    def report(self) -> "NearMissReport":
-        from mprules.rules.explain.near_miss import explain
-
-        return explain(self.request)
-
-    def __str__(self) -> str:
-        return Displayable.__repr__(self)  # type: ignore[arg-type]
-
-    __rich__ = Displayable.__rich__
-    _repr_html_ = Displayable._repr_html_
 
 
 class AmbiguousRuleError(LookupError):
