@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 MOST_SHOWN = 12
+_MOST_GUESSES = 4
 
 
 def name_of(thing: object) -> str:
@@ -27,7 +28,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if close := get_close_matches(name, known, n=1):
         return f"Did you mean {close[0]!r}?"
     if longer := [each for each in known if name and each.casefold().startswith(name.casefold())]:
-        return f"Did you mean {' or '.join(map(repr, longer[:4]))}?"
+        return f"Did you mean {' or '.join(map(repr, longer[:_MOST_GUESSES]))}?"
     return f"Choose from {listing(known)}." if known else ""
 
 

@@ -100,13 +100,13 @@ def request_named(spec: NodeSpec, target: str, m: Sequence[str], q: Sequence[str
     kind, written = _target(spec, target, [*m, *q])
     m_types, q_types = (dict(_input(spec, entry, written) for entry in entries) for entries in (m, q))
     try:
-        request, _ = build_request(kind, spec.node, written, m_types, q_types, algorithm)
+        request = build_request(kind, spec.node, written, m_types, q_types, algorithm)
         if (split := split_of(request, m_types)) is None:
             return request
         if not split.free:
             return None
         kind, remaining, m_types = split.remaining_call(m_types)
-        return build_request(kind, spec.node, remaining, m_types, q_types, algorithm)[0]
+        return build_request(kind, spec.node, remaining, m_types, q_types, algorithm)
     except (TypeError, ValueError, IndexError) as error:
         raise AuditError(str(error)) from None
 

@@ -122,7 +122,7 @@ def _inputs_read(result: RuleResult) -> Iterator[tuple[Read, str, object]]:
         name = read.selector.name
         if not isinstance(value, Group):
             is_member = read.selector.form is Form.OWN
-            yield read, f"{read.channel}[{name}[{result.k}]]" if is_member else str(read), value
+            yield read, f"{read.channel}[{name}[{result.request.k}]]" if is_member else str(read), value
             continue
         members = [(index, member) for index, member in enumerate(value) if member is not None]
         for index, member in members[:MOST_MEMBERS]:

@@ -64,7 +64,7 @@ def groups_of(classes, shortest):
 def tying_pairs(node, target, calls):
     pairs = set()
     for m in calls:
-        winners = [each.rule for each in best_matches(build_request(Kind.MESSAGE, node, target, m, {})[0])]
+        winners = [each.rule for each in best_matches(build_request(Kind.MESSAGE, node, target, m, {}))]
         pairs |= {frozenset({a.name, b.name}) for a, b in combinations(winners, 2)}
     return pairs
 

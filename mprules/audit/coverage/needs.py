@@ -64,7 +64,7 @@ class Needs:
             yield Kind.ENERGY, None
 
     def need(self, slot: Slot, factorisation: Factorisation, known: Known = frozenset()) -> Need | None:
-        """What a slot comes down to; None when it concerns known values alone."""
+        """The rule that a slot needs once point masses have split off; None if its whole target is known."""
         kind, target = slot
         if target is not None and known.issuperset(target.names):
             return None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mprules.distributions import FactorizedCluster, PointMass, prod
+from mprules.distributions.elementwise import Value
 from mprules.rules.call.inputs import SEQUENCES, Input, as_blocks, on_channel, types_of
 from mprules.rules.call.rule_result import RuleResult
 from mprules.rules.explain.not_found import RuleNotFoundError
@@ -46,7 +47,7 @@ class Binding(ABC):
         return self.rule is None or self.rule.batched
 
     @abstractmethod
-    def call(self, values: Sequence[Any], k: int | None, context: Context) -> RuleResult:
+    def call(self, values: Sequence[object], k: int | None, context: Context) -> RuleResult:
         """Run on values in the order of the inputs that were bound."""
 
 
@@ -67,7 +68,7 @@ def _bind_as_given(
     kind: Kind, node: object, target: object, given: Mapping[Input, object], algorithm: type | None
 ) -> Binding:
     m, q = (types_of(on_channel(channel, given.items())) for channel in ("m", "q"))
-    request, _ = build_request(kind, node, target, m, q, algorithm)
+    request = build_request(kind, node, target, m, q, algorithm)
     inputs = [(channel, canonical_key(request.spec, key)) for channel, key in given]
     if found := resolve(request):
         return BoundRule(request, found, inputs)
@@ -77,25 +78,26 @@ def _bind_as_given(
 
 
 class BoundRule(Binding):
-    """One rule, with the place of each argument among the values. `is_plain` says that they are the values."""
+    """One rule, with the place of each argument among the values. If `is_plain`, the values are the arguments."""
 
     rule: Rule
 
     def __init__(self, request: Request, found: Match, inputs: Sequence[Input]) -> None:
         self.request, self.rule, self._inputs = request, found.rule, inputs
         self._reads = [parameter.read for parameter in self.rule.parameters]
-        self._picks = [
-            (inputs.index((channel, selector.key)), None if selector.form in (Form.ONE, Form.JOINT) else parameter)
-            for parameter, (channel, selector) in zip(self.rule.parameters, map(found.source, self._reads), strict=True)
-        ]
-        """For each parameter: the index of its value, and the parameter itself if it selects from a group."""
+        self._picks = []  # For each parameter: the index of its value, and the parameter if it selects from a group.
+        for parameter in self.rule.parameters:
+            channel, selector = found.sources[parameter.read.parts(request.target)[0]]
+            is_group = selector.form not in (Form.ONE, Form.JOINT)
+            self._picks.append((inputs.index((channel, selector.key)), parameter if is_group else None))
         self.is_plain = self._picks == [(index, None) for index in range(len(inputs))]
 
     @classmethod
     def of(cls, rule: Rule, inputs: Sequence[Input]) -> "BoundRule":
         """This very rule, whichever one a lookup would find."""
         accepted = {read: frozenset(types) for read, types in rule.accepts.items()}
-        return cls(Request(rule.kind, rule.node, rule.target, rule.algorithm, accepted), Match(rule, ()), inputs)
+        request = Request(rule.kind, rule.node, rule.target, rule.algorithm, accepted)
+        return cls(request, Match(rule, {read: read for read in accepted}), inputs)
 
     def call(self, values: Sequence[Any], k: int | None, context: Context) -> RuleResult:
         rule, keywords = self.rule, {}
@@ -116,7 +118,7 @@ class BoundRule(Binding):
             returned = context.invoke(rule, k, arguments, keywords)
         else:
             returned = rule.function(*arguments, **keywords) if keywords else rule.function(*arguments)
-        return RuleResult(returned, rule, self.request, k, self._reads, arguments, keywords)
+        return RuleResult(returned, rule, self.request, self._reads, arguments, keywords)
 
 
 class _OnBlocks(Binding):
@@ -148,7 +150,7 @@ class _SplitJoint(Binding):
     def call(self, values: Sequence[Any], k: int | None, context: Context) -> RuleResult:
         given, free = dict(zip(self._inputs, values, strict=True)), self._split.free
         blocks: dict[tuple[str, ...], Any] = {}
-        log_jacobian = 0.0
+        log_jacobian: Value = 0.0
         for member, message in self._split.members(on_channel("m", given.items())).items():
             if isinstance(message, PointMass):
                 blocks[(member_label(*member),)] = message
@@ -162,9 +164,9 @@ class _SplitJoint(Binding):
         reads = list(self.request.inputs)
         read = [given[channel, selector.key] for channel, selector in reads]
         arguments = [Group(value) if type(value) in SEQUENCES else value for value in read]
-        return RuleResult(FactorizedCluster(blocks, log_jacobian), self.rule, self.request, None, reads, arguments, {})
+        return RuleResult(FactorizedCluster(blocks, log_jacobian), self.rule, self.request, reads, arguments, {})
 
-    def _log_jacobian(self, message: RuleResult) -> Any:
+    def _log_jacobian(self, message: RuleResult) -> Value:
         """Where the output pins a continuous input to a point, the log scale holds the Jacobian; NaN without one."""
         spec, (name, _) = self._split.spec, self._split.free[0]
         if not (spec.is_deterministic and isinstance(message.value, PointMass)) or spec.domain(name).discrete:

@@ -12,22 +12,20 @@ from mprules.rules.spec.selectors import Read
 class RuleResult(Displayable):
     """A rule's `value`, with the `rule` that made it. `rule` is None for a joint that needed none."""
 
-    __slots__ = ("_arguments", "_keywords", "_logscale_found", "_reads", "_returned", "k", "request", "rule", "value")
+    __slots__ = ("_arguments", "_keywords", "_logscale_found", "_reads", "_returned", "request", "rule", "value")
 
     def __init__(
         self,
-        returned: Any,
+        returned: object,
         rule: Rule | None,
         request: Request,
-        k: int | None,
         reads: Sequence[Read],
-        arguments: Sequence[Any],
-        keywords: Mapping[str, Any],
+        arguments: Sequence[object],
+        keywords: Mapping[str, object],
     ) -> None:
         self.value: Any = returned.value if type(returned) is Scaled else returned
         self.rule = rule
         self.request = request
-        self.k = k
         self._returned = returned
         self._reads = reads
         self._arguments = arguments

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from mprules._text import listing, suggestion
+from mprules._text import listing, plural, suggestion
 from mprules.rules.declare.annotations import dispatch_types
 from mprules.rules.errors import Faults, Malformed
 from mprules.rules.spec.node import NodeSpec
@@ -100,8 +100,8 @@ def _check_count(reads: Sequence[Read | None], positional: list[inspect.Paramete
         extras = [name for name in names[len(reads) :] if name in (*CALL_EXTRAS, *service_names())]
         raise Malformed(
             "parameter-count",
-            f"m= and q= list {len(reads)} selector{'s' * (len(reads) != 1)}, but the function has "
-            f"{len(names)} positional parameter{'s' * (len(names) != 1)} ({listing(names)}).",
+            f"m= and q= list {plural(len(reads), 'selector')}, but the function has "
+            f"{plural(len(names), 'positional parameter')} ({listing(names)}).",
             f"Make {listing(extras)} keyword-only: put `*,` in front."
             if extras
             else "Give each selector one parameter: those of m= first, then those of q=.",

@@ -99,7 +99,7 @@ def _misnamed(spec: NodeSpec, request: Request) -> Faults:
 
 
 def _about_rules(spec: NodeSpec, request: Request, misses: list[NearMiss]) -> list[Suggestion]:
-    """The advice from the nearest rules that give any; of each kind, from the nearest one alone."""
+    """For each kind of suggestion, those of the nearest rule that has any."""
     found: list[Suggestion] = []
     for miss in misses:
         if miss.algorithm_ok or miss.faults != {"type"}:

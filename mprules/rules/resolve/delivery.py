@@ -160,7 +160,7 @@ def factorisation_delivering(
 
 
 def _implied_factorisation(spec: NodeSpec, target: Selector | None, reads: frozenset[Read]) -> Factorisation:
-    """The messages share the target's cluster, and each marginal is a cluster of its own."""
+    """Interfaces read as messages share the target's cluster, and each marginal read is a cluster of its own."""
     clusters = {
         selector if selector.form is Form.JOINT else spec.whole(selector.name)
         for channel, selector in reads

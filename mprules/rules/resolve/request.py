@@ -84,8 +84,8 @@ def call_target(spec: NodeSpec | None, kind: Kind, written: object) -> tuple[Sel
 
 def build_request(
     kind: Kind, node: object, target: object, m: GivenTypes, q: GivenTypes, algorithm: type | None = None
-) -> tuple[Request, int | None]:
-    """The request that a call with inputs of these classes makes, and the index of its target."""
+) -> Request:
+    """The request that a call with inputs of these classes makes."""
     spec = registry.find_node(node)
     selector, k = call_target(spec, kind, target)
     inputs: dict[Read, frozenset[type]] = {}
@@ -111,7 +111,7 @@ def build_request(
             indexed = selector is not None and (spec is None or key in spec.matched_with(selector.name))
             inputs |= _group_parts(Read(channel, Selector((key,), Form.ALL)), types, selector, k if indexed else None)
     algorithm = algorithm or (spec.algorithm_type if spec else DefaultAlgorithm)
-    return Request(kind, spec.node if spec else node, selector, algorithm, inputs, k), k
+    return Request(kind, spec.node if spec else node, selector, algorithm, inputs, k)
 
 
 def _group_parts(

@@ -1,5 +1,6 @@
 """Finding the one rule that serves a request."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,15 +14,10 @@ from mprules.rules.spec.type_relations import all_accepted
 
 
 class Match(NamedTuple):
-    """A rule that serves a request; `swaps` are the request's inputs that it takes on the other channel."""
+    """A rule that serves a request, and the request's input that feeds each of the rule's reads."""
 
     rule: Rule
-    swaps: tuple[Read, ...]
-
-    def source(self, read: Read) -> Read:
-        """The request's input that feeds one of the rule's reads."""
-        swapped = read.swapped()
-        return swapped if any(part in self.swaps for part in swapped.parts(self.rule.target)) else read
+    sources: Mapping[Read, Read]
 
 
 class AmbiguousRuleError(LookupError):
@@ -55,9 +51,8 @@ def match(rule: Rule, request: Request) -> Match | None:
     feeds = sources(rule, given, lambda read: only_point_masses(given[read]))
     if feeds is None or any(given[unread] for unread in given.keys() - feeds.values()):
         return None
-    if not all(all_accepted(given[source], rule.accepts[read]) for read, source in feeds.items()):
-        return None
-    return Match(rule, tuple(source for read, source in feeds.items() if source != read))
+    is_accepted = all(all_accepted(given[source], rule.accepts[read]) for read, source in feeds.items())
+    return Match(rule, feeds) if is_accepted else None
 
 
 def best_matches(request: Request) -> list[Match]:
@@ -68,7 +63,9 @@ def best_matches(request: Request) -> list[Match]:
     rules = registry.rules_for(spec.node, request.kind, request.target)
 
     def preference(found: Match) -> tuple[int, int, list[int]]:
-        swapped = sorted({spec.interfaces.index(read.selector.name) for read in found.swaps})
+        """Lowest first: the fewest swaps, then the fewest marginals, then interface order."""
+        names = {read.selector.name for read, source in found.sources.items() if read != source}
+        swapped = sorted(map(spec.interfaces.index, names))
         return len(swapped), sum(p.channel == "q" for p in found.rule.parameters) if swapped else 0, swapped
 
     for algorithm in lineage(request.algorithm):

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar, overload
 T_co = TypeVar("T_co", covariant=True)
 
 _MOST_MAPPED = 8
+"""How many results of `mapped` a group keeps."""
 
 
 class Group(Sequence[T_co | None], Generic[T_co]):

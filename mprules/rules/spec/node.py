@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from mprules._text import name_of, suggestion
+from mprules._text import name_of, plural, suggestion
 from mprules.distributions import Distribution, domains
 from mprules.distributions.domains import Domain
 from mprules.rules.display import Displayable
@@ -154,8 +154,8 @@ class NodeSpec(Displayable):
         for name, length in lengths.items():
             if length < self.min_group_length:
                 raise ValueError(
-                    f"The group {name!r} of {self.name} needs at least {self.min_group_length} "
-                    f"member{'s' * (self.min_group_length > 1)}, but has {length}. Pass a longer list."
+                    f"The group {name!r} of {self.name} needs at least {plural(self.min_group_length, 'member')}, "
+                    f"but has {length}. Pass a longer list."
                 )
         for names in self.matched_groups:
             given = {name: lengths[name] for name in names if name in lengths}

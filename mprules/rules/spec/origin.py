@@ -46,7 +46,7 @@ def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
 
 
 class _LineTable:
-    """The lines of the code last asked about. `f_lineno` scans from the top, which is quadratic over a long module."""
+    """Caches one code object's line numbers: `f_lineno` scans from the top, which is quadratic over a long module."""
 
     def __init__(self) -> None:
         self._last: tuple[CodeType | None, list[tuple[int, int, int | None]]] = (None, [])

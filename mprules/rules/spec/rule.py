@@ -131,15 +131,13 @@ class Rule(Displayable):
         serves = issubclass(self.spec.algorithm_type, self.algorithm)
         return algorithm_instance(self.spec.algorithm if serves else self.algorithm)
 
-    def keywords(self, k: int | None, algorithm: object, services: Services, logscales: object) -> dict[str, Any]:
+    def keywords(self, k: int | None, algorithm: object, services: Services, logscales: object) -> dict[str, object]:
         """The arguments for the keyword-only parameters."""
         own = {"k": k, "algorithm": algorithm, "logscales": logscales}
         return {name: own[name] if name in own else services[name] for name in self.extras}
 
-    def logscale_of(self, returned: object, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        """The log scale of what the function `returned` for these arguments, or `Undefined`."""
-        if self.kind is not Kind.MESSAGE:
-            return Undefined("only a message has a log scale")
+    def logscale_of(self, returned: object, arguments: Sequence[Any], keywords: Mapping[str, object]) -> Any:
+        """The log scale of the message that the function `returned` for these arguments, or `Undefined`."""
         if self.logscale is None and type(returned) is not Scaled:
             return Undefined(f"the rule {self.name} declares no log scale")
         for parameter, argument in zip(self.parameters, arguments, strict=True):

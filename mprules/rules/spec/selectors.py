@@ -53,7 +53,7 @@ class Read(NamedTuple):
     selector: Selector
 
     def parts(self, target: Selector | None) -> tuple["Read", ...]:
-        """The read in the units that lookups compare: towards a member, `in...` is `in[k]` with `in[!k]`."""
+        """Towards a group's member, `in...` has the two parts `in[k]` and `in[!k]`. Any other read is one part."""
         if self.selector.form is Form.ALL and target is not None and target.form is Form.OWN:
             return tuple(Read(self.channel, Selector(self.selector.names, form)) for form in (Form.OWN, Form.OTHERS))
         return (self,)

@@ -155,7 +155,7 @@ class CaseSelector:
         if key not in self._served:
             rule, types = self._rule, by_key(setup.ports, classes, setup.layout)
             target = target_label(rule, setup.k)
-            request, _ = build_request(rule.kind, rule.node, target, types["m"], types["q"], self._algorithm)
+            request = build_request(rule.kind, rule.node, target, types["m"], types["q"], self._algorithm)
             winners = [match.rule for match in best_matches(request)]
             self._served[key] = rule in winners or not winners
         return self._served[key]
