@@ -183,3 +183,14 @@ def test_a_narrower_refusal_beats_a_general_rule():
     declare(node, "out", m={"x": Gamma}, unsupported="use Other")
     assert winner(node, m={"x": X}) == "general"
     assert "use Other" in str(failure(node, "out", m={"x": TAU}))
+
+
+def test_a_whole_group_is_never_half_swapped():
+    node = bare("out", "in...")
+
+    @define_message_update_rule(node, "in[k]", m=["in..."])
+    def members(group: Group[Distribution]):
+        return list(group)
+
+    assert winner(node, "in[0]", m={"in": [X, TWO]}) == [X, TWO]
+    failure(node, "in[0]", m={"in": [X, None]}, q={"in": [None, TWO]})

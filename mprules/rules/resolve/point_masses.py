@@ -51,6 +51,9 @@ def sources(rule: Rule, given: Collection[Read], is_point_mass: Callable[[Read],
             return None
         if source != read and not (_has_free_channel(rule, source, given) and is_point_mass(source)):
             return None
+    if rule.target and rule.target.form is Form.OWN:  # A whole group is one argument, so its parts swap together.
+        channels = ({found[part].channel for part in p.read.parts(rule.target)} for p in rule.parameters)
+        return found if all(len(each) == 1 for each in channels) else None
     return found
 
 
