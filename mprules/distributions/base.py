@@ -249,7 +249,7 @@ class Distribution:
         """The frozen `scipy.stats` distribution."""
         raise NotImplementedError(f"{type(self).__name__} has no counterpart in scipy.stats")
 
-    def distance(self, other: Distribution, floor: float = 0.0) -> Value:
+    def distance_to(self, other: Distribution, floor: float = 0.0) -> Value:
         """The largest relative difference from `other`, whatever the variable's units. NaN is within no tolerance.
 
         A probability, or a point mass's value, counts as zero below `floor`.
@@ -259,7 +259,7 @@ class Distribution:
         return moment_distance(self, other)
 
     def parameter_distances(self, other: Distribution, floor: float = 0.0) -> list[Value]:
-        """`distance` for each parameter, from a distribution of the same structure."""
+        """`distance_to` for each parameter, from a distribution of the same structure."""
         found = []
         own_domains = list(self.parameters.values()) or [domains.real] * len(self.params)
         for index, (domain, x, y) in enumerate(zip(own_domains, self.params, other.params, strict=True)):
@@ -270,12 +270,12 @@ class Distribution:
                     scale = np.sqrt(abs(x.diagonal(0, -2, -1)))
                     unit = scale[..., :, None] * scale[..., None, :]
                 else:
-                    unit = self._unit(index, y, floor)
+                    unit = self._parameter_unit(index, y, floor)
                 relative = np.where(x == y, 0.0, np.abs(x - y) / (np.abs(x) + unit))
             found.append(relative.max(tuple(range(-self.param_ranks[index], 0))))
         return found
 
-    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+    def _parameter_unit(self, index: int, changed: Value, floor: float) -> Value:
         """The size below which a parameter of either sign counts as zero.
 
         It is the step towards `changed` that would move the mean by a standard deviation, or double the variance.
@@ -319,7 +319,7 @@ def require_same_shape(a: Distribution, b: Distribution) -> None:
 
 
 def moment_distance(a: Any, b: Any) -> Value:
-    """`Distribution.distance` by mean and variance, for messages of any class whose parameters cannot be compared."""
+    """`Distribution.distance_to` by mean and variance, for messages whose parameters cannot be compared."""
     if type(a) is not type(b):
         return np.inf
     try:

@@ -55,11 +55,11 @@ class Composite(Distribution):
     def structure(self) -> object:
         return type(self), *(part.structure for part in self._parts)
 
-    def distance(self, other: Distribution, floor: float = 0.0) -> Value:
+    def distance_to(self, other: Distribution, floor: float = 0.0) -> Value:
         if not isinstance(other, Composite) or self.structure != other.structure:
-            return super().distance(other, floor)
+            return super().distance_to(other, floor)
         pairs = zip(self.parts, other.parts, strict=True)
-        return reduce(np.maximum, [a.distance(b, floor) for a, b in pairs if a is not b], 0.0)
+        return reduce(np.maximum, [a.distance_to(b, floor) for a, b in pairs if a is not b], 0.0)
 
     def __repr__(self) -> str:
         shown = [repr(part) for part in self._parts[:6]]

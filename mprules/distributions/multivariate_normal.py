@@ -164,7 +164,7 @@ class MvNormalMeanCovariance(MultivariateNormal):
     parameters = {"mean": _VECTOR, "covariance": domains.positive_definite("d")}
     representable = {"covariance": domains.positive_semidefinite("d")}
 
-    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+    def _parameter_unit(self, index: int, changed: Value, floor: float) -> Value:
         return np.sqrt(abs(self.variance))
 
 
@@ -215,7 +215,7 @@ class MvNormalMeanPrecision(PrecisionForm):
     parameters = {"mean": _VECTOR, "precision": domains.positive_definite("d")}
     representable = {"precision": domains.symmetric("d")}
 
-    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+    def _parameter_unit(self, index: int, changed: Value, floor: float) -> Value:
         diagonal = abs(linalg.diagonal(self.precision))
         return np.where(diagonal > 0, 1 / np.sqrt(diagonal), 0.0)
 
@@ -234,7 +234,7 @@ class MvNormalWeightedMeanPrecision(PrecisionForm):
     parameters = {"weighted_mean": _VECTOR, "precision": domains.positive_definite("d")}
     representable = {"precision": domains.symmetric("d")}
 
-    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+    def _parameter_unit(self, index: int, changed: Value, floor: float) -> Value:
         return np.sqrt(abs(linalg.diagonal(self.precision)))
 
 

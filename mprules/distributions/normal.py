@@ -141,7 +141,7 @@ class NormalMeanVariance(UnivariateNormal):
     def is_proper(self) -> bool:
         return True
 
-    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+    def _parameter_unit(self, index: int, changed: Value, floor: float) -> Value:
         return np.sqrt(abs(self.variance))
 
     def widened(self, variance: Value) -> NormalMeanVariance:
@@ -158,7 +158,7 @@ class NormalMeanPrecision(UnivariateNormal):
             return super().scaled(factor)
         return self.unvalidated(factor * self.mean, self.precision / (factor * factor))
 
-    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+    def _parameter_unit(self, index: int, changed: Value, floor: float) -> Value:
         return np.where(self.precision != 0, 1 / np.sqrt(abs(self.precision)), 0.0)
 
     def widened(self, variance: Value) -> NormalMeanPrecision:
@@ -189,7 +189,7 @@ class NormalWeightedMeanPrecision(UnivariateNormal):
             return super().scaled(factor)
         return self.unvalidated(self.weighted_mean / factor, self.precision / (factor * factor))
 
-    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+    def _parameter_unit(self, index: int, changed: Value, floor: float) -> Value:
         return np.sqrt(abs(self.precision))
 
     def widened(self, variance: Value) -> NormalWeightedMeanPrecision:

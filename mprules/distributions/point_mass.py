@@ -96,7 +96,7 @@ class PointMass(Distribution):
         """The log-probability: 0 at the value, and -inf elsewhere."""
         return np.where(sum_last(np.not_equal(x, self.value), self.support.rank), -np.inf, 0.0)[()]
 
-    def _unit(self, index: int, changed: Value, floor: float) -> Value:
+    def _parameter_unit(self, index: int, changed: Value, floor: float) -> Value:
         return floor
 
     def entropy(self) -> Value:

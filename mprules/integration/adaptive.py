@@ -75,7 +75,7 @@ def by_bisection(h: LogIntegrand, count: int, effort: int, panels: int, toleranc
     """Integrals over the whole line. One whose mass reaches the end of the range is NaN."""
     reach = 8.0 + effort
     half = reach / panels
-    at_ends = []
+    at_ends: list[Array] = []
 
     def stretched_integrand(rows: Array, t: Array) -> Array:
         z, log_steps = stretched(t, _KNEE)

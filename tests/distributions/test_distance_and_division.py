@@ -53,14 +53,14 @@ FROM_MEAN_AND_STD = [
 @pytest.mark.parametrize("unit", [1e-9, 1.0, 1e9])
 @pytest.mark.parametrize("make", FROM_MEAN_AND_STD)
 def test_a_shift_is_measured_against_the_mean_plus_a_standard_deviation(make, unit):
-    assert make(unit, unit).distance(make(1.05 * unit, unit), floor=1.0) == pytest.approx(0.025)
+    assert make(unit, unit).distance_to(make(1.05 * unit, unit), floor=1.0) == pytest.approx(0.025)
     before, after = make(np.array([0, 1, 3]) * unit, unit), make(np.array([0.01, 1, 2]) * unit, unit)
-    assert before.distance(after, floor=1.0) == pytest.approx([0.01, 0, 0.25])
+    assert before.distance_to(after, floor=1.0) == pytest.approx([0.01, 0, 0.25])
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
 def test_without_moments_a_shift_is_measured_against_the_location(unit):
-    assert WithoutMoments(unit, unit).distance(WithoutMoments(1.05 * unit, unit), floor=1.0) == pytest.approx(0.05)
+    assert WithoutMoments(unit, unit).distance_to(WithoutMoments(1.05 * unit, unit), floor=1.0) == pytest.approx(0.05)
 
 
 @pytest.mark.parametrize("make", FROM_MEAN_AND_STD[3:])
@@ -74,3 +74,10 @@ def test_division_undoes_a_product(make):
 def test_a_normal_without_a_density_has_no_quotient():
     with pytest.raises(ImproperError):
         divide(NormalMeanVariance(1, 0), NormalMeanVariance(0, 1))
+
+
+def test_a_parameter_may_be_called_distance():
+    class Range(Distribution):
+        parameters = {"distance": domains.positive}  # noqa: RUF012
+
+    assert Range(2).distance_to(Range(3)) == 0.5

@@ -1,4 +1,4 @@
-"""`Distribution.distance` between the messages of two plates."""
+"""`Distribution.distance_to` between the messages of two plates."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,5 +30,5 @@ def _distance(a: object, b: object, floor: float) -> Value:
     if a is b:
         return 0.0
     if isinstance(a, Distribution) and isinstance(b, Distribution):
-        return a.distance(b, floor)
+        return a.distance_to(b, floor)
     return moment_distance(a, b)
