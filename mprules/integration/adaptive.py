@@ -86,7 +86,7 @@ def by_bisection(h: LogIntegrand, count: int, effort: int, panels: int, toleranc
 
     middles = np.linspace(half - reach, reach - half, panels) + 0.0137 * (1 + effort)
     rows, t, logs, log_widths = bisect(stretched_integrand, middles, half, count, tolerance)
-    z, _ = stretched(t.reshape(-1, 1), _KNEE)
+    z = _KNEE * np.sinh(t.reshape(-1, 1) / _KNEE)
     integrals = collected(rows.repeat(t.shape[1]), z, (logs + log_widths).ravel(), count)
     return integrals._replace(logs=np.where(at_ends[0] > integrals.logs - _LEAST_FALL_TO_ENDS, np.nan, integrals.logs))
 
