@@ -1,7 +1,5 @@
 """Moving between distributions and batches of them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, TypeVar
 

@@ -1,7 +1,5 @@
 """Distributions over classes, and over pairs of classes."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """Changing the parametrisation of a distribution, and comparing across parametrisations."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """Distributions that are made of other distributions."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterable, Mapping
 from functools import reduce

@@ -1,7 +1,5 @@
 """Dirichlet distributions of a probability vector, and of each column of a matrix."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The half-normal family."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -4,8 +4,6 @@ Each element's matrix is built only if something reads it. Their product over th
 plate of N observations in d dimensions needs N d numbers and not N d².
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Densities whose products leave their family."""
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 from .base import Distribution

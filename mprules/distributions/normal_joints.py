@@ -4,8 +4,6 @@ An entropy or an average energy then takes a few operations of the messages' own
 covariance of the whole joint is built only if it is asked for.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate

@@ -1,7 +1,5 @@
 """Products, quotients and sums of normals."""
 
-from __future__ import annotations
-
 from operator import sub
 
 import numpy as np

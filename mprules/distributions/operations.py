@@ -1,7 +1,5 @@
 """The open tables of operations on two distributions. Add to one with `@prod.register(First, Second)`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar

@@ -1,7 +1,5 @@
 """A univariate density as weighted points, wherever its mass is. A pickled `LogPdf` names `Grid` in this module."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """From frozen `scipy.stats` distributions. The other direction is each family's `to_scipy`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

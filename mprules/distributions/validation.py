@@ -1,7 +1,5 @@
 """Checking a constructor's arguments, and switching that off in hot loops."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar, Token
 

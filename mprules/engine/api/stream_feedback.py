@@ -1,5 +1,7 @@
 """Making a posterior the next prior."""
 
+from dataclasses import replace
+
 from mprules.distributions import Distribution, PointMass, convert
 from mprules.engine.errors import ModelError
 from mprules.engine.model.variables import Variable
@@ -22,7 +24,7 @@ class Feedback:
         self.posterior = posterior.label
         self.inputs = [Variable(prior.model, None, None, each.shape, each.value) for each in factor.variables[1:]]
         self.factor = factor
-        self.replacement = factor.with_variables([prior, *self.inputs])
+        self.replacement = replace(factor, variables=[prior, *self.inputs])
 
     def values(self, posterior: Distribution) -> dict[Variable, PointMass]:
         if type(posterior) is not self._family:

@@ -17,12 +17,13 @@ Finder = Callable[[], Sequence["Cell"]]
 class Cell:
     """A value that `compute` derives from the values of `inputs`. `size` is its plate's length, if it has one."""
 
-    __slots__ = ("dependents", "inputs", "is_planned", "is_stale", "logscale", "size", "value")
+    __slots__ = ("dependents", "find", "inputs", "is_planned", "is_stale", "logscale", "size", "value")
     node: Node | None = None
     """The node whose rule it runs, if it runs one."""
 
-    def __init__(self, inputs: Sequence[Cell] = (), size: int | None = None) -> None:
+    def __init__(self, inputs: Sequence[Cell] = (), size: int | None = None, find: Finder | None = None) -> None:
         self.inputs = inputs
+        self.find = find
         self.size = size
         self.value: Any = None
         self.is_stale = True
@@ -32,8 +33,8 @@ class Cell:
         """The cell of its log scale, once something has asked for that."""
 
     def expand(self) -> Sequence[Cell]:
-        """The inputs. A subclass may ask its `Finder` only now."""
-        return self.inputs
+        """The inputs, looked up now if they were left to `find`."""
+        return self.find() if self.find else self.inputs
 
     def compute(self, values: list[Any]) -> Any:
         raise NotImplementedError

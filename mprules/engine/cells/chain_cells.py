@@ -1,6 +1,5 @@
 """The cells that carry messages from one element of a chain to the next."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from mprules.engine.batch.chunked_scan import Sweep
@@ -12,19 +11,15 @@ from mprules.engine.topology.elements import Node
 class Shift(Cell):
     """Its first input moved one element on, `forward` or back; its second input fills the gap."""
 
-    __slots__ = ("copy", "find", "forward", "slot")
+    __slots__ = ("copy", "forward", "slot")
     size: int
 
     def __init__(self, copy: Node, forward: bool, find: Finder) -> None:
-        super().__init__(size=copy.size)
+        super().__init__(size=copy.size, find=find)
         self.copy = copy
         self.forward = forward
-        self.find = find
         self.slot: int | None = None
         """Set where the shift lies on a recurrence: its one input then solves that, and this is its place there."""
-
-    def expand(self) -> Sequence[Cell]:
-        return self.find()
 
     def compute(self, values: list[Any]) -> Any:
         if self.slot is not None:
@@ -38,14 +33,7 @@ class Shift(Cell):
 class FirstElement(Cell):
     """The first element of its input: what a chain says of its start."""
 
-    __slots__ = ("find",)
-
-    def __init__(self, find: Finder) -> None:
-        super().__init__()
-        self.find = find
-
-    def expand(self) -> Sequence[Cell]:
-        return self.find()
+    __slots__ = ()
 
     def compute(self, values: list[PlateValue]) -> Any:
         return select(values[0], 0)

@@ -1,6 +1,5 @@
 """The cells for nodes whose inputs are all known, which send no messages."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,14 +15,13 @@ from mprules.rules.spec.group import Group
 
 
 class _OnKnownInputs(RuleCell):
-    __slots__ = ("find",)
+    __slots__ = ()
 
     def __init__(self, context: RuleContext, node: Node, find: Finder) -> None:
         super().__init__(context, node, node.wiring.prediction(), 0, is_gated=False)
         self.find = find
 
-    def expand(self) -> Sequence[Cell]:
-        return self.find()
+    expand = Cell.expand
 
     def output(self, inputs: list[Any], size: int | None) -> Any:
         """By the node's rule or, for a deterministic node without one, by its definition."""

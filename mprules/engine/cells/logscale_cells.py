@@ -25,7 +25,7 @@ def logscale(message: Cell) -> Cell:
 
 
 def _new_logscale(message: Cell) -> Cell:
-    if isinstance(message, Evaluated):
+    if isinstance(message, Evaluated | Source):
         return Source(as_value(0.0))
     if isinstance(message, RuleCell):
         return _OfRule(message)
@@ -35,11 +35,11 @@ def _new_logscale(message: Cell) -> Cell:
         return _OfPlateProduct(message)
     if isinstance(message, Gather | Without):
         return _OfGroup(message)
-    if isinstance(message, Shift):
-        return Shift(message.copy, message.forward, lambda: [*map(logscale, message.find())])
-    if isinstance(message, FirstElement):
-        return FirstElement(lambda: [*map(logscale, message.find())])
-    return Source(as_value(0.0) if isinstance(message, Source) else _UNTRACKED)
+    if isinstance(message, Shift | FirstElement) and (find := message.find):
+        moved = Shift(message.copy, message.forward, find) if isinstance(message, Shift) else FirstElement()
+        moved.find = lambda: [*map(logscale, find())]
+        return moved
+    return Source(_UNTRACKED)
 
 
 def _total(terms: Iterable[Any]) -> Any:
@@ -151,11 +151,8 @@ class _OfPlateProduct(Cell):
     __slots__ = ("source",)
 
     def __init__(self, message: PlateProduct) -> None:
-        super().__init__()
+        super().__init__(find=lambda: [message.source, logscale(message.source)])
         self.source = message.source
-
-    def expand(self) -> Sequence[Cell]:
-        return [self.source, logscale(self.source)]
 
     def compute(self, values: list[Any]) -> Any:
         messages, size = values[0], self.source.size or 1

@@ -3,7 +3,6 @@
 That spares an all-but-one product on each of x's edges, which for a vector is a matrix to invert for each.
 """
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -42,19 +41,15 @@ class Projected(Cell):
     Its inputs are those two; the message to x and the product of x's other messages; and the inputs of `forward`.
     """
 
-    __slots__ = ("_edge", "_find", "_forward", "node")
+    __slots__ = ("_edge", "_forward", "node")
     node: Node
     size: int
 
     def __init__(self, forward: RuleCell, edge: Edge, find: Finder) -> None:
-        super().__init__(size=forward.size)
-        self._find = find
+        super().__init__(size=forward.size, find=find)
         self._forward = forward
         self._edge = edge
         self.node = forward.node
-
-    def expand(self) -> Sequence[Cell]:
-        return self._find()
 
     def compute(self, values: list[Any]) -> Any:
         marginal, from_output, to_input, from_other_nodes, *arguments = values

@@ -1,6 +1,7 @@
 """The cells that pass values on unchanged: they gather a group, choose an input, or mark where a loop may be cut."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from mprules.engine.batch.plate_values import FLAT, PlateValue
 from mprules.engine.cells.cell import Cell, Elementwise
@@ -8,7 +9,16 @@ from mprules.engine.topology.elements import Edge
 from mprules.rules.spec.group import Group
 
 
-class Gather(Elementwise):
+class _Routing(Elementwise):
+    """It never looks into a value, so a plate whose elements differ in kind passes through whole."""
+
+    __slots__ = ()
+
+    def compute(self, values: list[Any]) -> PlateValue:
+        return self.apply(values, self.size)
+
+
+class Gather(_Routing):
     """A group's members as one value. `positions` says which of the `length` members the inputs are."""
 
     __slots__ = ("length", "positions")
@@ -17,9 +27,6 @@ class Gather(Elementwise):
         super().__init__([member for member in members if member is not None], size)
         self.length = len(members)
         self.positions = [j for j, member in enumerate(members) if member is not None]
-
-    def compute(self, values: list[PlateValue]) -> PlateValue:
-        return self.apply(values, self.size)
 
     def apply(self, values: list[PlateValue], size: int | None) -> PlateValue:
         if len(values) == self.length:
@@ -30,7 +37,7 @@ class Gather(Elementwise):
         return Group(members)
 
 
-class Without(Elementwise):
+class Without(_Routing):
     """A large group less one member. All such views of a group share its partial sums."""
 
     __slots__ = ("k",)
@@ -39,14 +46,11 @@ class Without(Elementwise):
         super().__init__([group], group.size)
         self.k = k
 
-    def compute(self, values: list[Group[PlateValue]]) -> PlateValue:
-        return self.apply(values, self.size)
-
     def apply(self, values: list[Group[PlateValue]], size: int | None) -> PlateValue:
         return values[0].without(self.k)
 
 
-class Relay(Elementwise):
+class Relay(_Routing):
     """A message that has an `initial` value. If it lies on a loop, planning makes it read a held copy."""
 
     __slots__ = ("initial", "vertex")
@@ -55,9 +59,6 @@ class Relay(Elementwise):
         super().__init__([message], edge.node.size if edge.map.is_many_to_one else edge.vertex.size)
         self.initial = initial
         self.vertex = edge.vertex
-
-    def compute(self, values: list[PlateValue]) -> PlateValue:
-        return values[0]
 
     def apply(self, values: list[PlateValue], size: int | None) -> PlateValue:
         return values[0]

@@ -1,7 +1,7 @@
 """The cells that run a node's rules."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from mprules.distributions import Flat
@@ -53,7 +53,7 @@ class RuleCell(Elementwise):
         self.annotations: dict[str, Any] | None = None
 
     def expand(self) -> Sequence[Cell]:
-        inputs = self.context.find(self)
+        inputs = [*self.find()] if self.find else self.context.find(self)
         if self.call.reads_logscales:
             inputs += [self.context.logscale(inputs[i]) for i in self.call.message_indices]
         return [*inputs, self.context.gate(self.node)] if self.is_gated else inputs
@@ -143,7 +143,8 @@ class PushedForward(RuleCell):
     def __init__(
         self, context: RuleContext, node: Node, call: Dispatcher, find: Finder, is_gated: bool = False
     ) -> None:
-        super().__init__(replace(context, find=lambda _: [*find()]), node, call, 0, is_gated)
+        super().__init__(context, node, call, 0, is_gated)
+        self.find = find
 
 
 def _varies(binding: Binding, values: list[Any]) -> bool:

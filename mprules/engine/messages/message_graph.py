@@ -109,7 +109,7 @@ class MessageGraph:
             return Shift(node, True, lambda: [self.received(node, 1), self.received(node, 2)])
         if isinstance(edge.map, Previous):
             return Shift(node, False, lambda: [self.received(node, 0), self.flat])
-        return FirstElement(lambda: [self.received(node, 0)])
+        return FirstElement(find=lambda: [self.received(node, 0)])
 
     def _can_divide(self, edge: Edge) -> bool:
         spec = edge.node.factor.spec

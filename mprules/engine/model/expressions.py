@@ -2,6 +2,7 @@
 
 import operator
 from collections import Counter
+from dataclasses import replace
 
 from mprules.engine.errors import ModelError
 from mprules.engine.model.arguments import slots_of
@@ -54,5 +55,5 @@ def _flattened(factors: list[Factor]) -> list[Factor]:
             require_distinct(terms)
         except ModelError as error:
             raise ModelError(f"In the sum at {factor.site}: {error}") from None
-        flat[factor] = factor.with_variables(terms, slots_of(factor.spec, (len(terms) - 1,)))
+        flat[factor] = replace(factor, variables=terms, slots=slots_of(factor.spec, (len(terms) - 1,)))
     return [kept for factor in factors if (kept := flat.get(factor, factor))]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import operator
 import sys
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn, Protocol
 
@@ -67,35 +67,18 @@ class Builder(Protocol):
     def operate(self, operator: Operator, operands: list[object], site: Site) -> Variable: ...
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Factor:
     """One use of a node. `variables` fill `slots`, the output first. It `defines` that, unless `g.factor` added it."""
 
-    __slots__ = ("algorithm", "defines", "factorisation", "plate", "site", "slots", "spec", "variables")
-
-    def __init__(
-        self,
-        spec: NodeSpec,
-        slots: tuple[Slot, ...],
-        variables: list[Variable],
-        plate: PlateAxis | None,
-        site: Site,
-        algorithm: object,
-        factorisation: Factorisation | None,
-        defines: bool,
-    ) -> None:
-        self.spec = spec
-        self.slots = slots
-        self.variables = variables
-        self.plate = plate
-        self.site = site
-        self.algorithm = algorithm
-        self.factorisation = factorisation
-        self.defines = defines
-
-    def with_variables(self, variables: list[Variable], slots: tuple[Slot, ...] | None = None) -> Factor:
-        other = copy.copy(self)
-        other.variables, other.slots = variables, slots or self.slots
-        return other
+    spec: NodeSpec
+    slots: tuple[Slot, ...]
+    variables: list[Variable]
+    plate: PlateAxis | None
+    site: Site
+    algorithm: object
+    factorisation: Factorisation | None
+    defines: bool
 
     def interface(self, position: int) -> str:
         return member_label(*self.slots[position])
@@ -104,6 +87,7 @@ class Factor:
         return f"the {self.spec.name} node of {self.variables[0].label!r} (added at {self.site})"
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Variable:
     """A variable of a model. `+`, `-`, `*`, `/` and `@` make new, unnamed variables from it.
 
@@ -111,20 +95,16 @@ class Variable:
     `PENDING`. A chain's `previous` variable has a `start` and `follows` the variable of that name.
     """
 
-    __slots__ = ("factor", "follows", "model", "name", "plate", "shape", "start", "value")
-    __pandas_priority__ = 5000
+    model: Builder
+    name: str | None
+    plate: PlateAxis | None
+    shape: Shape
+    value: Any = None
+    factor: Factor | None = None
+    follows: str | None = None
+    start: Variable | None = None
 
-    def __init__(
-        self, model: Builder, name: str | None, plate: PlateAxis | None, shape: Shape, value: Any = None
-    ) -> None:
-        self.model = model
-        self.name = name
-        self.plate = plate
-        self.shape = shape
-        self.value = value
-        self.factor: Factor | None = None
-        self.follows: str | None = None
-        self.start: Variable | None = None
+    __pandas_priority__ = 5000
 
     @property
     def size(self) -> int | None:

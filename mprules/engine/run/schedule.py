@@ -2,7 +2,11 @@
 
 import heapq
 import math
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
 
 from mprules.distributions import Distribution, damp
 from mprules.engine.batch.distance import distance
@@ -16,14 +20,12 @@ _BRISK = 0.1
 _MOST_DAMPING = 0.9
 
 
+@dataclass(slots=True)
 class Component:
     """The held cells of variables that belief propagation solves together."""
 
-    __slots__ = ("loops", "marginals")
-
-    def __init__(self) -> None:
-        self.loops: list[Held] = []
-        self.marginals: list[Held] = []
+    loops: list[Held] = field(default_factory=list)
+    marginals: list[Held] = field(default_factory=list)
 
 
 class Schedule:
@@ -32,7 +34,7 @@ class Schedule:
     def __init__(self, graph: MessageGraph, damping: float) -> None:
         self._graph = graph
         self._damping = damping
-        self._components: dict[int, Component] = {}
+        self._components: dict[int, Component] = defaultdict(Component)
         self._turns: list[list[Held]] = []
         self._loops: dict[Held, Message | None] = {}
         """The messages on loops, each with the value that it had before its present one."""
@@ -42,36 +44,28 @@ class Schedule:
     def add(self, loops: list[Held], marginals: list[Held]) -> None:
         """Take on more held cells, and order the turns anew."""
         for held in loops:
-            self._component(held).loops.append(held)
+            self._components[held.component].loops.append(held)
         for held in marginals:
-            self._component(held).marginals.append(held)
+            self._components[held.component].marginals.append(held)
         self.held += loops + marginals
         components = [self._components[number] for number in self._order()]
         self._turns = [turn for component in components for turn in (component.loops, component.marginals) if turn]
         self._loops |= dict.fromkeys(loops)
 
-    def _component(self, held: Held) -> Component:
-        return self._components.get(held.component) or self._components.setdefault(held.component, Component())
-
     def _order(self) -> Iterator[int]:
         """Each component after those whose marginals it reads without an initial value; initialised components last."""
         lacking = {number: _unset_beneath(component) for number, component in self._components.items()}
-        readers: dict[int, list[int]] = {}
-        counts = {}
-        for number, marginals in lacking.items():
-            sources = {held.component for held in marginals}
-            counts[number] = len(sources)
-            for source in sources:
-                readers.setdefault(source, []).append(number)
-        ready = sorted(self._priority(number) for number, count in counts.items() if not count)
+        order = TopologicalSorter({number: {held.component for held in unset} for number, unset in lacking.items()})
+        with suppress(CycleError):  # What lies before the cycle is still ordered.
+            order.prepare()
+        ready = sorted(map(self._priority, order.get_ready()))
         while ready:
             _, number = heapq.heappop(ready)
             del lacking[number]
             yield number
-            for reader in readers.get(number, ()):
-                counts[reader] -= 1
-                if not counts[reader]:
-                    heapq.heappush(ready, self._priority(reader))
+            order.done(number)
+            for reader in order.get_ready():
+                heapq.heappush(ready, self._priority(reader))
         if lacking:
             stuck = {number: {held for held in unset if held.component in lacking} for number, unset in lacking.items()}
             raise stalled_marginals(self._graph, stuck)

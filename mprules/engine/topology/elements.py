@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -15,38 +16,25 @@ Mask: TypeAlias = Any
 """Which elements something holds for: True (all), False (none), or a boolean array over a plate."""
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Vertex:
     """A variable in a run. `edges` lead to the live nodes; a `known` vertex takes no messages and has none."""
 
-    __slots__ = (
-        "component",
-        "edges",
-        "has_gaps",
-        "known",
-        "may_be_pinned",
-        "needed",
-        "node",
-        "size",
-        "value",
-        "variable",
-    )
-
-    def __init__(self, variable: Variable, value: Any, size: int | None) -> None:
-        self.variable = variable
-        self.value = value
-        self.size = size
-        self.known = False
-        self.has_gaps = False
-        """Whether it is known only where it is needed."""
-        self.may_be_pinned = False
-        """Whether an observation may fix it to a point or a plane."""
-        self.node: Node | None = None
-        """What defines it."""
-        self.needed: Mask = False
-        """Where it is observed, or an observation depends on it."""
-        self.edges: list[Edge] = []
-        self.component = 0
-        """The number of the set of variables that messages connect it to."""
+    variable: Variable
+    value: Any
+    size: int | None
+    known: bool = False
+    has_gaps: bool = False
+    """Whether it is known only where it is needed."""
+    may_be_pinned: bool = False
+    """Whether an observation may fix it to a point or a plane."""
+    node: Node | None = None
+    """What defines it."""
+    needed: Mask = False
+    """Where it is observed, or an observation depends on it."""
+    edges: list[Edge] = field(default_factory=list)
+    component: int = 0
+    """The number of the set of variables that messages connect it to."""
 
 
 class Node:
@@ -76,17 +64,15 @@ def _outside_plates(count: int) -> tuple[IndexMap, ...]:
     return (IndexMap(None),) * count
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Edge:
     """Joins a node's `position` to an unknown vertex, whose `index`-th edge it is."""
 
-    __slots__ = ("index", "map", "node", "position", "vertex")
-
-    def __init__(self, node: Node, position: int, vertex: Vertex) -> None:
-        self.node = node
-        self.position = position
-        self.vertex = vertex
-        self.map = node.maps[position]
-        self.index = len(vertex.edges)
+    node: Node
+    position: int
+    map: IndexMap
+    vertex: Vertex
+    index: int
 
 
 Use = tuple[Node, int]

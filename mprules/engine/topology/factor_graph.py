@@ -61,7 +61,9 @@ class FactorGraph:
             if node.active is not False:
                 for position, vertex in enumerate(node.vertices):
                     if not vertex.known and vertex.needed is not False:
-                        edge = node.edges[position] = Edge(node, position, vertex)
+                        edge = node.edges[position] = Edge(
+                            node, position, node.maps[position], vertex, len(vertex.edges)
+                        )
                         vertex.edges.append(edge)
 
     def uses(self, vertex: Vertex) -> list[Use]:
