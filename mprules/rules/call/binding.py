@@ -53,10 +53,10 @@ class Binding(ABC):
 
 def bind(kind: Kind, node: object, target: object, given: Mapping[Input, object], algorithm: type | None) -> Binding:
     """The binding for inputs like these. A factorised cluster stands for its blocks, unless no rule takes those."""
-    if (blocks := as_blocks(given)).keys() == given.keys():
+    if FactorizedCluster not in map(type, given.values()):
         return _bind_as_given(kind, node, target, given, algorithm)
     try:
-        return _OnBlocks(_bind_as_given(kind, node, target, blocks, algorithm), list(given))
+        return _OnBlocks(_bind_as_given(kind, node, target, as_blocks(given), algorithm), list(given))
     except RuleNotFoundError as error:
         try:
             return _bind_as_given(kind, node, target, given, algorithm)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from mprules.rules.resolve.point_masses import Split, only_point_masses, sources
+from mprules.rules.resolve.point_masses import Split, only_point_masses, source_of, sources
 from mprules.rules.resolve.registry import registry
 from mprules.rules.resolve.request import GivenTypes, Request
 from mprules.rules.spec.algorithms import lineage
@@ -48,11 +48,13 @@ def covers(general: Rule, specific: Rule) -> bool:
 def match(rule: Rule, request: Request) -> Match | None:
     """How `rule` takes the request's inputs, if it does. Node, target and algorithm are not compared."""
     given = request.inputs
+    for read, accepted in rule.accepts.items():
+        if not all_accepted(given.get(read) or given.get(source_of(rule, read, given), ()), accepted):
+            return None
     feeds = sources(rule, given, lambda read: only_point_masses(given[read]))
     if feeds is None or any(given[unread] for unread in given.keys() - feeds.values()):
         return None
-    is_accepted = all(all_accepted(given[source], rule.accepts[read]) for read, source in feeds.items())
-    return Match(rule, feeds) if is_accepted else None
+    return Match(rule, feeds)
 
 
 def best_matches(request: Request) -> list[Match]:
@@ -70,6 +72,8 @@ def best_matches(request: Request) -> list[Match]:
 
     for algorithm in lineage(request.algorithm):
         matches = [found for rule in rules if rule.algorithm is algorithm and (found := match(rule, request))]
+        if len(matches) == 1:
+            return matches
         if matches:
             best = min(map(preference, matches))
             matches = [found for found in matches if preference(found) == best]
