@@ -11,6 +11,10 @@ def name_of(thing: object) -> str:
     return str(getattr(thing, "__name__", None) or repr(thing))
 
 
+def member_label(name: str, index: int | None) -> str:
+    return name if index is None else f"{name}[{index}]"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from mprules._text import suggestion
+from mprules._text import member_label, suggestion
 from mprules.audit.errors import AuditError
 from mprules.distributions import Distribution, PointMass
 from mprules.rules.errors import Malformed
@@ -16,7 +16,7 @@ from mprules.rules.resolve.request import Request, build_request
 from mprules.rules.resolve.resolution import split_of
 from mprules.rules.spec.node import Factorisation, NodeSpec
 from mprules.rules.spec.rule import Kind
-from mprules.rules.spec.selectors import member_label, split_member
+from mprules.rules.spec.selectors import split_member
 from mprules.rules.spec.type_relations import descendants
 
 _OPERATORS = {"+": "add", "-": "sub", "*": "mul"}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mprules._text import member_label
 from mprules.distributions import Domain
 from mprules.integration.integrals import Array as Array
 from mprules.integration.integrals import OutOfReach as OutOfReach
@@ -25,7 +26,7 @@ class Quantity:
 
     @property
     def label(self) -> str:
-        return self.name if self.index is None else f"{self.name}[{self.index}]"
+        return member_label(self.name, self.index)
 
     @property
     def size(self) -> int:

@@ -4,7 +4,7 @@ import inspect
 import textwrap
 from collections.abc import Callable, Iterator
 
-from mprules._text import name_of, plural
+from mprules._text import member_label, name_of, plural
 from mprules.distributions.elementwise import describe
 from mprules.render.console import display_path
 from mprules.render.document import Card, Diagram, Edge, Facts, Line, Lines, code, dim
@@ -16,7 +16,7 @@ from mprules.rules.spec.group import Group
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.origin import Origin
 from mprules.rules.spec.rule import Kind, Rule, role_of
-from mprules.rules.spec.selectors import Form, Read, Selector, member_label
+from mprules.rules.spec.selectors import Form, Read, Selector
 from mprules.rules.spec.type_relations import union
 
 MOST_MEMBERS = 8

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from mprules._text import member_label
 from mprules.distributions import Flat
 from mprules.engine.batch.plate_values import FLAT, as_value, is_batched, looped
 from mprules.engine.cells.callbacks import Callbacks, RuleCall
@@ -14,7 +15,6 @@ from mprules.rules.call.dispatcher import Dispatcher
 from mprules.rules.call.rule_result import RuleResult
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.rule import Kind, Rule, Scaled, Undefined
-from mprules.rules.spec.selectors import member_label
 from mprules.rules.spec.services import Services
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mprules._text import suggestion
+from mprules._text import member_label, suggestion
 from mprules.engine.display import Pictured
 from mprules.engine.errors import ModelError
 from mprules.engine.model import observations as data
@@ -19,7 +19,6 @@ from mprules.rules.resolve.delivery import parse_factorisation
 from mprules.rules.resolve.registry import UndeclaredNodeError, nodespec
 from mprules.rules.spec.algorithms import algorithm_instance
 from mprules.rules.spec.node import NodeSpec
-from mprules.rules.spec.selectors import member_label
 
 Block = Sequence[str | Variable] | str | Variable
 Blocks = str | Sequence[Block]

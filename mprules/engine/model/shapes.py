@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from mprules._text import member_label
 from mprules.engine.model.variables import Shape, Slot
 from mprules.rules.spec.node import NodeSpec
-from mprules.rules.spec.selectors import member_label
 
 
 def output_shape(spec: NodeSpec, slots: Sequence[Slot], shapes: Sequence[Shape]) -> Shape:

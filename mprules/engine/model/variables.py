@@ -10,11 +10,10 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
-from mprules._text import abridged, suggestion
+from mprules._text import abridged, member_label, suggestion
 from mprules.engine.errors import ModelError
 from mprules.engine.model.operators import Operator
 from mprules.rules.spec.node import Factorisation, NodeSpec
-from mprules.rules.spec.selectors import member_label
 
 Shape = tuple[int, ...] | None
 """The shape of one value, or None where the declarations do not tell."""

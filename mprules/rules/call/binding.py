@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from mprules._text import member_label
 from mprules.distributions import FactorizedCluster, PointMass, prod
 from mprules.distributions.elementwise import Value
 from mprules.rules.call.inputs import SEQUENCES, Input, as_blocks, on_channel, types_of
@@ -16,7 +17,7 @@ from mprules.rules.resolve.request import Request, build_request, canonical_key
 from mprules.rules.resolve.resolution import Match, resolve, split_of
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.rule import Kind, Rule
-from mprules.rules.spec.selectors import Form, Key, member_label
+from mprules.rules.spec.selectors import Form, Key
 from mprules.rules.spec.services import Services
 
 Invoke = Callable[[Rule, int | None, Sequence[object], Mapping[str, object]], object]

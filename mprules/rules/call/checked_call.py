@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mprules._text import member_label
 from mprules.distributions import FactorizedCluster, PointMass, domains
 from mprules.distributions.domains import Domain
 from mprules.rules.call.binding import NO_CONTEXT, Context, bind
@@ -16,7 +17,7 @@ from mprules.rules.resolve.registry import nodespec
 from mprules.rules.resolve.request import canonical_key
 from mprules.rules.spec.algorithms import algorithm_instance
 from mprules.rules.spec.rule import Kind
-from mprules.rules.spec.selectors import Key, member_label
+from mprules.rules.spec.selectors import Key
 from mprules.rules.spec.services import Services
 
 Inputs = Mapping[Any, Any]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import combinations
 
+from mprules._text import member_label
 from mprules.distributions import FactorizedCluster
 from mprules.rules.call.binding import Binding, BoundRule, bind
 from mprules.rules.call.inputs import Input
@@ -12,7 +13,7 @@ from mprules.rules.resolve.registry import registry
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.rule import Kind, Rule
-from mprules.rules.spec.selectors import Form, Read, Selector, member_label
+from mprules.rules.spec.selectors import Form, Read, Selector
 
 _MOST_INPUTS_TO_PERMUTE = 8
 """With more inputs than this, `any_channel` tries them all as messages and then all as marginals."""

@@ -7,12 +7,13 @@ Splitting: a point mass is independent of everything, so it leaves its joint, an
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from mprules._text import member_label
 from mprules.distributions import PointMass
 from mprules.rules.resolve.delivery import in_order
 from mprules.rules.resolve.request import GivenTypes, Request, canonical_key
 from mprules.rules.spec.node import Factorisation, NodeSpec
 from mprules.rules.spec.rule import Kind, Rule
-from mprules.rules.spec.selectors import Form, Key, Read, Selector, member_label
+from mprules.rules.spec.selectors import Form, Key, Read, Selector
 from mprules.rules.spec.type_relations import all_accepted, overlap
 
 Member = tuple[str, int | None]

@@ -88,7 +88,3 @@ def split_member(written: str) -> tuple[str, int | None]:
     """`'in[2]'` gives `('in', 2)`; anything else comes back whole, with no index."""
     match = _MEMBER.fullmatch(written)
     return (match[1], int(match[2])) if match else (written, None)
-
-
-def member_label(name: str, index: int | None) -> str:
-    return name if index is None else f"{name}[{index}]"

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from mprules._text import member_label
 from mprules.audit.verification.cases.admitted_families import Family, families_of
 from mprules.audit.verification.cases.case import Port, by_key, ports_of
 from mprules.audit.verification.cases.domain_inference import suits_result
@@ -19,7 +20,7 @@ from mprules.numerics.tables import Block
 from mprules.rules.resolve.request import build_request
 from mprules.rules.resolve.resolution import best_matches
 from mprules.rules.spec.rule import Rule
-from mprules.rules.spec.selectors import Form, member_label
+from mprules.rules.spec.selectors import Form
 
 T = TypeVar("T")
 
