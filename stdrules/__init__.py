@@ -1,5 +1,8 @@
 """The standard nodes. Importing this package declares them and their rules."""
 
+from importlib import import_module
+from pkgutil import iter_modules
+
 from mprules.distributions import (
     Bernoulli,
     Beta,
@@ -22,26 +25,6 @@ from mprules.distributions import (
     Wishart,
 )
 
-from . import (  # noqa: F401
-    bernoulli,
-    beta,
-    categorical,
-    dirichlet,
-    gamma,
-    half_normal,
-    inverse_gamma,
-    inverse_wishart,
-    mul_uncertain,
-    mv_normal_mean_covariance,
-    mv_normal_mean_precision,
-    mv_normal_weighted_mean_precision,
-    normal_mean_precision,
-    normal_mean_variance,
-    poisson,
-    sub,
-    uniform,
-    wishart,
-)
 from .add import ManyPlus
 from .discrete_transition import DiscreteTransition
 from .dot_product import dot
@@ -55,6 +38,10 @@ from .normal_mixture import NormalMixture
 from .probit import Probit, ProbitEP
 from .soft_dot import SoftDot
 from .uninformative import Uninformative
+
+# Each module declares its nodes and rules as it is imported, so a new one needs no entry here.
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")
 
 __all__ = [
     "AND",

@@ -23,6 +23,7 @@ Scalar: TypeAlias = UnivariateNormal | ScalarPointMass
 Moments: TypeAlias = Scalar | LogPdf
 """A scalar's marginal, of which a rule reads only the mean and the variance."""
 Vector: TypeAlias = MultivariateNormal | VectorPointMass
+Operand: TypeAlias = Scalar | Vector
 Positive: TypeAlias = Gamma | InverseGamma | LogPdf | ScalarPointMass
 Definite: TypeAlias = Wishart | InverseWishart | MatrixPointMass
 Binary: TypeAlias = Bernoulli | ScalarPointMass

@@ -5,7 +5,7 @@ Means add and covariances add. Towards a term, the others are subtracted from ou
 
 import operator
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -47,22 +47,11 @@ def total(terms: Sequence[Value]) -> Value:
     return reduce(np.add, terms)
 
 
-define_factor_node(
-    type=Deterministic,
-    interfaces=["out", "in..."],
-    domains={"out": SUMMAND, "in": SUMMAND},
-    min_group_length=2,
-    function=total,
-)(operator.add)
+_define_sum = partial(define_factor_node, type=Deterministic, min_group_length=2, function=total)
+_define_sum(interfaces=["out", "in..."], domains={"out": SUMMAND, "in": SUMMAND})(operator.add)
 
 
-@define_factor_node(
-    type=Deterministic,
-    interfaces=["out", "inputs..."],
-    domains={"out": SUMMAND, "inputs": SUMMAND},
-    min_group_length=2,
-    function=total,
-)
+@_define_sum(interfaces=["out", "inputs..."], domains={"out": SUMMAND, "inputs": SUMMAND})
 class ManyPlus:
     """out = inputs[0] + inputs[1] + ..., as one node with no variable for a partial sum."""
 

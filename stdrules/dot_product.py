@@ -35,6 +35,8 @@ from mprules.distributions.elementwise import everywhere
 from . import mul
 from ._families import NUMBER_OR_VECTOR, Normal, Scalar
 
+Known = ScalarPointMass | VectorPointMass
+
 
 @define_factor_node(
     type=Deterministic, interfaces=["out", "in1", "in2"], domains={"in1": NUMBER_OR_VECTOR, "in2": NUMBER_OR_VECTOR}
@@ -51,13 +53,13 @@ define_operator(operator.matmul, dot)
 
 @define_message_update_rule(dot, "out", m=["in1", "in2"], logscale=0, batched=True)
 @define_message_update_rule(dot, "out", m=["in2", "in1"], logscale=0, batched=True)
-def projected(known: ScalarPointMass | VectorPointMass, other: Normal) -> UnivariateNormal:
+def projected(known: Known, other: Normal) -> UnivariateNormal:
     require_same_shape(known, other)
     return other.scaled(known.value) if isinstance(other, UnivariateNormal) else other.projected(known.value)
 
 
 @define_message_update_rule(dot, "out", m=["in1", "in2"], logscale=0, batched=True)
-def known_product(in1: ScalarPointMass | VectorPointMass, in2: ScalarPointMass | VectorPointMass) -> ScalarPointMass:
+def known_product(in1: Known, in2: Known) -> ScalarPointMass:
     require_same_shape(in1, in2)
     return ScalarPointMass.unvalidated(linalg.dot(in1.value, in2.value) if in1.event_shape else in1.value * in2.value)
 
@@ -95,22 +97,16 @@ def onto_plane(out: ScalarPointMass, known: VectorPointMass) -> LinearConstraint
 
 
 @define_marginal_update_rule(dot, ("in1", "in2"), m=["out", "in1", "in2"], batched=True)
-def joint_given_out_and_in1(
-    out: ScalarPointMass, in1: ScalarPointMass | VectorPointMass, in2: Normal
-) -> FactorizedCluster:
+def joint_given_out_and_in1(out: ScalarPointMass, in1: Known, in2: Normal) -> FactorizedCluster:
     return _given_out(out, in1, in2, ("in1", "in2"))
 
 
 @define_marginal_update_rule(dot, ("in1", "in2"), m=["out", "in1", "in2"], batched=True)
-def joint_given_out_and_in2(
-    out: ScalarPointMass, in1: Normal, in2: ScalarPointMass | VectorPointMass
-) -> FactorizedCluster:
+def joint_given_out_and_in2(out: ScalarPointMass, in1: Normal, in2: Known) -> FactorizedCluster:
     return _given_out(out, in2, in1, ("in2", "in1"))
 
 
-def _given_out(
-    out: ScalarPointMass, known: ScalarPointMass | VectorPointMass, other: Normal, members: tuple[str, str]
-) -> FactorizedCluster:
+def _given_out(out: ScalarPointMass, known: Known, other: Normal, members: tuple[str, str]) -> FactorizedCluster:
     if isinstance(known, ScalarPointMass):
         return mul.given_scaled(out, known, other, members)
     return FactorizedCluster({members[:1]: known, members[1:]: prod(other, onto_plane(out, known))})

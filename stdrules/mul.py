@@ -139,31 +139,24 @@ def unscaled(out: Gamma | PointMass, factor: ScalarPointMass) -> Gamma | PointMa
     return out.scaled(1 / factor.value)
 
 
-def _mass(out: MultivariateNormal, a: Value) -> Value:
+def linear_logscale(out: MultivariateNormal, factor: MatrixPointMass | VectorPointMass, **_services: object) -> Value:
     """log ∫ out(A x) dx, where that is finite. The integrand is a normal, so its peak gives it."""
+    a = factor.value[..., None] if isinstance(factor, VectorPointMass) else factor.value
     message = out.pulled_back(a)
     if not (out.is_proper and message.is_proper):
         return None
     return out.logpdf(linalg.matvec(a, message.mean)) - message.logpdf(message.mean)
 
 
-def matrix_logscale(out: MultivariateNormal, a: MatrixPointMass, **_services: object) -> Value:
-    return _mass(out, a.value)
-
-
-@define_message_update_rule(operator.mul, "in", m=["out", "A"], logscale=matrix_logscale, batched=True)
+@define_message_update_rule(operator.mul, "in", m=["out", "A"], logscale=linear_logscale, batched=True)
 def pulled_back(
     out: MultivariateNormal, a: MatrixPointMass, *, matrix_correction: MatrixCorrection
 ) -> MultivariateNormal:
     return corrected(out.pulled_back(a.value), matrix_correction)
 
 
-def vector_logscale(out: MultivariateNormal, factor: VectorPointMass, **_services: object) -> Value:
-    return _mass(out, factor.value[..., None])
-
-
-@define_message_update_rule(operator.mul, "in", m=["out", "A"], logscale=vector_logscale, batched=True)
-@define_message_update_rule(operator.mul, "A", m=["out", "in"], logscale=vector_logscale, batched=True)
+@define_message_update_rule(operator.mul, "in", m=["out", "A"], logscale=linear_logscale, batched=True)
+@define_message_update_rule(operator.mul, "A", m=["out", "in"], logscale=linear_logscale, batched=True)
 def towards_scalar(
     out: MultivariateNormal, factor: VectorPointMass, *, matrix_correction: MatrixCorrection
 ) -> UnivariateNormal:

@@ -37,18 +37,21 @@ def MvNormalMeanScalePrecision(mean: Value, precision: Value) -> MvNormalMeanPre
     return MvNormalMeanPrecision(mean, _isotropic(precision, np.shape(mean)[-1]))
 
 
+_NODE = MvNormalMeanScalePrecision
+
+
 def _isotropic(scale: Value, d: int) -> Value:
     return linalg.scale(scale, linalg.identity(d), rank=2)
 
 
-@define_message_update_rule(MvNormalMeanScalePrecision, "out", m=["mean"], q=["precision"], logscale=0, batched=True)
-@define_message_update_rule(MvNormalMeanScalePrecision, "mean", m=["out"], q=["precision"], logscale=0, batched=True)
+@define_message_update_rule(_NODE, "out", m=["mean"], q=["precision"], logscale=0, batched=True)
+@define_message_update_rule(_NODE, "mean", m=["out"], q=["precision"], logscale=0, batched=True)
 def through_noise(other: MultivariateNormal, precision: Positive) -> MultivariateNormal:
     return other.widened(_isotropic(1 / precision.mean, other.dimension))
 
 
-@define_message_update_rule(MvNormalMeanScalePrecision, "out", q=["mean", "precision"], logscale=0, batched=True)
-@define_message_update_rule(MvNormalMeanScalePrecision, "mean", q=["out", "precision"], logscale=0, batched=True)
+@define_message_update_rule(_NODE, "out", q=["mean", "precision"], logscale=0, batched=True)
+@define_message_update_rule(_NODE, "mean", q=["out", "precision"], logscale=0, batched=True)
 def around_other(other: Vector, precision: Positive) -> MultivariateNormal:
     return weighted_normal(other.mean, linalg.identity(other.dimension), weight=precision.mean)
 
@@ -57,14 +60,12 @@ def precision_logscale(out: Vector, mean: Vector) -> Value:
     return scale_logscale(towards_precision(out, mean), out.dimension)
 
 
-@define_message_update_rule(
-    MvNormalMeanScalePrecision, "precision", q=["out", "mean"], logscale=precision_logscale, batched=True
-)
+@define_message_update_rule(_NODE, "precision", q=["out", "mean"], logscale=precision_logscale, batched=True)
 def towards_precision(out: Vector, mean: Vector) -> GammaShapeRate:
     return _likelihood(residual(out, mean))
 
 
-@define_message_update_rule(MvNormalMeanScalePrecision, "precision", q=[("out", "mean")], batched=True)
+@define_message_update_rule(_NODE, "precision", q=[("out", "mean")], batched=True)
 def towards_precision_from_joint(joint: MultivariateNormal) -> GammaShapeRate:
     return _likelihood(joint_residual(joint))
 
@@ -73,19 +74,17 @@ def _likelihood(r: MultivariateNormal) -> GammaShapeRate:
     return GammaShapeRate(r.dimension / 2 + 1, mean_norm(r) / 2)
 
 
-@define_marginal_update_rule(
-    MvNormalMeanScalePrecision, ("out", "mean"), m=["out", "mean"], q=["precision"], batched=True
-)
+@define_marginal_update_rule(_NODE, ("out", "mean"), m=["out", "mean"], q=["precision"], batched=True)
 def joint_of_out_and_mean(out: MultivariateNormal, mean: MultivariateNormal, precision: Positive) -> NormalPair:
     return NormalPair(out, mean, noise(_isotropic(1 / precision.mean, out.dimension)))
 
 
-@define_average_energy(MvNormalMeanScalePrecision, q=["out", "mean", "precision"], batched=True)
+@define_average_energy(_NODE, q=["out", "mean", "precision"], batched=True)
 def energy(out: Vector, mean: Vector, precision: Positive) -> Value:
     return _energy(residual(out, mean), precision)
 
 
-@define_average_energy(MvNormalMeanScalePrecision, q=[("out", "mean"), "precision"], batched=True)
+@define_average_energy(_NODE, q=[("out", "mean"), "precision"], batched=True)
 def energy_from_joint(joint: MultivariateNormal, precision: Positive) -> Value:
     return _energy(joint_residual(joint), precision)
 

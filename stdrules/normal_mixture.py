@@ -33,7 +33,7 @@ from mprules.distributions import (
 )
 
 from . import mv_normal_mean_precision, normal_mean_precision
-from ._families import NUMBER_OR_VECTOR, Definite, Normal, Positive, Scalar, Switch, Vector
+from ._families import NUMBER_OR_VECTOR, Definite, Normal, Operand, Positive, Scalar, Switch, Vector
 from ._residuals import mean_square, residual
 from ._switch import SWITCH, average, from_energies, pick
 
@@ -98,7 +98,7 @@ def towards_matrix_precision(out: Vector, switch: Switch, mean: Vector, *, k: in
     return scatter_wishart(df=weight + (out.dimension + 1), residual=residual(out, mean), weight=weight)
 
 
-def _energies(out: Scalar | Vector, mean: Group[Scalar | Vector], precision: Group[Positive | Definite]) -> list[Value]:
+def _energies(out: Operand, mean: Group[Operand], precision: Group[Positive | Definite]) -> list[Value]:
     component: Callable[..., Value] = (mv_normal_mean_precision if out.event_shape else normal_mean_precision).energy
     for member in mean.selected:
         require_same_shape(out, member)
@@ -106,14 +106,10 @@ def _energies(out: Scalar | Vector, mean: Group[Scalar | Vector], precision: Gro
 
 
 @define_message_update_rule(NormalMixture, "switch", q=["out", "mean...", "precision..."], batched=True)
-def towards_switch(
-    out: Scalar | Vector, mean: Group[Scalar | Vector], precision: Group[Positive | Definite]
-) -> Scaled[Categorical]:
+def towards_switch(out: Operand, mean: Group[Operand], precision: Group[Positive | Definite]) -> Scaled[Categorical]:
     return from_energies(_energies(out, mean, precision))
 
 
 @define_average_energy(NormalMixture, q=["out", "switch", "mean...", "precision..."], batched=True)
-def energy(
-    out: Scalar | Vector, switch: Switch, mean: Group[Scalar | Vector], precision: Group[Positive | Definite]
-) -> Value:
+def energy(out: Operand, switch: Switch, mean: Group[Operand], precision: Group[Positive | Definite]) -> Value:
     return average(switch, _energies(out, mean, precision))

@@ -32,11 +32,9 @@ from mprules.distributions import (
 )
 from mprules.distributions.elementwise import log
 
-from ._families import NUMBER_OR_VECTOR, Normal, Positive, Scalar, Vector
+from ._families import NUMBER_OR_VECTOR, Normal, Operand, Positive, Scalar, Vector
 from ._residuals import mean_norm, normal_energy, scale_logscale
 from .dot_product import dot
-
-Operand = Scalar | Vector
 
 
 @define_factor_node(
