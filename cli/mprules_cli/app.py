@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from mprules_cli import check, coverage, explain, new, stub, which
+from mprules_cli.common import refusing
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -13,12 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("check")(check.command)
-app.command("coverage")(coverage.command)
-app.command("which")(which.command)
-app.command("stub")(stub.command)
-app.command("explain")(explain.command)
-app.command("new")(new.command)
+for _module in (check, coverage, which, stub, explain, new):
+    app.command(_module.__name__.rpartition(".")[2])(refusing()(_module.command))
 
 
 def _print_version(asked: bool) -> None:

@@ -1,27 +1,20 @@
 """`mprules check`."""
 
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from mprules_cli.common import Targets, load, project_settings, refusing, running_user_code
+from mprules_cli.common import Targets, load, project_settings, running_user_code
 
 if TYPE_CHECKING:
     from mprules.audit.issues import Report
 
-
-class OutputFormat(StrEnum):
-    FULL = "full"
-    CONCISE = "concise"
-    JSON = "json"
-    GITHUB = "github"
-    SARIF = "sarif"
+OutputFormat = Literal["full", "concise", "json", "github", "sarif"]
 
 
 def command(
     targets: Targets = None,
-    output_format: Annotated[OutputFormat, typer.Option(help="How to print the issues.")] = OutputFormat.FULL,
+    output_format: Annotated[OutputFormat, typer.Option(help="How to print the issues.")] = "full",
     select: Annotated[
         list[str] | None, typer.Option(metavar="CHECKS", help="Run only these: names, codes or the start of a code.")
     ] = None,
@@ -40,14 +33,13 @@ def command(
     from mprules.render.progress import progress_bar
 
     settings = project_settings(targets)
-    with refusing():
-        ignored = [*(() if select else settings.ignore), *(ignore or ())]
-        audit = Audit(
-            selection(select or settings.select, ignored),
-            static=settings.static if static is None else static,
-            seed=settings.seed if seed is None else seed,
-            time_limit=settings.time_limit if time_limit is None else time_limit,
-        )
+    ignored = [*(() if select else settings.ignore), *(ignore or ())]
+    audit = Audit(
+        selection(select or settings.select, ignored),
+        static=settings.static if static is None else static,
+        seed=settings.seed if seed is None else seed,
+        time_limit=settings.time_limit if time_limit is None else time_limit,
+    )
     scope = load(targets, settings)
     with running_user_code(), progress_bar() as progress:
         report = audit.run(scope, jobs=jobs, progress=progress)
@@ -61,13 +53,13 @@ def _print(report: "Report", output_format: OutputFormat) -> None:
 
     console = make_console()
     match output_format:
-        case OutputFormat.JSON:
+        case "json":
             print(issue_formats.as_json(report))
-        case OutputFormat.SARIF:
+        case "sarif":
             print(issue_formats.as_sarif(report))
-        case OutputFormat.GITHUB:
+        case "github":
             print(f"{issue_formats.as_github(report)}\n{issue_text.summary(report).plain}".lstrip())
         case _:
-            layout = issue_text.full if output_format is OutputFormat.FULL else issue_text.concise
+            layout = issue_text.full if output_format == "full" else issue_text.concise
             for text in (*layout(report.issues), issue_text.summary(report)):
                 console.print(text, soft_wrap=True)

@@ -54,7 +54,7 @@ def running_user_code() -> Iterator[None]:
     stdout, saved = sys.stdout, os.dup(1)
     os.dup2(2, 1)
     try:
-        with refusing(), redirect_stdout(sys.stderr), chdir(Path.cwd()):
+        with redirect_stdout(sys.stderr), chdir(Path.cwd()):
             yield
     finally:
         stdout.flush()
@@ -64,8 +64,7 @@ def running_user_code() -> Iterator[None]:
 
 def project_settings(targets: list[str] | None = None) -> Settings:
     """The settings nearest to the first target that is a path, or else to the working directory."""
-    with refusing():
-        return find_settings(*[Path(each) for each in targets or () if os.path.lexists(each)][:1], Path.cwd())
+    return find_settings(*[Path(each) for each in targets or () if os.path.lexists(each)][:1], Path.cwd())
 
 
 def load(targets: list[str] | None, settings: Settings) -> "Scope":

@@ -2,28 +2,20 @@
 
 import sys
 from difflib import unified_diff
-from enum import StrEnum
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from mprules_cli.common import Targets, fail, project_settings, refusing, running_user_code, say
+from mprules_cli.common import Targets, fail, project_settings, running_user_code, say
 from mprules_cli.lookup import load_well_formed
 
 if TYPE_CHECKING:
     from mprules.audit.coverage.table import Coverage
 
-
-class Format(StrEnum):
-    TERMINAL = "terminal"
-    MARKDOWN = "markdown"
-    JSON = "json"
-    HTML = "html"
-
-
-_BY_SUFFIX = {".md": Format.MARKDOWN, ".json": Format.JSON, ".html": Format.HTML}
+Format = Literal["terminal", "markdown", "json", "html"]
+_BY_SUFFIX: dict[str, Format] = {".md": "markdown", ".json": "json", ".html": "html"}
 
 OutputFormat = Annotated[Format | None, typer.Option(help="By default terminal, or what the suffix of --output says.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")]
@@ -59,22 +51,19 @@ def command(
     settings = project_settings(targets)
     if check and not output:
         readme = readme or settings.root / "README.md"
-    form = output_format or (
-        _BY_SUFFIX.get(output.suffix) if output else None if readme or against else Format.TERMINAL
-    )
-    if output and form in (None, Format.TERMINAL):
+    form = output_format or (_BY_SUFFIX.get(output.suffix) if output else None if readme or against else "terminal")
+    if output and form in (None, "terminal"):
         fail("--output needs a format: end the name in .md, .json or .html, or pass --output-format.")
     if output and output.is_file() and REGION_START in _read(output):
         fail(f"--output would replace all of {output}. Pass it as --readme to write its marked region alone.")
     document = _read(readme) if readme else ""
     scope = load_well_formed(targets, settings)
-    with refusing():
-        if readme:
-            with_region(document, "", str(readme))  # Refuse before verification, which takes a while.
-        specs = dict.fromkeys(one_node(name, scope.subjects) for name in nodes) if nodes else scope.subjects
-        if not specs:
-            fail("The targets declare no node and no rule, so there is no coverage to show.")
-        losses = lost_rules(against, coverage_of(scope.subjects, static=True)) if against else []
+    if readme:
+        with_region(document, "", str(readme))  # Refuse before verification, which takes a while.
+    specs = dict.fromkeys(one_node(name, scope.subjects) for name in nodes) if nodes else scope.subjects
+    if not specs:
+        fail("The targets declare no node and no rule, so there is no coverage to show.")
+    losses = lost_rules(against, coverage_of(scope.subjects, static=True)) if against else []
     coverages = []
     if form or readme:
         with progress_bar() as progress, running_user_code():
@@ -82,7 +71,7 @@ def command(
             limit = settings.time_limit
             coverages = coverage_of(specs, static=static, seed=settings.seed, time_limit=limit, progress=progress)
     is_fresh = True
-    if form is Format.TERMINAL:
+    if form == "terminal":
         _print(coverages)
     elif losses and output and against and output.resolve() == against.resolve():
         say(f"{output} is left as it is, since it records rules that are now lost.")
@@ -93,7 +82,7 @@ def command(
     if readme:
         is_fresh &= _update(readme, "--readme", with_region(document, coverage_markdown(coverages)), check)
     for loss in losses:
-        say(f"lost: {loss.node}, {loss.role}: {loss.rule} ({loss.reason})")
+        say(f"lost: {loss}")
     if against and not losses:
         say(f"No rule of {against} is lost.")
     raise typer.Exit(0 if is_fresh and not losses else 1)
@@ -118,7 +107,7 @@ def _rendered(coverages: "list[Coverage]", form: Format) -> str:
     from mprules.render.coverage_cards import coverage_markdown
     from mprules.render.coverage_page import coverage_page
 
-    return {Format.MARKDOWN: coverage_markdown, Format.JSON: to_json, Format.HTML: coverage_page}[form](coverages)
+    return {"markdown": coverage_markdown, "json": to_json, "html": coverage_page}[form](coverages)
 
 
 def _read(path: Path) -> str:

@@ -4,8 +4,6 @@ from typing import Annotated
 
 import typer
 
-from mprules_cli.common import refusing
-
 
 def command(
     check: Annotated[str, typer.Argument(help="A check's code or name. The start of a code lists several.")] = "ALL",
@@ -15,8 +13,7 @@ def command(
     from mprules.render import explanations
     from mprules.render.console import make_console
 
-    with refusing():
-        found = matching(check)
+    found = matching(check)
     console = make_console()
     if len(found) > 1:
         console.print(explanations.overview(found))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mprules.audit.settings import Settings
-from mprules_cli.common import fail, load, project_settings, refusing
+from mprules_cli.common import fail, load, project_settings
 
 if TYPE_CHECKING:
     from mprules.audit.loading.targets import Scope
@@ -52,5 +52,4 @@ def find_node(written: str, imports: list[str] | None) -> "NodeSpec":
     nearest_first = [load_well_formed(each, settings).subjects for each in sources]
     if (declares_nothing or not home) and not nodes_named(name, registry.nodes()) and installed_packages():
         load_well_formed(installed_packages(), settings)
-    with refusing():
-        return one_node(name, next((specs for specs in nearest_first if nodes_named(name, specs)), registry.nodes()))
+    return one_node(name, next((specs for specs in nearest_first if nodes_named(name, specs)), registry.nodes()))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from mprules_cli.common import fail, refusing
+from mprules_cli.common import fail
 from mprules_cli.lookup import Algorithm, Imports, Node, find_node
 
 Factorisation = Annotated[
@@ -42,9 +42,8 @@ def command(
         names = frozenset(spec.interface(name.strip()) for each in known or () for name in each.split(","))
     except Malformed as fault:
         fail(str(fault))
-    with refusing():
-        clusters = factorisation_named(spec, factorisation)
-        stubs = missing_rules(spec, clusters, algorithm_named(spec, algorithm), names)
+    clusters = factorisation_named(spec, factorisation)
+    stubs = missing_rules(spec, clusters, algorithm_named(spec, algorithm), names)
     lacks = plural(len(stubs), "rule") if stubs else "no rule"
     print(f"# {' '.join(spec.name.split())} lacks {lacks} for {formula(clusters)}.")
     if stubs:

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from mprules_cli.common import refusing
 from mprules_cli.lookup import Algorithm, Imports, Node, find_node
 
 Target = Annotated[
@@ -46,8 +45,7 @@ def command(
     from mprules_cli.names import algorithm_named, request_named
 
     spec = find_node(node, imports)
-    with refusing():
-        request = request_named(spec, target, m or [], q or [], algorithm_named(spec, algorithm))
+    request = request_named(spec, target, m or [], q or [], algorithm_named(spec, algorithm))
     console = make_console()
     if request is None:
         console.print("No rule is needed: every member of the joint is a point mass.")

@@ -1,7 +1,7 @@
 """The rules of a stored report whose inputs no rule takes any more."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from mprules.audit.coverage.stored import Json, read_json
@@ -16,16 +16,8 @@ from mprules.rules.spec.selectors import Form, Read, parse_selector
 from mprules.rules.spec.type_relations import admitted, descendants
 
 
-@dataclass(frozen=True)
-class Loss:
-    node: str
-    role: str
-    rule: str
-    reason: str
-
-
-def lost_rules(path: Path, coverages: Sequence[Coverage]) -> list[Loss]:
-    """Renaming, moving, widening, merging or splitting a rule loses nothing; removing or narrowing it does."""
+def lost_rules(path: Path, coverages: Sequence[Coverage]) -> list[str]:
+    """A line for each rule that was removed or narrowed. Renaming, moving, widening, merging or splitting is fine."""
     stored = read_json(path)
     try:
         return [loss for node in stored["nodes"] for loss in _losses(node, coverages)]
@@ -34,7 +26,7 @@ def lost_rules(path: Path, coverages: Sequence[Coverage]) -> list[Loss]:
         raise AuditError(message) from None
 
 
-def _losses(node: Json, coverages: Sequence[Coverage]) -> Iterator[Loss]:
+def _losses(node: Json, coverages: Sequence[Coverage]) -> Iterator[str]:
     namesakes = [each for each in coverages if each.spec.name == node["name"]]
     coverage = min(namesakes, key=lambda each: each.spec.origin.module != node["module"], default=None)
     for row in node["rows"]:
@@ -44,7 +36,7 @@ def _losses(node: Json, coverages: Sequence[Coverage]) -> Iterator[Loss]:
             if rule["status"] == "unsupported":
                 continue
             if reason := _why_lost(coverage, kind, row["target"], rule) if coverage else "the node is gone":
-                yield Loss(node["name"], role, rule["name"], reason)
+                yield f"{node['name']}, {role}: {rule['name']} ({reason})"
 
 
 def _why_lost(coverage: Coverage, kind: Kind, written_target: object, rule: Json) -> str:
