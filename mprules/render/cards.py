@@ -1,6 +1,6 @@
 """Any displayable object as text, as a rich renderable or as HTML.
 
-Register a class with `card_of` to get all three, or with `as_text`, `as_rich` or `as_html` to draw one yourself.
+Register a class with `card_of` to get all three.
 """
 
 from dataclasses import replace
@@ -31,24 +31,21 @@ card_of.register(NearMissReport, near_miss_cards.report_card)
 card_of.register(RuleNotFoundError, near_miss_cards.error_card)
 
 
-@singledispatch
 def as_text(shown: object) -> str:
     card = card_of(shown)
     return object.__repr__(shown) if card is None else plain_text(TerminalCard(card))
 
 
-@singledispatch
 def as_rich(shown: object) -> RenderableType:
     card = card_of(shown)
     return Text(as_text(shown)) if card is None else TerminalCard(card)
 
 
-@singledispatch
 def as_html(shown: object) -> str:
-    from mprules.render.web import card_html
+    from mprules.render.web import render
 
     card = card_of(shown) or Card(type(shown).__name__, blocks=[Source(as_text(shown))])
     rule = shown.rule if isinstance(shown, RuleResult) else shown
     if isinstance(rule, Rule) and (source := rule_cards.source_code(rule.function)):
         card = replace(card, blocks=[*card.blocks, Source(source)])
-    return card_html(card)
+    return render("notebook.html", card=card)

@@ -9,24 +9,14 @@ from mprules.render.coverage_cards import MARKS, coverage_card, tally, typed_inp
 from mprules.render.document import Card, Span
 from mprules.render.rule_cards import source_code
 from mprules.render.web import render
-from mprules.rules.spec.rule import Rule
 
-
-class _RuleEntry(NamedTuple):
-    anchor: str
-    rule: Rule
-    status: str
-    mark: Span
-    signature: str
-    reason: str
-    place: str
-    source: str
+_HELPERS = {helper.__name__: helper for helper in (published_path, published_reason, source_code, typed_inputs)}
 
 
 class _NodeEntry(NamedTuple):
     anchor: str
     card: Card
-    rules: list[_RuleEntry]
+    coverage: Coverage
     mark: Span | None
 
 
@@ -38,15 +28,7 @@ def coverage_page(coverages: Sequence[Coverage]) -> str:
         name = coverage.spec.name
         is_taken = any(node.anchor == f"node-{name}" for node in nodes)
         anchor = f"node-{name if name.isidentifier() and not is_taken else number}"
-        rules = [_rule(coverage, rule, f"{anchor}-{index}") for index, rule in enumerate(coverage.rules)]
-        statuses = {rule.status for rule in rules}
+        statuses = set(map(coverage.status, coverage.rules))
         worst = next((MARKS[status] for status in ("wrong", "unverified", "verified") if status in statuses), None)
-        nodes.append(_NodeEntry(anchor, coverage_card(coverage, anchor=anchor), rules, worst))
-    return render("coverage.html", title=title, tally=tally(coverages), nodes=nodes) + "\n"
-
-
-def _rule(coverage: Coverage, rule: Rule, anchor: str) -> _RuleEntry:
-    status, reason = coverage.status(rule), published_reason(coverage, rule)
-    inputs = ", ".join(typed_inputs(rule))
-    place = f"{published_path(rule.file)}:{rule.line}"
-    return _RuleEntry(anchor, rule, status, MARKS[status], inputs, reason, place, source_code(rule.function))
+        nodes.append(_NodeEntry(anchor, coverage_card(coverage, anchor=anchor), coverage, worst))
+    return render("coverage.html", title=title, tally=tally(coverages), nodes=nodes, marks=MARKS, **_HELPERS) + "\n"

@@ -49,9 +49,8 @@ def _headline(issue: RuleIssue, message: str) -> Text:
 def _excerpt(source: SourceFile, issue: RuleIssue) -> Iterator[Text]:
     numbers = range(issue.line, source.header(issue.line).lines.stop)[:_EXCERPT_LINES]
     for number, line in zip(numbers, source.lines[issue.line - 1 : numbers.stop], strict=False):
-        yield Text.assemble(
-            (f"  {number:>{len(str(numbers[-1]))}} | ", "blue"), printable(line.rstrip()[:_LINE_LENGTH])
-        )
+        gutter = f"  {number:>{len(str(numbers[-1]))}} | "
+        yield Text.assemble((gutter, "blue"), printable(line.rstrip()[:_LINE_LENGTH]))
 
 
 def summary(report: Report) -> Text:

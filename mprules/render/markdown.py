@@ -1,10 +1,10 @@
-"""Cards as GitHub-flavoured Markdown, and the region of a README that holds them."""
+"""Coverage cards as GitHub-flavoured Markdown, and the region of a README that holds them."""
 
 import re
 
 from mprules.audit.errors import AuditError
 from mprules.render.console import printable
-from mprules.render.document import Block, Card, Facts, Line, Lines, Source, Span, Table, spans
+from mprules.render.document import Block, Card, Line, Lines, Span, Table, spans
 
 REGION_START = "<!-- mprules coverage: start -->"
 REGION_END = "<!-- mprules coverage: end -->"
@@ -26,15 +26,11 @@ def _block(block: Block) -> str:
     match block:
         case Lines():
             return "\n\n".join(_LIST_OR_RULE.sub(r"\1\\\2", _line(line)) for line in block.lines)
-        case Facts():
-            return "\n".join(f"- {_line([f'{label}: ', *line])}" for label, line in block.rows)
-        case Source():
-            fence = _fence(block.text, 3)
-            return f"{fence}python\n{block.text.rstrip()}\n{fence}"
         case Table():
             rows = [[_line([title]) for title in block.columns], ["---"] * len(block.columns)]
             rows += [["<br>".join(_line(line, in_table=True) for line in cell) for cell in row] for row in block.rows]
             return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    raise TypeError(f"{type(block).__name__} has no Markdown form.")
 
 
 def _line(line: Line, *, in_table: bool = False) -> str:
@@ -45,12 +41,9 @@ def _span(span: Span, in_table: bool) -> str:
     text = printable(re.sub(r"\s+", " ", span.text))
     if span.style not in ("code", "quoted") or not text.strip():
         return _MARKUP.sub(r"\\\g<0>", text)
-    fence, padding = _fence(text, 1), " " if "`" in text else ""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " if "`" in text else ""
     return fence + padding + (text.replace("|", r"\|") if in_table else text) + padding + fence
-
-
-def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def with_region(document: str, markdown: str, name: str = "The file") -> str:

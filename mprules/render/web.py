@@ -1,7 +1,6 @@
 """Cards as HTML. Every value passes through Jinja's autoescaping."""
 
 from dataclasses import dataclass
-from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -9,7 +8,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from mprules.render.document import Card, Diagram, Edge, spans
+from mprules.render.document import Diagram, Edge, spans
 
 MOST_EDGES = 12
 _CHARACTER = 7.3
@@ -46,24 +45,16 @@ def _highlighted(source: str) -> Markup:
     return Markup(highlight(source, PythonLexer(), HtmlFormatter(nowrap=True, classprefix="mp-")))  # Pygments escapes.
 
 
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("mprules.render"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(spans=spans, geometry=_geometry, highlighted=_highlighted)
-    environment.filters["kind"] = lambda block: type(block).__name__
-    return environment
+_ENVIRONMENT = Environment(
+    loader=PackageLoader("mprules.render"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_ENVIRONMENT.filters.update(spans=spans, geometry=_geometry, highlighted=_highlighted)
+_ENVIRONMENT.filters["kind"] = lambda block: type(block).__name__
 
 
 def render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(values)
-
-
-def card_html(card: Card) -> str:
-    """A card with its own style sheet, for a notebook."""
-    return render("notebook.html", card=card)
+    return _ENVIRONMENT.get_template(template).render(values)

@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from mprules.audit.coverage.completeness import Completeness, FactorisationCoverage
+from mprules.audit.coverage.completeness import FactorisationCoverage
 from mprules.audit.coverage.needs import Need
 from mprules.audit.coverage.table import Coverage
 from mprules.audit.errors import AuditError
@@ -99,10 +100,6 @@ def _rule(coverage: Coverage, rule: Rule) -> Json:
     }
 
 
-def _completeness(found: Completeness) -> Json:
-    return {"complete": found.complete, "if_known": found.if_known}
-
-
 def _need(need: Need) -> Json:
     return {
         "kind": need.kind.value,
@@ -118,7 +115,7 @@ def _factorisation(found: FactorisationCoverage) -> Json:
     return {
         "algorithm": found.algorithm.__name__,
         "factorisation": formula(found.clusters),
-        "messages": _completeness(found.messages),
-        "free_energy": _completeness(found.free_energy),
+        "messages": asdict(found.messages),
+        "free_energy": asdict(found.free_energy),
         "needs": [_need(need) for need in found.needs],
     }

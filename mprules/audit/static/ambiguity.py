@@ -74,10 +74,8 @@ def _ambiguous(rule: Rule, other: Rule, slots: list[Read], inputs: Signature) ->
     message = f"It ties with {mention(other, rule)} on ({shown}): neither is more specific."
     if empty := [read.selector for read, classes in given.items() if not classes]:
         return issue("ambiguous-short-group", rule, message, _longer_group(rule, empty))
-    return issue("ambiguous-rules", rule, f"{message} A rule for ({_settling(rule, other)}) would settle it.", _NARROW)
-
-
-_NARROW = "Add that rule, or narrow the annotations of one of the two."
+    hint = "Add that rule, or narrow the annotations of one of the two."
+    return issue("ambiguous-rules", rule, f"{message} A rule for ({_settling(rule, other)}) would settle it.", hint)
 
 
 def _longer_group(rule: Rule, empty: list[Selector]) -> str:

@@ -30,9 +30,8 @@ class Entry:
     @property
     def place(self) -> Place:
         code = getattr(self.function, "__code__", None)
-        return Place(
-            name_of(self.function), code.co_filename if code else self.module, code.co_firstlineno if code else 1
-        )
+        file, line = (code.co_filename, code.co_firstlineno) if code else (self.module, 1)
+        return Place(name_of(self.function), file, line)
 
 
 def _entries(operation: Operation) -> list[Entry]:

@@ -52,9 +52,8 @@ class MessageView:
 
     def _logscale(self) -> Any:
         logscale = self._run.read(logscale_cells.logscale(self._cell))
-        undefined = (
-            [part for part in logscale.parts if isinstance(part, Undefined)] if type(logscale) is MixedBatch else []
-        )
+        parts = logscale.parts if type(logscale) is MixedBatch else []
+        undefined = [part for part in parts if isinstance(part, Undefined)]
         return undefined[0] if undefined else presented(logscale, self._size, self._name)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any, Self, Unpack
 
 from mprules.engine.api.message_views import EdgeMessages, messages_on
@@ -54,10 +55,7 @@ class Stream:
         self._model = model
         self._data_inputs = DataInputs(model)
         self._feedback = [Feedback(model[prior], model[posterior]) for prior, posterior in (feedback or {}).items()]
-        inputs = [
-            *self._data_inputs.variables.values(),
-            *(each for feedback in self._feedback for each in feedback.inputs),
-        ]
+        inputs = chain(self._data_inputs.variables.values(), *(feedback.inputs for feedback in self._feedback))
         self._values = {variable: variable.value for variable in inputs}
         self._unobserved = {each: FLAT for each in self._data_inputs.variables.values() if each.factor}
         """What a filter's step starts from: an observation that it is not given has been counted already."""

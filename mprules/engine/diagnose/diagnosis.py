@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Literal
 
 from mprules.engine.batch.plate_values import Message
@@ -17,6 +18,7 @@ from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.resolve.resolution import AmbiguousRuleError
 from mprules.rules.spec.rule import Kind
 
+_MOST_FAILURES = 20
 _WHERE_SETTINGS_GO = "A check uses the settings given to Model(...)."
 
 
@@ -37,7 +39,7 @@ def diagnose(model: Model) -> list[ModelProblem]:
     settings = Settings.of(model, {})
     dry_run = DryRun(model, DataInputs(model).stand_ins())
     try:
-        failures = list(dry_run.missing_rules(settings))
+        failures = list(islice(dry_run.missing_rules(settings), _MOST_FAILURES))
     except StalledError as stall:
         if not isinstance(deeper := dry_run.outcome(settings), RuleNotFoundError):
             hint = f"{stall.advice} {_WHERE_SETTINGS_GO}"

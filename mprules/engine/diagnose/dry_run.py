@@ -1,6 +1,7 @@
 """Dry runs: one sweep over the first elements of a model's plates, to see whether its rules are there."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from mprules.distributions import Distribution, take
@@ -15,7 +16,6 @@ from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.resolve.delivery import MEAN_FIELD
 
 _ELEMENTS = 3
-_MOST_FAILURES = 20
 
 
 @dataclass(frozen=True)
@@ -38,25 +38,20 @@ class DryRun:
         except RuleNotFoundError as error:
             yield error
             return
-        failures = 0
         for root in roots:
             try:
                 run.read(root)
             except RuleNotFoundError as error:
                 yield error
-                if (failures := failures + 1) == _MOST_FAILURES:
-                    return
 
     def outcome(self, settings: Settings) -> Settings | RuleNotFoundError | None:
         """The settings, with priors for what had to be initialised, if they get through; or else a missing rule."""
-        try:
+        with suppress(ValueError, TypeError, LookupError):  # These settings fail for a reason of their own.
             for _ in range(3):  # The marginals may stall, then the loops, and then it runs.
                 try:
                     return next(self.missing_rules(settings), settings)
                 except StalledError as stall:
                     settings = self._started(settings, stall)
-        except (ValueError, TypeError, LookupError):
-            pass  # These settings fail for a reason of their own.
         return None
 
     def _started(self, settings: Settings, stall: StalledError) -> Settings:

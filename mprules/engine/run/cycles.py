@@ -17,7 +17,11 @@ def plan(graph: MessageGraph, roots: Iterable[Cell]) -> tuple[list[Cell], list[H
     components = _strong_components(cells) if has_cycles else []
     while components:
         component = components.pop()
-        if recurrence := _as_recurrence(component):
+        if order := _recurrence_order(component):
+            shifts, body = order
+            recurrence = Recurrence(shifts, body)
+            for slot, shift in enumerate(shifts):
+                shift.inputs, shift.slot = [recurrence], slot
             cells.append(recurrence)
             continue
         relays = [cell for cell in component if isinstance(cell, Relay)]
@@ -99,12 +103,3 @@ def _recurrence_order(component: list[Cell]) -> tuple[list[Shift], list[Elementw
 
 def _is_stalled(component: list[Cell]) -> bool:
     return Relay not in map(type, component) and _recurrence_order(component) is None
-
-
-def _as_recurrence(component: list[Cell]) -> Recurrence | None:
-    if (found := _recurrence_order(component)) is None:
-        return None
-    recurrence = Recurrence(*found)
-    for slot, shift in enumerate(found[0]):
-        shift.inputs, shift.slot = [recurrence], slot
-    return recurrence
