@@ -69,7 +69,8 @@ class Distribution:
     """An immutable distribution or message, or a batch of them.
 
     A subclass lists its `parameters` and its `support`, and defines `logpdf` and whichever moments it has. It gets a
-    validating constructor, a property per parameter, batching, comparison and pickling.
+    validating constructor, a property per parameter, batching, comparison and pickling. It may define the class method
+    `example(rng, shape)`; without one, the verifier draws its parameters at random.
 
     Each parameter is either shared by the batch or has one leading batch axis.
     """

@@ -1,4 +1,4 @@
-"""Families that are closed under products, and everything that follows from their natural parameters."""
+"""Families that are closed under products, with what follows from their natural parameters (but not `divide`)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The open tables of operations on two distributions. Add to one with `@prod.register(First, Second)`."""
+"""The open tables `prod`, `prod_logscale`, `divide` and `convolve`. Add with `@prod.register(First, Second)`."""
 
 from collections.abc import Callable
 from functools import wraps

@@ -1,4 +1,4 @@
-"""The families to try where nothing names one."""
+"""The families that the verifier tries for a broad annotation, such as `Distribution`."""
 
 import numpy as np
 

@@ -1,6 +1,6 @@
 """Integrals and expectations over distributions, with no knowledge of rules.
 
-`tables` holds values of named quantities, and `adapters` questions a distribution of any class. `frames` fits
+`tables` holds values of named quantities, and `adapters` gives any distribution class one interface. `frames` fits
 coordinates to a distribution, `point_sets` and `sobol` stand in for one, and `joints` reads one over several
-quantities. `expectation` and `marginalise` are the two integrals; `level_sets` conditions the second on an output.
+quantities. `expectation` and `marginalise` are the two integrals; `level_sets` integrates under a constraint.
 """

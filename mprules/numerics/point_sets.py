@@ -1,4 +1,4 @@
-"""Weighted points that stand for one distribution.
+"""Clouds: weighted points that stand for one distribution.
 
 A *dense* cloud serves any function. A *compact* one has a handful of points, and is exact for the statistics that
 log-densities are made of (`Span.STATISTICS`) or for polynomials up to degree 4 (`Span.POWERS`).

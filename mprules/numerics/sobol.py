@@ -1,4 +1,4 @@
-"""Quasi-random points for several independent numbers, where a grid is too coarse to follow a maximum's creases."""
+"""Quasi-random points for several independent numbers, for functions with kinks that a grid would miss."""
 
 from collections.abc import Sequence
 

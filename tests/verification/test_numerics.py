@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from mprules.audit.verification.comparisons.convergence import Doubt, Ruling, judge
+from mprules.audit.verification.comparisons.judgement import Doubt, Ruling, judge
 from mprules.distributions import (
     Beta,
     Categorical,

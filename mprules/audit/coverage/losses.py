@@ -1,4 +1,4 @@
-"""The rules of a stored report whose inputs no rule takes any more."""
+"""Coverage that has been lost since a stored report."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

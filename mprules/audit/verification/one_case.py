@@ -8,7 +8,7 @@ from mprules.audit.verification.cases.admitted_families import BROAD
 from mprules.audit.verification.cases.case import Case
 from mprules.audit.verification.checks.behaviour import NotANumber, require_usable, run_watched, validated
 from mprules.audit.verification.checks.invoke import Fault, Outcome, Raised, fault, run
-from mprules.audit.verification.comparisons.convergence import Doubt, Judgement, Ruling
+from mprules.audit.verification.comparisons.judgement import Doubt, Judgement, Ruling
 from mprules.audit.verification.comparisons.residuals import Comparison, Energies, relative
 from mprules.audit.verification.comparisons.standards import Standard, assess, standard_of
 from mprules.audit.verification.comparisons.trial_points import trial_points

@@ -14,7 +14,7 @@ from mprules.audit.verification.cases.selection import ABOVE_ONE, THREE, CaseSel
 from mprules.audit.verification.checks.behaviour import OtherShape, require_repeatable
 from mprules.audit.verification.checks.consistency import require_agreement
 from mprules.audit.verification.checks.invoke import Fault
-from mprules.audit.verification.comparisons.convergence import Doubt
+from mprules.audit.verification.comparisons.judgement import Doubt
 from mprules.audit.verification.comparisons.standards import Standard, standard_of
 from mprules.audit.verification.one_case import Refused, Trial
 from mprules.audit.verification.process.meter import Meter, OutOfTime

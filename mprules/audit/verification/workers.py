@@ -1,4 +1,4 @@
-"""Running examinations where they can be stopped: in forked processes or, without fork, in threads."""
+"""Verifying each rule where that can be stopped: in forked processes or, without fork, in threads."""
 
 import ctypes
 import faulthandler

@@ -8,9 +8,9 @@ from mprules.engine.cells.logscale_cells import logscale, plate_total
 from mprules.engine.cells.product_cells import Product
 from mprules.engine.errors import ModelError
 from mprules.engine.run.run import Run
-from mprules.engine.topology.elements import Vertex
 from mprules.engine.topology.factorisation import number_components
 from mprules.engine.topology.pruning import is_recurrent
+from mprules.engine.topology.vertices_and_nodes import Vertex
 from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.spec.rule import Undefined
 

@@ -13,8 +13,8 @@ from mprules.engine.cells.cell import Cell
 from mprules.engine.errors import ModelError
 from mprules.engine.model.variables import Variable
 from mprules.engine.run.run import Run
-from mprules.engine.topology.elements import Vertex
 from mprules.engine.topology.loops import has_loops
+from mprules.engine.topology.vertices_and_nodes import Vertex
 from mprules.rules.display import Displayable
 
 

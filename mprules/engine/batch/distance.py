@@ -12,7 +12,7 @@ _TILE = 1 << 14
 
 
 def distances(a: PlateValue, b: PlateValue, size: int, floor: float = 0.0) -> NDArray[np.float64]:
-    """For each element of two plate values, the largest relative difference. `floor` is added to a probability."""
+    """For each element of two plate values, the largest relative difference. See `distance_to` for `floor`."""
     found = np.empty(size)
     for index, _ in alike((a, b), size):
         found[index] = _distance(select(a, index), select(b, index), floor)

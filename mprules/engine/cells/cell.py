@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from mprules.engine.batch.plate_values import PlateValue, elementwise
 from mprules.engine.errors import NoDataError
-from mprules.engine.topology.elements import Node, Vertex
+from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 from mprules.rules.explain.not_found import RuleNotFoundError
 
 Finder = Callable[[], Sequence["Cell"]]

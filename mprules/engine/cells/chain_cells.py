@@ -5,7 +5,7 @@ from typing import Any
 from mprules.engine.batch.chunked_scan import Sweep
 from mprules.engine.batch.plate_values import PlateValue, elementwise, reverse, select, shifted
 from mprules.engine.cells.cell import Cell, Elementwise, Finder, locate
-from mprules.engine.topology.elements import Node
+from mprules.engine.topology.vertices_and_nodes import Node
 
 
 class Shift(Cell):

@@ -18,7 +18,7 @@ from mprules.engine.batch.plate_values import (
     select,
 )
 from mprules.engine.cells.cell import Cell, Elementwise
-from mprules.engine.topology.elements import Vertex
+from mprules.engine.topology.vertices_and_nodes import Vertex
 
 TILE = 1 << 17
 """How many numbers of a large plate are worked on at once when only their total is wanted; this many fit in a cache."""

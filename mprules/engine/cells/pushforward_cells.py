@@ -1,6 +1,6 @@
 """Shortcuts for z = f(x), where f is exact and x has many edges: z's marginal is the pushforward of x's.
 
-That spares an all-but-one product on each of x's edges, which for a vector is a matrix to invert for each.
+Otherwise each of x's edges would need the product of all x's other messages: for a vector, a matrix inverse each.
 """
 
 from contextlib import suppress
@@ -13,13 +13,13 @@ from mprules.engine.batch.plate_values import elementwise
 from mprules.engine.cells.cell import Cell, Finder
 from mprules.engine.cells.product_cells import multiply, other_elements
 from mprules.engine.cells.rule_cells import RuleCell
-from mprules.engine.topology.elements import Edge, Node
+from mprules.engine.topology.vertices_and_nodes import Edge, Node
 
 _LEAST_REMAINDER = 1e-3
 """Division loses as many digits as the divisor takes of the precision. Below this remainder it is not used."""
 
 
-def busy_input(node: Node) -> Edge | None:
+def shortcut_input(node: Node) -> Edge | None:
     """The edge to x, if this node is such an f."""
     if node.is_copy or not node.factor.spec.is_deterministic or len(node.edges) != 2:
         return None

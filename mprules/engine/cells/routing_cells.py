@@ -5,7 +5,7 @@ from typing import Any
 
 from mprules.engine.batch.plate_values import FLAT, PlateValue
 from mprules.engine.cells.cell import Cell, Elementwise
-from mprules.engine.topology.elements import Edge
+from mprules.engine.topology.vertices_and_nodes import Edge
 from mprules.rules.spec.group import Group
 
 

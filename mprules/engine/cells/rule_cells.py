@@ -9,7 +9,7 @@ from mprules.distributions import Flat
 from mprules.engine.batch.plate_values import FLAT, as_value, is_batched, looped
 from mprules.engine.cells.callbacks import Callbacks, RuleCall
 from mprules.engine.cells.cell import Cell, Elementwise, Finder
-from mprules.engine.topology.elements import Node
+from mprules.engine.topology.vertices_and_nodes import Node
 from mprules.rules.call.binding import Binding, Context, Invoke
 from mprules.rules.call.dispatcher import Dispatcher
 from mprules.rules.call.rule_result import RuleResult

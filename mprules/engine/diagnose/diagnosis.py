@@ -13,7 +13,7 @@ from mprules.engine.model.data_inputs import DataInputs
 from mprules.engine.model.model import Model
 from mprules.engine.model.variables import Variable
 from mprules.engine.run.options import Settings
-from mprules.engine.topology.elements import Node
+from mprules.engine.topology.vertices_and_nodes import Node
 from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.resolve.resolution import AmbiguousRuleError
 from mprules.rules.spec.rule import Kind

@@ -10,8 +10,8 @@ from mprules.distributions import Distribution
 from mprules.engine.diagnose.dry_run import DryRun
 from mprules.engine.run.options import Settings
 from mprules.engine.run.stall_errors import named_sources
-from mprules.engine.topology.elements import Node
 from mprules.engine.topology.factorisation import members_of
+from mprules.engine.topology.vertices_and_nodes import Node
 from mprules.rules.resolve.delivery import MEAN_FIELD
 
 _MOST_TRIALS = 30

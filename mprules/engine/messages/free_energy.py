@@ -17,8 +17,8 @@ from mprules.engine.cells.logscale_cells import summed
 from mprules.engine.cells.product_cells import Reduction, numbers_per_element
 from mprules.engine.errors import ModelError
 from mprules.engine.messages.message_graph import MessageGraph
-from mprules.engine.topology.elements import Node, Vertex
 from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 from mprules.rules.spec.selectors import Form, Selector
 
 

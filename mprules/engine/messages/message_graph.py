@@ -16,12 +16,12 @@ from mprules.engine.cells.chain_cells import FirstElement, Shift
 from mprules.engine.cells.constant_cells import Constraint, Evaluated
 from mprules.engine.cells.logscale_cells import logscale
 from mprules.engine.cells.product_cells import OtherElements, PlateProduct, all_but_one, numbers_per_element, product
-from mprules.engine.cells.pushforward_cells import Projected, busy_input, projects
+from mprules.engine.cells.pushforward_cells import Projected, projects, shortcut_input
 from mprules.engine.cells.routing_cells import Gather, Relay, Without
 from mprules.engine.cells.rule_cells import Energy, PushedForward, RuleCell, RuleContext
 from mprules.engine.model.variables import PENDING
-from mprules.engine.topology.elements import Edge, Mask, Node, Vertex
 from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.engine.topology.vertices_and_nodes import Edge, Mask, Node, Vertex
 from mprules.rules.spec.selectors import Channel, Form, Key, Selector
 from mprules.rules.spec.services import Services
 
@@ -99,7 +99,7 @@ class MessageGraph:
             return self._through_copy(edge)
         if node.size and edge.map.is_many_to_one:
             return PlateProduct(self.sent(edge), node.size, numbers_per_element(edge.vertex))
-        if node.size and edge.position == 0 and (source := busy_input(node)) and self._can_divide(source):
+        if node.size and edge.position == 0 and (source := shortcut_input(node)) and self._can_divide(source):
             return self._projected(source)
         return self.sent(edge)
 
@@ -179,7 +179,7 @@ class MessageGraph:
         """A variable's marginal, as last committed."""
         if vertex.known:
             return self.known(vertex)
-        live = self.pushforward(node) if (node := vertex.node) and busy_input(node) else self.belief(vertex)
+        live = self.pushforward(node) if (node := vertex.node) and shortcut_input(node) else self.belief(vertex)
         return Held(live, self.initial_marginals.get(vertex), vertex) if self.holds_marginals else live
 
     def posterior(self, vertex: Vertex) -> Cell:

@@ -5,7 +5,7 @@ from mprules.engine.cells.cell import Cell
 from mprules.engine.cells.routing_cells import Choice
 from mprules.engine.cells.rule_cells import PushedForward
 from mprules.engine.messages.message_graph import MessageGraph, by_interface, copied, gate, made_once
-from mprules.engine.topology.elements import Vertex
+from mprules.engine.topology.vertices_and_nodes import Vertex
 
 
 class PredictiveGraph(MessageGraph):

@@ -11,8 +11,8 @@ from mprules.engine.batch.plate_values import select
 from mprules.engine.cells.callbacks import Callbacks
 from mprules.engine.errors import ModelError
 from mprules.engine.model.model import Blocks, Initial, Model
-from mprules.engine.topology.elements import Vertex
 from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.engine.topology.vertices_and_nodes import Vertex
 
 MOST_ITERATIONS = 2000
 TOLERANCE = 1e-10

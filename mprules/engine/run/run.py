@@ -1,4 +1,4 @@
-"""The engine: one graph of cells, which `infer` and streams both pull on."""
+"""A run: the graph of cells that `infer` and streams pull on, and the loop that stops at convergence."""
 
 import gc
 import warnings
@@ -16,10 +16,10 @@ from mprules.engine.messages.predictions import PredictiveGraph
 from mprules.engine.run.cycles import plan
 from mprules.engine.run.options import MOST_ITERATIONS, TOLERANCE, Settings, initial_values
 from mprules.engine.run.schedule import Schedule
-from mprules.engine.topology.elements import Vertex
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.factorisation import wire
 from mprules.engine.topology.loops import loop_breakers
+from mprules.engine.topology.vertices_and_nodes import Vertex
 from mprules.rules.spec.services import Services, no_correction
 
 _REVIEW_EVERY = 10
@@ -103,7 +103,7 @@ class Run:
         self._unwatched.clear()
 
     def iterate(self) -> Iterator[int]:
-        """Update the blocks in turn until they settle or the iterations are used, yielding after each round."""
+        """Update the components in turn until they settle or the iterations are used, yielding after each round."""
         iterations, tolerance = self.settings.iterations, self.settings.tolerance
         stops_early = iterations is None or tolerance is not None
         limit = iterations or MOST_ITERATIONS

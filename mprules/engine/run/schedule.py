@@ -1,4 +1,4 @@
-"""Iterating: the components take turns to commit their loop messages and then their marginals."""
+"""One iteration: components commit their loop messages and marginals in turn, and are tested for convergence."""
 
 import heapq
 import math
@@ -82,7 +82,7 @@ class Schedule:
                 held.is_initial = True
 
     def iterate(self, tolerance: float | None) -> bool:
-        """One turn for each component. Says whether all that is read stayed within `tolerance`.
+        """One turn for each component. True if every held value that a cell reads moved by less than `tolerance`.
 
         With None, more iterations follow whatever happens, so marginals that nothing reads are left for those.
         """

@@ -13,8 +13,8 @@ from mprules.engine.cells.pushforward_cells import Projected
 from mprules.engine.cells.rule_cells import RuleCell
 from mprules.engine.errors import InitKeyword, StalledError
 from mprules.engine.messages.message_graph import MessageGraph
-from mprules.engine.topology.elements import Vertex
 from mprules.engine.topology.loops import loop_breakers
+from mprules.engine.topology.vertices_and_nodes import Vertex
 
 T = TypeVar("T")
 _MOST_ROUNDS = 50

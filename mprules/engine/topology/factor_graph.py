@@ -8,8 +8,8 @@ from mprules.engine.errors import ModelError
 from mprules.engine.model.expressions import with_unnamed
 from mprules.engine.model.model import Model
 from mprules.engine.model.variables import Factor, Variable
-from mprules.engine.topology.elements import Edge, Node, Use, Vertex, previous
 from mprules.engine.topology.pruning import find_active, find_known, find_pinned
+from mprules.engine.topology.vertices_and_nodes import Edge, Node, Use, Vertex, previous
 
 
 class FactorGraph:

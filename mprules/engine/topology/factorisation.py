@@ -6,8 +6,8 @@ from mprules.engine.errors import ModelError
 from mprules.engine.model.model import Block, Blocks
 from mprules.engine.model.variables import Variable
 from mprules.engine.topology.disjoint_sets import DisjointSets
-from mprules.engine.topology.elements import Node, Vertex
 from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 from mprules.engine.topology.wiring import Wiring
 from mprules.rules.resolve.delivery import MEAN_FIELD
 from mprules.rules.spec.selectors import Form

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from mprules.engine.topology.disjoint_sets import DisjointSets
-from mprules.engine.topology.elements import Use, Vertex
 from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.engine.topology.vertices_and_nodes import Use, Vertex
 
 
 def has_loops(topology: FactorGraph, among_live_nodes: bool = False) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from mprules.engine.batch.plate_values import FLAT, MixedBatch
-from mprules.engine.topology.elements import Mask, Node, Vertex
+from mprules.engine.topology.vertices_and_nodes import Mask, Node, Vertex
 
 
 def find_active(nodes: list[Node], vertices: Iterable[Vertex]) -> None:

@@ -1,4 +1,4 @@
-"""What to try after a failed lookup."""
+"""A failed lookup's hints, which `near_miss.explain` collects. Advice on a whole model is `engine.diagnose`'s."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import MISSING, fields, is_dataclass, replace

@@ -1,4 +1,4 @@
-"""The two liberties that a point mass allows. Lookups, near misses, audits and the engine all ask here.
+"""When a point mass may swap channels or split off a joint. Lookups, near misses, audits and the engine all ask here.
 
 Swapping: a point mass is the same as a message and as a marginal, so a rule may read it on either channel.
 Splitting: a point mass is independent of everything, so it leaves its joint, and a rule is needed for the rest alone.

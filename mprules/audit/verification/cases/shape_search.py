@@ -1,4 +1,4 @@
-"""The ranks, sizes and group lengths that a node's definition accepts."""
+"""Proposes the ranks, sizes and group lengths to try, and keeps those that a node's definition accepts."""
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""What a rule is held to: exactness, or the weaker standard that goes with its `approximates`."""
+"""What a rule is held to, and the tolerance of each standard. `judgement` adds the integral's own error to that."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -9,8 +9,8 @@ import numpy as np
 
 from mprules.audit.verification.checks.invoke import Outcome
 from mprules.audit.verification.comparisons import choose
-from mprules.audit.verification.comparisons.convergence import Doubt, Judgement, Ruling, judge
 from mprules.audit.verification.comparisons.fit_parameters import sufficient_statistics
+from mprules.audit.verification.comparisons.judgement import Doubt, Judgement, Ruling, judge
 from mprules.audit.verification.comparisons.local_residuals import AtTheCavity, AtTheMode
 from mprules.audit.verification.comparisons.residuals import BULK, Comparison, Energies, LogDensities
 from mprules.distributions import ExponentialFamily, LogPdf, PointMass

@@ -1,4 +1,4 @@
-"""The elements of a factor graph in one run: vertices, nodes, and the edges between them."""
+"""A factor graph's vertices, nodes and edges in one run. A node picks its index maps here."""
 
 from __future__ import annotations
 
