@@ -200,6 +200,8 @@ class Distribution:
     @property
     def is_proper(self) -> bool:
         """Whether it integrates to 1; for a batch, whether every element does."""
+        if not self.representable:
+            return True
         named = zip(self.parameters.items(), self._params, strict=False)
         return all(everywhere(domain.holds(param)) for (name, domain), param in named if name in self.representable)
 
@@ -210,6 +212,10 @@ class Distribution:
     def require_unbatched(self, what: str) -> None:
         if self.batch_size is not None:
             raise ValueError(f"{type(self).__name__}.{what} takes no batch; pick one element with take(d, index)")
+
+    def _require(self, condition: Value, what: str, because: str) -> None:
+        if not everywhere(condition):
+            raise self._lacks(what, because)
 
     def _lacks(self, what: str, because: str = "it is improper") -> ImproperError:
         return ImproperError(f"{self!r} has no {what}: {because}")

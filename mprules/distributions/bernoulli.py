@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy.special import expit, log_expit
 
 from . import domains
@@ -78,10 +79,6 @@ class Bernoulli(ExponentialFamily):
         return self.p * self.complement
 
     @property
-    def is_proper(self) -> bool:
-        return True
-
-    @property
     def natural(self) -> tuple[Value, ...]:
         return (self.log_odds,)
 
@@ -103,9 +100,7 @@ class Bernoulli(ExponentialFamily):
         return (rng.random(self.sample_shape(n) or None) < self.p) * 1.0
 
     def to_scipy(self) -> Any:
-        from scipy import stats
-
-        return stats.bernoulli(self.p)
+        return scipy.stats.bernoulli(self.p)
 
     def prod_over_batch(self, n: int) -> Distribution:
         with np.errstate(invalid="ignore"):

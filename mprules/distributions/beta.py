@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from . import domains
 from .base import Distribution, cached
@@ -53,8 +53,7 @@ class Beta(ExponentialFamily):
 
     @property
     def mean_inverse(self) -> Value:
-        if not everywhere(self.a > 1):
-            raise self._lacks("mean_inverse", "E[1/x] needs a above 1")
+        self._require(self.a > 1, "mean_inverse", "E[1/x] needs a above 1")
         return (self._total - 1) / (self.a - 1)
 
     @property
@@ -70,7 +69,7 @@ class Beta(ExponentialFamily):
         return q.mean_log, q.mean_log_complement
 
     def log_partition(self) -> Value:
-        return special.betaln(self.a, self.b)
+        return scipy.special.betaln(self.a, self.b)
 
     @classmethod
     def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
@@ -85,7 +84,5 @@ class Beta(ExponentialFamily):
         return rng.beta(self.a, self.b, self.sample_shape(n) or None)
 
     def to_scipy(self) -> Any:
-        from scipy import stats
-
         self.require_proper("counterpart in scipy.stats")
-        return stats.beta(self.a, self.b)
+        return scipy.stats.beta(self.a, self.b)

@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
+import scipy
 
 from . import domains, linalg
 from .base import Distribution, cached, read_only, require_same_shape
@@ -77,16 +78,14 @@ class _Table(Distribution):
         return cls.normalise_logs(natural[0])[0]
 
     @property
-    def probabilities(self) -> Value:
+    def mean(self) -> Value:
         return self.p
+
+    probabilities = mean
 
     @cached
     def log_probabilities(self) -> Value:
         return log(self.p)
-
-    @property
-    def mean(self) -> Value:
-        return self.p
 
     @property
     def variance(self) -> Value:
@@ -95,10 +94,6 @@ class _Table(Distribution):
     @property
     def mode(self) -> Value:
         return self._one_hot(self._flat().argmax(-1))
-
-    @property
-    def is_proper(self) -> bool:
-        return True
 
     @property
     def natural(self) -> tuple[Value, ...]:
@@ -147,9 +142,7 @@ class Categorical(_Table, ExponentialFamily):
         return p * (np.eye(self.event_shape[0]) - p.mT)
 
     def to_scipy(self) -> Any:
-        from scipy import stats
-
-        return stats.multinomial(1, self.p)
+        return scipy.stats.multinomial(1, self.p)
 
 
 class Contingency(_Table, ExponentialFamily):

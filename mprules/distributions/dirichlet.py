@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import scipy
 
 from . import domains
 from .base import Distribution, cached
@@ -93,11 +94,9 @@ class Dirichlet(_Concentrations, ExponentialFamily):
         return mean * (np.eye(self.event_shape[0]) - mean.mT) / (self._total[..., None] + 1)
 
     def to_scipy(self) -> Any:
-        from scipy import stats
-
         self.require_unbatched("to_scipy")
         self.require_proper("counterpart in scipy.stats")
-        return stats.dirichlet(self.a)
+        return scipy.stats.dirichlet(self.a)
 
 
 class DirichletCollection(_Concentrations, ExponentialFamily):

@@ -41,9 +41,7 @@ def digamma(x: Value) -> Value:
 
 def weighted(weight: Value, term: Value) -> Value:
     """`weight * term`, where a zero weight cancels an infinite term: 0 log 0 = 0."""
-    if type(term) is float and math.isfinite(term):
-        return weight * term
-    if np.isfinite(term).all():
+    if math.isfinite(term) if type(term) is float else np.isfinite(term).all():
         return weight * term
     return weight * np.where(weight == 0, 0.0, term)
 

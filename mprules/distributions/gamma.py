@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 
 from . import domains
 from .base import Distribution, cached
@@ -33,8 +34,7 @@ class Gamma(ExponentialFamily):
 
     @property
     def scale(self) -> Value:
-        if not everywhere(self.rate > 0):
-            raise self._lacks("scale", "its rate is zero")
+        self._require(self.rate > 0, "scale", "its rate is zero")
         return 1 / self.rate
 
     @property
@@ -103,10 +103,8 @@ class Gamma(ExponentialFamily):
         return rng.gamma(self.shape, self.scale, self.sample_shape(n) or None)
 
     def to_scipy(self) -> Any:
-        from scipy import stats
-
         self.require_proper("counterpart in scipy.stats")
-        return stats.gamma(self.shape, scale=self.scale)
+        return scipy.stats.gamma(self.shape, scale=self.scale)
 
 
 class GammaShapeRate(Gamma):
@@ -195,10 +193,8 @@ class InverseGamma(ExponentialFamily):
         return 1 / self._reciprocal("samples").sample(rng, n)
 
     def to_scipy(self) -> Any:
-        from scipy import stats
-
         self.require_proper("counterpart in scipy.stats")
-        return stats.invgamma(self.shape, scale=self.scale)
+        return scipy.stats.invgamma(self.shape, scale=self.scale)
 
 
 def _shape_and_mean(draw: Draw, least_shape: float) -> tuple[float, float]:

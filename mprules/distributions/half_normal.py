@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 
 from . import domains
 from .base import Distribution
@@ -48,9 +49,7 @@ class HalfNormal(Nonconjugate):
         return abs(rng.normal(0.0, self.scale, self.sample_shape(n) or None))
 
     def to_scipy(self) -> Any:
-        from scipy import stats
-
-        return stats.halfnorm(scale=self.scale)
+        return scipy.stats.halfnorm(scale=self.scale)
 
     def times(self, other: Distribution) -> Distribution:
         if isinstance(other, HalfNormal):

@@ -14,7 +14,7 @@ from .base import Distribution, cached
 from .batching import take
 from .composite import Composite
 from .domains import Domain
-from .elementwise import Value, everywhere, log_gamma
+from .elementwise import Value, log_gamma
 from .errors import ContradictionError
 from .exponential_family import total_over_batch
 from .nonconjugate import Nonconjugate
@@ -125,8 +125,7 @@ class LogPdf(Composite, Nonconjugate):
         return self._each("variance", lambda g: self._average(g, (g.points - g.weights @ g.points) ** 2, "variance"))
 
     def _of_positive(self, function: Callable[[Value], Value], what: str) -> Value:
-        if not everywhere(self.bounds[0] >= 0):
-            raise self._lacks(what, "it can be negative")
+        self._require(self.bounds[0] >= 0, what, "it can be negative")
         return self.expectation(function, what)
 
     @cached
@@ -135,8 +134,7 @@ class LogPdf(Composite, Nonconjugate):
 
     @cached
     def mean_log_complement(self) -> Value:
-        if not everywhere(self.bounds[1] <= 1):
-            raise self._lacks("mean_log_complement", "it can be above 1")
+        self._require(self.bounds[1] <= 1, "mean_log_complement", "it can be above 1")
         return self.expectation(lambda x: np.log1p(-x), "mean_log_complement")
 
     @cached

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy
 
 from . import domains, linalg
 from .base import Distribution, cached
@@ -106,10 +107,8 @@ class MultivariateNormal(ExponentialFamily):
         return self.mean + linalg.matvec(linalg.square_root(self.covariance), noise)
 
     def to_scipy(self) -> Any:
-        from scipy import stats
-
         self.require_unbatched("to_scipy")
-        return stats.multivariate_normal(self.mean, self.covariance, allow_singular=True)
+        return scipy.stats.multivariate_normal(self.mean, self.covariance, allow_singular=True)
 
     def prod_over_batch(self, n: int) -> Distribution:
         return self.from_natural(total_over_batch(self.weighted_mean, 1, n), total_over_batch(self.precision, 2, n))

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy.special import betaln
 
 from . import domains
@@ -44,6 +45,4 @@ class NegativeBinomial(Distribution):
         return rng.poisson(rng.gamma(self.shape, 1 / self.rate, self.sample_shape(n) or None)) * 1.0
 
     def to_scipy(self) -> Any:
-        from scipy import stats
-
-        return stats.nbinom(self.shape, self.rate / (1 + self.rate))
+        return scipy.stats.nbinom(self.shape, self.rate / (1 + self.rate))

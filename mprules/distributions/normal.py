@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy
 
 from . import domains
 from .base import Distribution, cached
@@ -104,9 +105,7 @@ class UnivariateNormal(ExponentialFamily):
         return rng.normal(self.mean, self.std, self.sample_shape(n) or None)
 
     def to_scipy(self) -> Any:
-        from scipy import stats
-
-        return stats.norm(self.mean, self.std)
+        return scipy.stats.norm(self.mean, self.std)
 
     def shifted(self, offset: Value) -> UnivariateNormal:
         """The distribution of x + offset."""

@@ -17,7 +17,7 @@ from .multivariate_normal import (
 )
 from .normal import NormalMeanVariance, NormalWeightedMeanPrecision, UnivariateNormal
 from .operations import convolve, divide, prod, prod_logscale
-from .point_mass import ScalarPointMass, VectorPointMass
+from .point_mass import PointMass, ScalarPointMass, VectorPointMass
 
 # Above this `_conditioning`, an inverse loses at most five digits.
 _WELL_CONDITIONED = -10.0
@@ -43,11 +43,6 @@ def _normal_quotient(a: ExponentialFamily, b: ExponentialFamily) -> ExponentialF
 @prod_logscale.register(UnivariateNormal, UnivariateNormal)
 def _normal_logscale(a: UnivariateNormal, b: UnivariateNormal) -> Value:
     return NormalMeanVariance.unvalidated(a.mean, a.variance + b.variance).logpdf(b.mean)
-
-
-@convolve.commutative(UnivariateNormal, ScalarPointMass)
-def _normal_plus_point(a: UnivariateNormal, b: ScalarPointMass) -> UnivariateNormal:
-    return a.shifted(b.value)
 
 
 @convolve.register(UnivariateNormal, UnivariateNormal)
@@ -100,7 +95,8 @@ def _multivariate_logscale(a: MultivariateNormal, b: MultivariateNormal) -> Valu
 
 
 @convolve.commutative(MultivariateNormal, VectorPointMass)
-def _multivariate_plus_point(a: MultivariateNormal, b: VectorPointMass) -> MultivariateNormal:
+@convolve.commutative(UnivariateNormal, ScalarPointMass)
+def _normal_plus_point(a: UnivariateNormal | MultivariateNormal, b: PointMass) -> ExponentialFamily:
     require_same_shape(a, b)
     return a.shifted(b.value)
 

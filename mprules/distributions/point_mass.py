@@ -9,7 +9,7 @@ import numpy as np
 from . import domains, linalg
 from .base import Distribution, cached
 from .domains import as_numbers
-from .elementwise import Value, describe, everywhere, log, log_gamma, sum_last
+from .elementwise import Value, describe, log, log_gamma, sum_last
 from .validation import is_checking, owned
 
 
@@ -49,34 +49,16 @@ class PointMass(Distribution):
     def value(self) -> Value:
         return self._params[0]
 
-    @property
-    def mean(self) -> Value:
-        return self._params[0]
-
-    @property
-    def mode(self) -> Value:
-        return self._params[0]
+    mean = mode = harmonic_mean = geometric_weights = value
 
     @property
     def variance(self) -> Value:
         return np.zeros(self.event_shape)
 
-    @property
-    def geometric_weights(self) -> Value:
-        return self._params[0]
-
-    @property
-    def harmonic_mean(self) -> Value:
-        return self._params[0]
-
     @cached
     def mean_log(self) -> Value:
         self._require(self.value >= 0, "mean_log", "it is negative")
         return log(self.value)
-
-    def _require(self, condition: Value, what: str, because: str) -> None:
-        if not everywhere(condition):
-            raise self._lacks(what, because)
 
     def shifted(self, offset: Value) -> Self:
         return self.unvalidated(self.value + offset)
@@ -87,10 +69,6 @@ class PointMass(Distribution):
     @property
     def bounds(self) -> tuple[Value, Value]:
         return self.value, self.value
-
-    @property
-    def is_proper(self) -> bool:
-        return True
 
     def logpdf(self, x: Value) -> Value:
         """The log-probability: 0 at the value, and -inf elsewhere."""
@@ -122,9 +100,7 @@ class ScalarPointMass(PointMass):
     def variance(self) -> Value:
         return 0.0
 
-    @property
-    def covariance(self) -> Value:
-        return 0.0
+    covariance = variance
 
     @property
     def mean_inverse(self) -> Value:
@@ -183,9 +159,7 @@ class MatrixPointMass(PointMass):
         """The inverse of a positive definite value."""
         return linalg.inverse(self.value)
 
-    @property
-    def inverse_of_mean(self) -> Value:
-        return self.mean_inverse
+    inverse_of_mean = mean_inverse
 
     @cached
     def mean_logdet(self) -> Value:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy
 
 from . import domains
 from .base import Distribution, cached
@@ -28,9 +29,7 @@ class Poisson(Distribution):
     def mean(self) -> Value:
         return self.rate
 
-    @property
-    def variance(self) -> Value:
-        return self.rate
+    variance = mean
 
     @property
     def mode(self) -> Value:
@@ -64,9 +63,7 @@ class Poisson(Distribution):
         return rng.poisson(self.rate, self.sample_shape(n) or None) * 1.0
 
     def to_scipy(self) -> Any:
-        from scipy import stats
-
-        return stats.poisson(self.rate)
+        return scipy.stats.poisson(self.rate)
 
 
 def _entropy_by_summation(rate: Value) -> Value:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy
 
 from . import domains
 from .base import Distribution
@@ -71,9 +72,7 @@ class Uniform(Nonconjugate):
         return rng.uniform(self.a, self.b, self.sample_shape(n) or None)
 
     def to_scipy(self) -> Any:
-        from scipy import stats
-
-        return stats.uniform(self.a, self.b - self.a)
+        return scipy.stats.uniform(self.a, self.b - self.a)
 
     def times(self, other: Distribution) -> Distribution:
         if isinstance(other, Beta) and everywhere(self._covers(other)):

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 
 from . import domains, linalg
 from .base import Distribution, cached
@@ -40,11 +41,8 @@ class Wishart(ExponentialFamily):
     representable = {"df": domains.real}
     support = _DEFINITE
     df: Value
+    scale: Value
     sample_with_moments = _sample_with_moments
-
-    @property
-    def scale(self) -> Value:
-        return self._params[1]
 
     @cached
     def inverse_scale(self) -> Value:
@@ -124,11 +122,9 @@ class Wishart(ExponentialFamily):
         return linalg.symmetrise(root @ root.mT)
 
     def to_scipy(self) -> Any:
-        from scipy import stats
-
         self.require_unbatched("to_scipy")
         self.require_proper("counterpart in scipy.stats")
-        return stats.wishart(self.df, self.scale)
+        return scipy.stats.wishart(self.df, self.scale)
 
 
 class WishartInverseScale(Wishart):
@@ -228,8 +224,6 @@ class InverseWishart(ExponentialFamily):
         return linalg.symmetrise(np.linalg.inv(self._reciprocal("samples").sample(rng, n)))
 
     def to_scipy(self) -> Any:
-        from scipy import stats
-
         self.require_unbatched("to_scipy")
         self.require_proper("counterpart in scipy.stats")
-        return stats.invwishart(self.df, self.scale)
+        return scipy.stats.invwishart(self.df, self.scale)

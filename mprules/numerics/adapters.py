@@ -38,7 +38,12 @@ def gives_examples(cls: Any) -> bool:
     """Whether it has an `example` method that applies. One inherited from a built-in family needs `parameters`."""
     if not hasattr(cls, "example"):
         return False
-    return not _is_built_in(cls.example) or (bool(cls.parameters) and not issubclass(cls, Composite))
+    return not _is_built_in(cls.example) or lists_parameters(cls)
+
+
+def lists_parameters(cls: type) -> bool:
+    """Whether its constructor takes just the numbers that its `parameters` describe."""
+    return issubclass(cls, Distribution) and bool(cls.parameters) and not issubclass(cls, Composite)
 
 
 def is_undeclared(cls: type) -> bool:

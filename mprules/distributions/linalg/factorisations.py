@@ -5,10 +5,10 @@ and elimination along the batch for many small ones, where a LAPACK call per mat
 """
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ..elementwise import Value, describe, everywhere, log
 from . import elimination
@@ -20,13 +20,6 @@ _SINGULAR = 1e-14
 _SUSPECT = 1e-7
 # `_SINGULAR` for an eigenvalue of a correlation matrix that several operations have rounded.
 _NULL = 1e-12
-
-
-@cache
-def _lapack() -> Any:
-    from scipy.linalg import lapack
-
-    return lapack
 
 
 def _not_positive_definite(a: Value) -> np.linalg.LinAlgError:
@@ -60,7 +53,7 @@ def _pivots_2x2(a: Value) -> tuple[Value, Value, Value]:
 def cholesky(a: Value) -> Value:
     """The lower triangular L with L Lᵀ = A. Raises `LinAlgError`, a `ValueError`, unless A is positive definite."""
     if a.ndim == 2:
-        factor, failed = _lapack().dpotrf(a, True)
+        factor, failed = scipy.linalg.lapack.dpotrf(a, True)
         pivots = zip(factor.diagonal().tolist(), a.diagonal().tolist(), strict=True)
         if not failed and (all(root * root > _SUSPECT * entry for root, entry in pivots) or _is_regular(a)):
             return factor
@@ -94,7 +87,7 @@ def inverse(a: Value) -> Value:
         return _symmetric(1 / first - ratio * off, off, 1 / rest)
     factor = cholesky(a)
     if a.ndim == 2:
-        root = _lapack().dtrtri(factor, True)[0]
+        root = scipy.linalg.lapack.dtrtri(factor, True)[0]
         return root.T.dot(root)
     if elimination.suits(a):
         return elimination.inverse_from_cholesky(factor)
@@ -118,7 +111,7 @@ def logabsdet(a: Value) -> Value:
 def solve(a: Value, b: Value) -> Value:
     """A⁻¹ B for any regular A and a matrix B. A singular A raises `LinAlgError`."""
     if a.ndim == 2 == b.ndim:
-        _, _, solution, failed = _lapack().dgesv(a, b)
+        _, _, solution, failed = scipy.linalg.lapack.dgesv(a, b)
         if failed:
             raise np.linalg.LinAlgError(f"the matrix {describe(a)} is singular")
         return solution

@@ -8,7 +8,7 @@ from mprules import distributions as ours
 from mprules.audit.verification.cases.guess_constructor import how_to_declare
 from mprules.distributions import Distribution, Domain, PointMass
 from mprules.distributions.usual import USUAL_FAMILIES
-from mprules.numerics.adapters import gives_examples, is_undeclared, support_of
+from mprules.numerics.adapters import gives_examples, is_undeclared, lists_parameters, support_of
 from mprules.numerics.tables import Block, OutOfReach
 from mprules.rules.spec.type_relations import descendants
 
@@ -93,8 +93,7 @@ def _has_logpdf(cls: type) -> bool:
 
 
 def _has_examples(cls: Any) -> bool:
-    if gives_examples(cls) or cls in (*ON_ANY_SCALAR, ours.Flat):
+    if gives_examples(cls) or lists_parameters(cls) or cls in (*ON_ANY_SCALAR, ours.Flat):
         return True
-    if is_undeclared(cls):
-        return _has_logpdf(cls) and cls.__init__ is not Distribution.__init__ and not inspect.isabstract(cls)
-    return issubclass(cls, Distribution) and bool(cls.parameters) and not issubclass(cls, ours.Composite)
+    can_construct = cls.__init__ is not Distribution.__init__ and not inspect.isabstract(cls)
+    return is_undeclared(cls) and _has_logpdf(cls) and can_construct

@@ -17,7 +17,7 @@ from mprules.numerics.adapters import (
     gives_examples,
     has_light_tails,
     is_proper,
-    is_undeclared,
+    lists_parameters,
     samples_of,
     support_of,
 )
@@ -72,7 +72,7 @@ def _make(cls: Any, variable: Quantity, draw: Draw, from_definition: Callable[[]
         # A family's method may not know the parameters of a third party's subclass.
         with suppress(NotImplementedError):
             return cls.example(draw, variable.shape)
-    if is_undeclared(cls):
+    if not lists_parameters(cls):
         return guessed_example(cls, variable, draw, from_definition)
     for _ in range(_ATTEMPTS_AT_LIGHT_TAILS):
         if has_light_tails(made := _from_parameters(cls, variable.shape, draw), variable):

@@ -12,8 +12,8 @@ from mprules._text import name_of
 from mprules.audit.verification.cases.case import Case, by_key
 from mprules.audit.verification.cases.guess_constructor import constructor_parameters
 from mprules.audit.verification.cases.selection import target_label
-from mprules.distributions import Composite, Distribution, FactorizedCluster, LogPdf, MixtureDistribution, PointMass
-from mprules.numerics.adapters import is_undeclared
+from mprules.distributions import Distribution, FactorizedCluster, LogPdf, MixtureDistribution, PointMass
+from mprules.numerics.adapters import is_undeclared, lists_parameters
 from mprules.numerics.tables import Table
 from mprules.rules.spec.rule import Kind
 
@@ -44,7 +44,7 @@ def literal(value: object, digits: int | None = None) -> str:
         return f"FactorizedCluster({{{blocks}}})"
     if isinstance(value, MixtureDistribution):
         return f"MixtureDistribution({numbers(value.weights, digits)}, {literal(list(value.components), digits)})"
-    if isinstance(value, Distribution) and value.parameters and not isinstance(value, Composite):
+    if isinstance(value, Distribution) and lists_parameters(type(value)):
         return f"{type(value).__name__}({', '.join(numbers(param, digits) for param in value.params)})"
     if is_undeclared(type(value)) and hasattr(value, "logpdf"):
         return _constructor_call(value, digits)
