@@ -1,6 +1,6 @@
 """Moving between distributions and batches of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -68,11 +68,9 @@ def prod_over_batch(d: Distribution, n: int) -> Distribution:
         raise ValueError(f"cannot multiply {n} elements of a batch of {d.batch_size}")
     if n == 1:
         return take(d, 0)
-    quick = getattr(d, "prod_over_batch", None)
-    return quick(n) if quick is not None else prod_by_halving(d, n)
-
-
-def prod_by_halving(d: Distribution, n: int) -> Distribution:
+    quick: Callable[[int], Distribution] | None = getattr(d, "prod_over_batch", None)
+    if quick is not None:
+        return quick(n)
     half = n // 2
     product = prod_over_batch(prod(take(d, slice(half)), take(d, slice(half, 2 * half))), half)
     return prod(product, take(d, n - 1)) if n % 2 else product

@@ -60,11 +60,9 @@ def isclose(a: Distribution, b: Distribution, rtol: float = 1e-8, atol: float = 
     if len({a.batch_size, b.batch_size} - {None}) > 1 or a.event_shape != b.event_shape:
         return False
     if isinstance(a, ExponentialFamily) and isinstance(b, ExponentialFamily) and a.family is b.family:
-        try:
+        with suppress(TypeError, ImproperError):
             if a.is_proper and b.is_proper:
                 standard = a.family.parametrisations()[0]
                 return close(convert(a, standard).params, convert(b, standard).params)
             return close(a.natural, b.natural)
-        except (TypeError, ImproperError):
-            pass
     return a.structure == b.structure and close(a.params, b.params)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -125,6 +125,6 @@ def _plus_flat(_message: Distribution, flat: Flat) -> Flat:
 
 
 @convolve.register(PointMass, PointMass)
-def _point_plus_point(a: PointMass, b: PointMass) -> PointMass:
+def plus_point(a: Any, b: PointMass) -> Any:
     require_same_shape(a, b)
     return a.shifted(b.value)

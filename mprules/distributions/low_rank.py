@@ -130,10 +130,7 @@ class _Scatter(Composite):
 
 class _ScatterWishart(_Scatter, WishartInverseScale):
     __slots__ = ()
-
-    @property
-    def inverse_scale(self) -> Value:
-        return self.scatter
+    inverse_scale = _Scatter.scatter
 
     def prod_over_batch(self, n: int) -> Distribution:
         return self.from_natural(*self._totals(n, -self.dimension - 1))
@@ -141,10 +138,7 @@ class _ScatterWishart(_Scatter, WishartInverseScale):
 
 class _ScatterInverseWishart(_Scatter, InverseWishart):
     __slots__ = ()
-
-    @property
-    def scale(self) -> Value:
-        return self.scatter
+    scale = _Scatter.scatter
 
     def prod_over_batch(self, n: int) -> Distribution:
         return self.from_natural(*self._totals(n, self.dimension + 1))

@@ -8,6 +8,7 @@ from . import linalg
 from .base import require_same_shape
 from .elementwise import Value, everywhere
 from .exponential_family import ExponentialFamily
+from .limits import plus_point
 from .multivariate_normal import (
     MultivariateNormal,
     MvNormalMeanCovariance,
@@ -17,7 +18,7 @@ from .multivariate_normal import (
 )
 from .normal import NormalMeanVariance, NormalWeightedMeanPrecision, UnivariateNormal
 from .operations import convolve, divide, prod, prod_logscale
-from .point_mass import PointMass, ScalarPointMass, VectorPointMass
+from .point_mass import ScalarPointMass, VectorPointMass
 
 # Above this `_conditioning`, an inverse loses at most five digits.
 _WELL_CONDITIONED = -10.0
@@ -94,11 +95,8 @@ def _multivariate_logscale(a: MultivariateNormal, b: MultivariateNormal) -> Valu
     return MvNormalMeanCovariance.unvalidated(a.mean, a.covariance + b.covariance).logpdf(b.mean)
 
 
-@convolve.commutative(MultivariateNormal, VectorPointMass)
-@convolve.commutative(UnivariateNormal, ScalarPointMass)
-def _normal_plus_point(a: UnivariateNormal | MultivariateNormal, b: PointMass) -> ExponentialFamily:
-    require_same_shape(a, b)
-    return a.shifted(b.value)
+convolve.commutative(UnivariateNormal, ScalarPointMass)(plus_point)
+convolve.commutative(MultivariateNormal, VectorPointMass)(plus_point)
 
 
 @convolve.register(MultivariateNormal, MultivariateNormal)

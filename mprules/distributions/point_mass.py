@@ -144,9 +144,7 @@ class VectorPointMass(PointMass):
     def second_moment(self) -> Value:
         return linalg.outer(self.value, self.value)
 
-    @property
-    def probabilities(self) -> Value:
-        return self._params[0]
+    probabilities = PointMass.value
 
 
 class MatrixPointMass(PointMass):

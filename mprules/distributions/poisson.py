@@ -47,7 +47,8 @@ class Poisson(Distribution):
     def entropy(self) -> Value:
         small, large = np.minimum(self.rate, _LARGE), np.maximum(self.rate, _LARGE)
         series = (LOG_2PI + 1 + np.log(large)) / 2 - np.polyval((9 / 80, 19 / 360, 1 / 24, 1 / 12, 0), 1 / large)
-        return np.where(self.rate < _LARGE, _entropy_by_summation(small), series)[()]
+        summed = entropy_of_counts(Poisson.unvalidated(small), 0, small.max() + 10 * small.max() ** 0.5 + 20)
+        return np.where(self.rate < _LARGE, summed, series)[()]
 
     def logpdf(self, x: Value) -> Value:
         inside = self.support.holds(x)
@@ -64,11 +65,6 @@ class Poisson(Distribution):
 
     def to_scipy(self) -> Any:
         return scipy.stats.poisson(self.rate)
-
-
-def _entropy_by_summation(rate: Value) -> Value:
-    top = float(rate.max())
-    return entropy_of_counts(Poisson.unvalidated(rate), 0, top + 10 * top**0.5 + 20)
 
 
 def entropy_of_counts(d: Distribution, low: float, high: float) -> Value:

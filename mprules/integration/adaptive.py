@@ -2,7 +2,6 @@
 
 import math
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,21 +22,13 @@ def _clenshaw_curtis(intervals: int) -> tuple[Array, Array]:
     return -np.cos(angles), np.linalg.solve(np.cos(np.outer(order, angles)), chebyshev_integrals)
 
 
-class Panels(NamedTuple):
-    """Points that resolve some integrands: a row for each panel, which belongs to the integral `rows`."""
-
-    rows: Array
-    points: Array
-    log_values: Array
-    log_widths: Array
-
-
 def bisect(
     h: LogIntegrand, middles: Array, half: float, count: int, tolerance: float, most_panels: float = math.inf
-) -> Panels:
+) -> tuple[Array, Array, Array, Array]:
     """Halve the panels `middles` ± `half` until each is resolved, which finds jumps, kinks and several narrow peaks.
 
     `h` takes a row of points for each panel. Once more than `most_panels` are unresolved, they are kept as they are.
+    The result has a row for each panel: the integral that it belongs to, its points, log-values and log-widths.
     """
     (nodes, fine), (_, coarse) = _clenshaw_curtis(16), _clenshaw_curtis(8)
     rows, middles = np.arange(count).repeat(len(middles)), np.tile(middles, count)
@@ -68,7 +59,7 @@ def bisect(
         half /= 2
         rows, middles = rows[again].repeat(2), (middles[again, None] + [-half, half]).ravel()
     rows, points, logs, halves = map(np.concatenate, zip(*settled, strict=True))
-    return Panels(rows, points, logs, np.log(halves)[:, None] + np.log(fine))
+    return rows, points, logs, np.log(halves)[:, None] + np.log(fine)
 
 
 def by_bisection(h: LogIntegrand, count: int, effort: int, panels: int, tolerance: float) -> Integrals:

@@ -2,22 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, logit
 
 from mprules.integration.integrals import Array
-
-
-class Chart(Protocol):
-    @property
-    def size(self) -> int: ...
-
-    def values(self, coordinates: Array) -> tuple[Array, Array]:
-        """The value at each row of coordinates, and the logarithm of the map's Jacobian there."""
-
-    def coordinates(self, values: Array) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -97,3 +86,7 @@ class Definite:
         root = np.linalg.cholesky(values)
         root[:, index, index] = np.log(root[:, index, index])
         return np.asarray(root[:, *np.tril_indices(self.d)])
+
+
+Chart = Box | Simplex | Definite
+"""Its `values` gives the value at each row of `size` coordinates and the log-Jacobian; `coordinates` is the inverse."""

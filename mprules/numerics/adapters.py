@@ -36,9 +36,7 @@ def has_trusted_logpdf(distribution: object) -> bool:
 
 def gives_examples(cls: Any) -> bool:
     """Whether it has an `example` method that applies. One inherited from a built-in family needs `parameters`."""
-    if not hasattr(cls, "example"):
-        return False
-    return not _is_built_in(cls.example) or lists_parameters(cls)
+    return hasattr(cls, "example") and (not _is_built_in(cls.example) or lists_parameters(cls))
 
 
 def lists_parameters(cls: type) -> bool:
@@ -48,9 +46,7 @@ def lists_parameters(cls: type) -> bool:
 
 def is_undeclared(cls: type) -> bool:
     """Whether it is a third party's class that keeps its parameters in a way of its own."""
-    if issubclass(cls, Distribution):
-        return not (_is_built_in(cls) or cls.parameters or issubclass(cls, Composite))
-    return True
+    return not issubclass(cls, Distribution) or not (_is_built_in(cls) or cls.parameters or issubclass(cls, Composite))
 
 
 def support_of(distribution: Any) -> Domain | None:

@@ -37,9 +37,8 @@ def blocks_of(distribution: Any, variables: Block) -> list[tuple[Block, Any]]:
         (tuple(v for member in members for v in variables if member in (v.label, v.name)), part)
         for members, part in distribution.blocks.items()
     ]
-    if sorted(v.label for block, _ in blocks for v in block) != sorted(v.label for v in variables) or not all(
-        dict(blocks)
-    ):
+    named = sorted(v.label for block, _ in blocks for v in block)
+    if named != sorted(v.label for v in variables) or not all(dict(blocks)):
         raise Misshapen(f"its blocks must name each of {', '.join(v.label for v in variables)} once")
     return blocks
 
@@ -60,8 +59,7 @@ def require_shape(distribution: Any, variables: Block) -> None:
         if _is_table(part, block):
             found, needed = np.shape(part.probabilities), tuple(max(2, variable.size) for variable in block)
         else:
-            found = event_shape(part, block)
-            needed = block[0].shape if len(block) == 1 else (sum(variable.size for variable in block),)
+            found, needed = event_shape(part, block), point_sets.as_one(part, block).shape
         if found != needed and {found, needed} != {(), (1,)}:
             labels = ", ".join(variable.label for variable in block)
             raise Misshapen(f"its values have the shape {found}, but those of {labels} have {needed}")
@@ -83,8 +81,7 @@ def has_density(distribution: Any, variables: Block) -> bool:
     if isinstance(distribution, MixtureDistribution):
         return all(has_density(part, variables) for part in distribution.components)
     if isinstance(distribution, FactorizedCluster):
-        free = set(variables)
-        labels = {label for variable in free for label in (variable.label, variable.name)}
+        labels = {label for variable in variables for label in (variable.label, variable.name)}
         return all(has_density(part, variables) for members, part in distribution.blocks.items() if labels & {*members})
     if isinstance(distribution, PointMass):
         return all(variable.domain.discrete for variable in variables)

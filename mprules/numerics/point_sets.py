@@ -11,11 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from mprules.distributions import (
-    MixtureDistribution,
-    MvNormalMeanCovariance,
-    UnivariateNormal,
-)
+from mprules.distributions import MixtureDistribution, MvNormalMeanCovariance, UnivariateNormal
 from mprules.integration.integrals import require_within_limit
 from mprules.integration.methods import if_gaussian, normal_rule, on_grid, points_per_axis, rotation
 from mprules.numerics.adapters import NORMALS, bounds_of, log_density, samples_of, support_of
@@ -248,8 +244,5 @@ def _matching_weights(features: Array, expected: Array) -> Array | None:
         return None
     wanted = np.eye(len(system))[0]
     weights: Array = np.linalg.lstsq(system, wanted)[0]
-    return (
-        weights
-        if abs(weights).sum() < _MOST_TOTAL_WEIGHT and abs(system @ weights - wanted).max() < _MATCH_TOLERANCE
-        else None
-    )
+    is_accurate = abs(system @ weights - wanted).max() < _MATCH_TOLERANCE
+    return weights if is_accurate and abs(weights).sum() < _MOST_TOTAL_WEIGHT else None

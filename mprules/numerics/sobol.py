@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 
 from mprules.numerics.tables import Cloud, Table, select
 
@@ -13,9 +14,7 @@ _LOG2_POINTS = (10, 13, 15, 17, 18)
 
 def scattered(clouds: Sequence[Cloud], effort: int, rng: np.random.Generator) -> Cloud:
     """Stands for the product of fine clouds. Tails get more than their share of points, and less weight."""
-    from scipy.stats import qmc
-
-    uniform = qmc.Sobol(len(clouds), seed=rng).random_base2(_LOG2_POINTS[effort])
+    uniform = scipy.stats.qmc.Sobol(len(clouds), seed=rng).random_base2(_LOG2_POINTS[effort])
     table: Table = {}
     weights = np.ones(len(uniform))
     for cloud, column in zip(clouds, uniform.T, strict=True):

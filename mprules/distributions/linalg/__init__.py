@@ -5,59 +5,32 @@ knows the rank of each argument, so N == d confuses nothing. Batched results are
 contiguous, numpy's inner loops run along it.
 """
 
-from .factorisations import cholesky, inverse, logabsdet, logdet, parallel_sum, pseudo_logdet, solve, square_root
-from .products import (
-    add,
-    block,
-    concatenate,
-    diagonal,
-    dot,
-    identity,
-    matmul,
-    matvec,
-    multiply,
-    outer,
-    per_matrix,
-    per_vector,
-    quadratic_form,
-    sandwich,
-    scale,
-    symmetrise,
-    trace,
-    trace_of_product,
-    transpose,
-    weighted_dot,
-    weighted_matvec,
-)
-
-__all__ = [
-    "add",
-    "block",
-    "cholesky",
-    "concatenate",
-    "diagonal",
-    "dot",
-    "identity",
-    "inverse",
-    "logabsdet",
-    "logdet",
-    "matmul",
-    "matvec",
-    "multiply",
-    "outer",
-    "parallel_sum",
-    "per_matrix",
-    "per_vector",
-    "pseudo_logdet",
-    "quadratic_form",
-    "sandwich",
-    "scale",
-    "solve",
-    "square_root",
-    "symmetrise",
-    "trace",
-    "trace_of_product",
-    "transpose",
-    "weighted_dot",
-    "weighted_matvec",
-]
+from .factorisations import cholesky as cholesky
+from .factorisations import inverse as inverse
+from .factorisations import logabsdet as logabsdet
+from .factorisations import logdet as logdet
+from .factorisations import parallel_sum as parallel_sum
+from .factorisations import pseudo_logdet as pseudo_logdet
+from .factorisations import solve as solve
+from .factorisations import square_root as square_root
+from .products import add as add
+from .products import block as block
+from .products import concatenate as concatenate
+from .products import diagonal as diagonal
+from .products import dot as dot
+from .products import identity as identity
+from .products import matmul as matmul
+from .products import matvec as matvec
+from .products import multiply as multiply
+from .products import outer as outer
+from .products import per_matrix as per_matrix
+from .products import per_vector as per_vector
+from .products import quadratic_form as quadratic_form
+from .products import sandwich as sandwich
+from .products import scale as scale
+from .products import symmetrise as symmetrise
+from .products import trace as trace
+from .products import trace_of_product as trace_of_product
+from .products import transpose as transpose
+from .products import weighted_dot as weighted_dot
+from .products import weighted_matvec as weighted_matvec

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from itertools import product
 
 from mprules.audit.verification.cases.admitted_families import BROAD
@@ -94,7 +95,4 @@ def _joined(supports: list[Domain]) -> Domain:
     widest: dict[int, Domain] = {}
     for support in sorted(supports, key=lambda each: (not each.discrete, each.test is None, each.bounds[1])):
         widest[support.rank] = support
-    joined, *rest = widest.values()
-    for support in rest:
-        joined |= support
-    return joined
+    return reduce(Domain.__or__, widest.values())

@@ -124,11 +124,11 @@ class CaseSelector:
         for k in members:
             ports = ports_of(self._rule, layout, k)
             options = [[f for f in self._families[port.parameter.name] if f.fits(port.block)] for port in ports]
-            for families in self._patterns(ports, options, max(6, _PATTERNS_PER_LAYOUT // len(members))):
+            for families in self._patterns(options, max(6, _PATTERNS_PER_LAYOUT // len(members))):
                 if sum(family.classes == (Flat,) for family in families) <= 1:
                     yield Setup(layout, k, ports, families, int(self._rng.integers(1 << 30)))
 
-    def _patterns(self, ports: list[Port], options: list[list[Family]], most: int) -> Iterable[tuple[Family, ...]]:
+    def _patterns(self, options: list[list[Family]], most: int) -> Iterable[tuple[Family, ...]]:
         if math.prod(map(len, options)) <= most or not all(options):
             return product(*options)
         in_step = [_picked(options, [turn] * len(options)) for turn in range(max(map(len, options)))]

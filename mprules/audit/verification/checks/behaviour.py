@@ -45,7 +45,7 @@ def run_watched(case: Case, meter: Meter) -> Outcome:
             raise fault("mutated-input", case, "Tries to alter an input", f": {raised}", _COPY_FIRST) from None
         raise
     for (port, given), state in zip(case.given(), before, strict=True):
-        if not _same_state(state, _state(given)):
+        if not all(map(np.array_equal, state, _state(given))):
             inputs, call = meter.watch.announced  # As they were before the call.
             raise Fault(Finding("mutated-input", f"Alters {port.parameter.name!r} {inputs}.", _COPY_FIRST, call))
     return outcome
@@ -58,10 +58,6 @@ def _state(given: object) -> list[Any]:
             with suppress(Exception):
                 state.append(getattr(given, moment))
     return [each for each in state if isinstance(each, float | int | list | np.ndarray)]
-
-
-def _same_state(before: list[Any], after: list[Any]) -> bool:
-    return all(np.array_equal(first, second) for first, second in zip(before, after, strict=False))
 
 
 def require_repeatable(case: Case, outcome: Outcome, meter: Meter) -> None:

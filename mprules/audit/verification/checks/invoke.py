@@ -65,16 +65,14 @@ def run(case: Case, meter: Meter, seed: int = 0, announce: bool = False) -> Outc
     meter.require_time()
     if announce:
         meter.watch.announce(inputs_of(case), reproduction(case))
-    meter.watch.enter(Stage.RULE)
     in_logscale = False
-    try:
-        result = binding.call([*given["m"].values(), *given["q"].values()], case.k, context)
-        in_logscale = True
-        return Outcome(result.value, result.logscale, case.targets)
-    except (Exception, SystemExit) as error:
-        raise Raised(error, in_logscale) from None
-    finally:
-        meter.watch.enter(Stage.VERIFIER)
+    with meter.watch.running(Stage.RULE):
+        try:
+            result = binding.call([*given["m"].values(), *given["q"].values()], case.k, context)
+            in_logscale = True
+            return Outcome(result.value, result.logscale, case.targets)
+        except (Exception, SystemExit) as error:
+            raise Raised(error, in_logscale) from None
 
 
 def same_outcome(case: Case, first: Outcome, second: Outcome, tolerance: float = 1e-7) -> bool:
