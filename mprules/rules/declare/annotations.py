@@ -1,10 +1,12 @@
 """From a function's annotations to the classes that it dispatches on."""
 
 import builtins
+import inspect
 import numbers
+import sys
 import typing
 from collections.abc import Callable, Mapping
-from inspect import Parameter, unwrap
+from inspect import Parameter, Signature, unwrap
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -18,9 +20,18 @@ from mprules.rules.spec.rule import Scaled
 _PLAIN_VALUES = (numbers.Number, np.ndarray, np.generic)
 
 
+def signature_of(function: Callable[..., Any]) -> Signature:
+    """A signature in which an annotation may name what is not defined, as under `if TYPE_CHECKING`."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
 def evaluate(annotation: object, function: Callable[..., Any], scope: Mapping[str, Any]) -> Any:
     """An annotation as an object, even if it was written as text or names local classes."""
-    if isinstance(annotation, type | UnionType):
+    if all(isinstance(member, type) for member in alternatives(annotation)):
         return annotation
     holder = SimpleNamespace(__annotations__={"value": annotation})
     return typing.get_type_hints(holder, getattr(unwrap(function), "__globals__", {}), dict(scope))["value"]

@@ -1,6 +1,5 @@
 """`define_factor_node`."""
 
-import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -8,6 +7,7 @@ from typing import Any, TypeVar
 from mprules._text import name_of, plural
 from mprules.distributions import Distribution
 from mprules.distributions.domains import Domain
+from mprules.rules.declare.annotations import signature_of
 from mprules.rules.declare.rule_decorators import dependencies_of
 from mprules.rules.errors import Faults, Malformed
 from mprules.rules.resolve.delivery import parse_factorisation
@@ -199,7 +199,7 @@ def _definition(
 def _check_order(definition: Any, names: tuple[str, ...]) -> None:
     """A definition is called by position, so parameters named after the interfaces must be in their order."""
     try:
-        parameters = tuple(inspect.signature(definition).parameters)[: len(names)]
+        parameters = tuple(signature_of(definition).parameters)[: len(names)]
     except (TypeError, ValueError):
         return
     if parameters != names and set(parameters) == set(names):
@@ -211,7 +211,7 @@ def _takes(function: object, count: int) -> bool:
     if not callable(function):
         return False
     try:
-        inspect.signature(function).bind(*range(count))
+        signature_of(function).bind(*range(count))
     except TypeError:
         return False
     except ValueError:

@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any, TypedDict, TypeVar, Unpack
 
 from mprules._text import name_of, suggestion
-from mprules.rules.declare.annotations import result_types
+from mprules.rules.declare.annotations import result_types, signature_of
 from mprules.rules.declare.signatures import bind_extras, bind_parameters, parse_reads, parse_target
 from mprules.rules.errors import Faults, Malformed
 from mprules.rules.resolve.registry import UndeclaredNodeError, nodespec, registry
@@ -131,7 +131,7 @@ def _decorator(
                 return function
             if not callable(function):
                 raise Malformed("invalid-option", f"A rule is a function, not {function!r}.")
-            signature = inspect.signature(function)
+            signature = signature_of(function)
             target: Selector | None = None
             if kind is not Kind.ENERGY:
                 # A faulty target is taken for a member of the first group, so that `k` raises no second fault.
@@ -180,7 +180,7 @@ def _check_options(options: Mapping[str, object]) -> None:
 def _check_logscale(logscale: object, count: int, extras: tuple[str, ...]) -> None:
     if callable(logscale):
         try:
-            inspect.signature(logscale).bind(*range(count), **dict.fromkeys(extras))
+            signature_of(logscale).bind(*range(count), **dict.fromkeys(extras))
         except TypeError as error:
             hint = "Give it the rule's own parameters, the keyword-only ones too."
             raise Malformed("invalid-option", f"The logscale function cannot be called: {error}.", hint) from None

@@ -14,6 +14,7 @@ from mprules.distributions.draws import Draw
 from mprules.numerics.adapters import event_shape_of, has_light_tails, is_proper, log_density
 from mprules.numerics.marginalise import Marginalised
 from mprules.numerics.tables import Array, OutOfReach, Quantity, Table
+from mprules.rules.declare.annotations import signature_of
 
 _FROM_DEFINITION, _FROM_SIGNATURE = 6, 24
 """Attempts by each route."""
@@ -36,8 +37,8 @@ def how_to_declare(cls: type) -> str:
 def constructor_parameters(cls: type) -> list[inspect.Parameter]:
     """Read from `__init__` for a `Distribution`, whose `__signature__` is set before `dataclass` adds one."""
     if issubclass(cls, Distribution):
-        return list(inspect.signature(cls.__init__).parameters.values())[1:]
-    return list(inspect.signature(cls).parameters.values())
+        return list(signature_of(cls.__init__).parameters.values())[1:]
+    return list(signature_of(cls).parameters.values())
 
 
 def guessed_example(cls: type, variable: Quantity, draw: Draw, from_definition: Callable[[], Any] | None) -> Any:
