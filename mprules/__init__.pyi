@@ -1,3 +1,4 @@
+from . import claims as claims
 from .audit.checking import check_rules as check_rules
 from .audit.coverage.table import rule_coverage as rule_coverage
 from .audit.errors import AuditError as AuditError

@@ -93,7 +93,7 @@ def rule_card(rule: Rule) -> Card:
 
 def _caveats(rule: Rule) -> list[tuple[str, Line]]:
     reasons = {"approximates": rule.approximates, "unsupported": rule.unsupported}
-    return [(label, [reason]) for label, reason in reasons.items() if reason]
+    return [(label, [str(reason)]) for label, reason in reasons.items() if reason]
 
 
 def result_card(result: RuleResult) -> Card:

@@ -92,7 +92,7 @@ def _rule(coverage: Coverage, rule: Rule) -> Json:
         "algorithm": rule.algorithm.__name__,
         "inputs": [{**_read(p.read), "types": [cls.__name__ for cls in p.types]} for p in rule.parameters],
         "returns": [cls.__name__ for cls in rule.returns],
-        "approximates": rule.approximates,
+        "approximates": rule.approximates and str(rule.approximates),
         "status": coverage.status(rule),
         "reason": published_reason(coverage, rule) or None,
         "file": published_path(rule.file),

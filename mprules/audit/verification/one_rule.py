@@ -20,7 +20,8 @@ from mprules.audit.verification.one_case import Refused, Trial
 from mprules.audit.verification.process.meter import Meter, OutOfTime
 from mprules.audit.verification.report import hints
 from mprules.audit.verification.variants import Variants
-from mprules.audit.verification.verdicts import Check, Finding, Status
+from mprules.audit.verification.verdicts import Check, Finding, MeasuredError, Status
+from mprules.claims import Claim
 from mprules.distributions.draws import Draw, Style
 from mprules.numerics.tables import OutOfReach
 from mprules.rules.definition.evaluate import BrokenDefinition, Definition
@@ -43,6 +44,8 @@ class Conclusion(NamedTuple):
     status: Status
     reason: str = ""
     findings: tuple[Finding, ...] = ()
+    error: MeasuredError | None = None
+    suggested: Claim | None = None
 
 
 def of_broken_definition(finding: Finding) -> Conclusion:

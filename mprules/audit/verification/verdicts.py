@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from mprules.claims import Claim
 from mprules.rules.spec.rule import Rule
 
 Status = Literal["verified", "wrong", "unverified"]
@@ -33,6 +34,18 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
+class MeasuredError:
+    """The largest error of an approximate rule over the ordinary, spread-out inputs on which it was measured."""
+
+    value: float
+    """Infinite where a site leaves the product with its cavity improper."""
+    unit: Literal["standard deviations", "total variation", "nats"]
+
+    def __str__(self) -> str:
+        return f"{self.value:.2g} {'in ' * (self.unit == 'total variation')}{self.unit}"
+
+
+@dataclass(frozen=True, slots=True)
 class Verdict:
     """A `wrong` rule has findings. An `unverified` one has a `reason`, and a finding if its node is at fault."""
 
@@ -40,3 +53,11 @@ class Verdict:
     status: Status
     reason: str = ""
     findings: tuple[Finding, ...] = ()
+    error: MeasuredError | None = None
+    """Of an approximate rule, where it could be measured."""
+    suggested: Claim | None = None
+    """The strongest claim that a rule meets, if it gives only a reason in words."""
+
+    @property
+    def claim(self) -> Claim | None:
+        return self.rule.claim

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, TypedDict, TypeVar, Unpack
 
 from mprules._text import name_of, suggestion
+from mprules.claims import Claim
 from mprules.rules.declare.annotations import result_types, signature_of
 from mprules.rules.declare.signatures import bind_extras, bind_parameters, parse_reads, parse_target
 from mprules.rules.errors import Faults, Malformed
@@ -19,6 +20,7 @@ from mprules.rules.spec.selectors import Form, Selector, SelectorLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Selectors = Sequence[SelectorLike]
+_CLAIMS = tuple(Claim.__subclasses__())
 
 
 class RuleOptions(TypedDict, total=False):
@@ -26,8 +28,8 @@ class RuleOptions(TypedDict, total=False):
 
     algorithm: type | None
     """The algorithm class that the rule belongs to."""
-    approximates: str | None
-    """Why the rule is not exact."""
+    approximates: Claim | str | None
+    """What the rule promises, if it is not exact. With a reason in words alone, it runs but is not verified."""
     batched: bool
     """Whether the function broadcasts over a leading batch axis."""
     unsupported: str | None
@@ -145,15 +147,18 @@ def _decorator(
             reads = parse_reads(spec, target, m, q, faults)
             parameters = bind_parameters(spec, reads, signature, function, scope, faults)
             _check_logscale(logscale, len(reads), extras)
+            if not faults:
+                returns = result_types(signature.return_annotation, function, scope)
+                settings: dict[str, Any] = {**options, "algorithm": algorithm, "logscale": logscale}
+                rule = Rule(
+                    kind, spec, target, parameters, function, origin, extras=extras, returns=returns, **settings
+                )
+                if rule.claim and (misfit := rule.misfit(rule.claim)):
+                    raise Malformed("invalid-option", f"This rule cannot claim {rule.claim.label}: {misfit}.")
         if faults:
             registry.reject(faults, name_of(function), origin)
-            return function
-        assert spec is not None
-        returns = result_types(signature.return_annotation, function, scope)
-        settings: dict[str, Any] = {**options, "algorithm": algorithm, "logscale": logscale}
-        registry.add_rule(
-            Rule(kind, spec, target, parameters, function, origin, extras=extras, returns=returns, **settings)
-        )
+        else:
+            registry.add_rule(rule)
         return function
 
     return declare
@@ -170,11 +175,20 @@ def _check_options(options: Mapping[str, object]) -> None:
         raise Malformed("invalid-option", f"This decorator takes no {keyword}=.", hint)
     if not isinstance(batched := options.get("batched", False), bool):
         raise Malformed("invalid-option", f"batched={batched!r} is not a truth value.", "Write True or False.")
-    for keyword in ("approximates", "unsupported"):
-        reason = options.get(keyword)
-        if reason is not None and not (isinstance(reason, str) and reason.strip()):
-            hint = f'Say why in words: {keyword}="...".'
-            raise Malformed("invalid-option", f"{keyword}={reason!r} gives no reason.", hint)
+    if (reason := options.get("unsupported")) is not None and not _is_words(reason):
+        hint = 'Say why in words: unsupported="...".'
+        raise Malformed("invalid-option", f"unsupported={reason!r} gives no reason.", hint)
+    claim = options.get("approximates")
+    if isinstance(claim, type) and issubclass(claim, Claim):
+        hint = f"Call it: claims.{claim.__name__}(...)."
+        raise Malformed("invalid-option", f"approximates= takes a claim, not the class {claim.__name__}.", hint)
+    if claim is not None and type(claim) not in _CLAIMS and not _is_words(claim):
+        hint = f"Give one of mprules.claims: {', '.join(each.__name__ for each in _CLAIMS)}."
+        raise Malformed("invalid-option", f"approximates={claim!r} is not a claim.", hint)
+
+
+def _is_words(reason: object) -> bool:
+    return isinstance(reason, str) and bool(reason.strip())
 
 
 def _check_logscale(logscale: object, count: int, extras: tuple[str, ...]) -> None:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from mprules._text import name_of
+from mprules.claims import Claim, Gradient, Moments, Sampling, UpperBound
 from mprules.distributions import PointMass
 from mprules.rules.display import Displayable
 from mprules.rules.spec.algorithms import algorithm_instance
@@ -93,7 +94,8 @@ class Rule(Displayable):
     returns: tuple[type, ...] = ()
     """The annotated result's classes, without `Scaled`; empty when there is no usable annotation."""
     logscale: float | Callable[..., Any] | None = None
-    approximates: str | None = None
+    approximates: Claim | str | None = None
+    """What an inexact rule promises, or only a reason in words."""
     batched: bool = False
     unsupported: str | None = None
 
@@ -104,6 +106,27 @@ class Rule(Displayable):
     @property
     def role(self) -> str:
         return role_of(self.kind, self.target)
+
+    @property
+    def claim(self) -> Claim | None:
+        return self.approximates if isinstance(self.approximates, Claim) else None
+
+    @property
+    def reads_own_edge(self) -> bool:
+        """Whether it is a message that reads the cavity, or the marginal, of its own target."""
+        return self.kind is Kind.MESSAGE and any(read.selector == self.target for read in self.accepts)
+
+    def misfit(self, claim: Claim) -> str | None:
+        """Why the claim makes no sense for this rule, if it does not."""
+        if isinstance(claim, UpperBound) and self.kind is not Kind.ENERGY:
+            return "only an energy can be a bound. The message that a local bound gives meets claims.Order(1)"
+        if isinstance(claim, Moments) and self.kind is Kind.ENERGY:
+            return "an energy is a number, and has no moments. Claim Order(2), UpperBound() or Within(error)"
+        if isinstance(claim, Gradient) and not self.reads_own_edge:
+            return "only a message that reads its own edge, in m= or q=, has a distribution to take the gradient at"
+        if isinstance(claim, Sampling) and "rng" not in self.extras:
+            return "its scatter cannot be measured unless it takes its random numbers from `*, rng`"
+        return None
 
     @property
     def node(self) -> Any:

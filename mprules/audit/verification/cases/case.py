@@ -69,6 +69,8 @@ class Case:
     style: Style
     logscales: dict[Quantity, float] = field(default_factory=dict)
     """Of incoming messages, where they are not 0."""
+    algorithm: object = None
+    """The settings to run under, if not the rule's default ones."""
 
     @property
     def output(self) -> Quantity:

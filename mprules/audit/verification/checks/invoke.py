@@ -61,7 +61,8 @@ def run(case: Case, meter: Meter, seed: int = 0, announce: bool = False) -> Outc
     given = by_key(case.ports, case.inputs, case.layout)
     binding = BoundRule.of(rule, [(channel, key) for channel in ("m", "q") for key in given[channel]])
     services = Services({"rng": np.random.default_rng(seed)} if "rng" in rule.extras else None)
-    context = Context(rule.default_algorithm(), services, incoming_logscales(case)) if rule.extras else NO_CONTEXT
+    algorithm = rule.default_algorithm() if case.algorithm is None else case.algorithm
+    context = Context(algorithm, services, incoming_logscales(case)) if rule.extras else NO_CONTEXT
     meter.require_time()
     if announce:
         meter.watch.announce(inputs_of(case), reproduction(case))

@@ -52,10 +52,10 @@ def standard_of(rule: Rule) -> Standard:
         return Standard.EXACT
     if "rng" in rule.extras:
         return Standard.SAMPLING
-    if rule.kind is Kind.ENERGY or _SAYS_LOCAL.search(rule.approximates):
+    if rule.kind is Kind.ENERGY or _SAYS_LOCAL.search(str(rule.approximates)):
         return Standard.LOCAL
     reads_cavity = rule.kind is Kind.MESSAGE and any(read == ("m", rule.target) for read in rule.accepts)
-    return Standard.MOMENTS if reads_cavity or _SAYS_MOMENTS.search(rule.approximates) else Standard.LOCAL
+    return Standard.MOMENTS if reads_cavity or _SAYS_MOMENTS.search(str(rule.approximates)) else Standard.LOCAL
 
 
 def assess(
@@ -97,7 +97,7 @@ def _approximate_comparisons(rule: Rule, integrand: Integrand, outcome: Outcome,
         yield Energies(integrand)
         return
     if standard is Standard.LOCAL and cavity is not None and integrand.free[0].domain.name in _OPEN_DOMAINS:
-        yield AtTheCavity(integrand, curved=bool(_SAYS_CURVATURE.search(rule.approximates or "")))
+        yield AtTheCavity(integrand, curved=bool(_SAYS_CURVATURE.search(str(rule.approximates))))
         return
     reference = None if isinstance(cavity, PointMass) else cavity
     if reference is None and rule.kind is Kind.MESSAGE:
