@@ -35,7 +35,21 @@ def _weighted_gram(weight: Value, x: Value, n: int) -> Value:
 
 
 class _RankOneNormal(Composite, PrecisionForm):
+    """A univariate normal at directionᵀ x, as a message on x, with `ridge` added to its precision's diagonal."""
+
     __slots__ = ()
+
+    @property
+    def along_direction(self) -> Any:
+        return self._parts[0]
+
+    @property
+    def direction(self) -> Value:
+        return self._parts[1].value
+
+    @property
+    def ridge(self) -> Value:
+        return self._parts[2].value
 
     @property
     def event_shape(self) -> tuple[int, ...]:

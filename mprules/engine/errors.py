@@ -1,5 +1,6 @@
 """What a model can get wrong."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,3 +33,18 @@ class NoDataError(ModelError):
 
 class ConvergenceWarning(RuntimeWarning):
     """The iterations ran out before the marginals settled."""
+
+
+@dataclass(eq=False)
+class UnsolvableError(ModelError):
+    """A region cannot be eliminated. Running again with `culprit` ruled out leaves that part to messages."""
+
+    reason: str
+    culprit: Hashable
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+class LostDigitsError(ModelError):
+    """Rounding error, or a singular joint, would spoil a result."""

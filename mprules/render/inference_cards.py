@@ -15,7 +15,7 @@ _MOST_ROWS = 20
 @card_of.register
 def result_card(result: InferenceResult) -> Card:
     if result.is_exact:
-        course = "exact: belief propagation on a tree"
+        course = "exact: loops solved by elimination" if result.has_loops else "exact: belief propagation on a tree"
     elif result.iterations == 1 and result.converged:
         course = "approximate: one sweep"
     else:
@@ -34,7 +34,7 @@ def result_card(result: InferenceResult) -> Card:
 def _row(result: InferenceResult, name: str) -> list[str]:
     try:
         posterior = result.posteriors[name]
-    except LookupError:
+    except (LookupError, ValueError):
         return [name, "no rule predicts it", "", ""]
     size = getattr(posterior, "batch_size", None)
     family = type(posterior).__name__ + (f" x {size}" if isinstance(size, int) else "")

@@ -293,13 +293,15 @@ def test_naming_an_expression_names_it_in_all_its_uses(named_first):
     assert result.is_exact
 
 
-def test_a_prediction_from_dependent_inputs_is_not_called_exact():
+def test_a_prediction_from_dependent_inputs_is_exact():
     g = Model()
     a = g.add("a", NormalMeanVariance, 0.0, 100.0)
     g.add("difference", g.add("b", NormalMeanVariance, a, 1.0) - a)
     result = infer(g)
-    assert result.has_loops and not result.is_exact
+    assert result.has_loops and result.is_exact
+    assert result.posteriors["difference"].variance == pytest.approx(1)
     assert result.log_evidence == 0
+    assert not infer(g, loops="propagate").is_exact
 
 
 @pytest.mark.parametrize("plated", [False, True])

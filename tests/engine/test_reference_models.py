@@ -69,7 +69,7 @@ def axb_regression_loopy(g, plated, x, y, ma, va, mb, vb, r):
     a, b = g.add("a", NormalMeanVariance, ma, va), g.add("b", NormalMeanVariance, mb, vb)
     for t in repeat(g, len(y), plated):
         t.add("y", NormalMeanVariance, t.each(x) * a + b, r, observed=t.data(y))
-    return {"init_messages": {"b": NormalMeanVariance(0, 100)}}
+    return {"init_messages": {"b": NormalMeanVariance(0, 100)}, "loops": "propagate"}
 
 
 def gaussian_mixture(g, plated, y, alpha, m0, v0, a, b):

@@ -113,14 +113,16 @@ def ring(size=3):
 @pytest.mark.parametrize("damping", [0, 0.6])
 @pytest.mark.parametrize("initialised", [["x0"], ["x0", "x2"]])
 def test_loopy_belief_propagation_finds_the_exact_means(initialised, damping):
-    result = infer(ring(), init_messages=dict.fromkeys(initialised, VAGUE), damping=damping)
+    result = infer(ring(), loops="propagate", init_messages=dict.fromkeys(initialised, VAGUE), damping=damping)
     precision = 7 * np.eye(3) - 2
     np.testing.assert_allclose([p.mean for p in result.posteriors.values()], np.linalg.solve(precision, [0, 1, 2]))
     assert result.has_loops and result.converged
 
 
 def test_damping_slows_the_messages():
-    plain, damped = (infer(ring(), init_messages={"x0": VAGUE}, damping=weight) for weight in (0, 0.9))
+    plain, damped = (
+        infer(ring(), loops="propagate", init_messages={"x0": VAGUE}, damping=weight) for weight in (0, 0.9)
+    )
     assert damped.iterations > 3 * plain.iterations
 
 
@@ -141,9 +143,9 @@ def test_a_stalled_loop_names_the_cycle_and_what_starts_it():
     for i in range(3):
         g.add(f"y{i}", NormalMeanVariance, g["x1"] + (i + 1) * g["x3"], 1.0, observed=0.0)
     with pytest.raises(StalledError, match=r"loop .* -> .*init_messages=\{'x") as caught:
-        infer(g)
+        infer(g, loops="propagate")
     assert len(caught.value.cycle) >= 3 and len(caught.value.initialise) <= 2
-    assert infer(g, init_messages=dict.fromkeys(caught.value.initialise, VAGUE)).converged
+    assert infer(g, loops="propagate", init_messages=dict.fromkeys(caught.value.initialise, VAGUE)).converged
 
 
 def test_stalled_marginals_name_what_starts_them():
@@ -205,8 +207,8 @@ def test_swinging_messages_are_damped_without_being_asked():
 
 
 def test_initial_marginals_start_a_loop():
-    expected = infer(ring(), init_messages={"x0": VAGUE}).posteriors["x1"].params
-    assert infer(ring(), init={"x0": VAGUE}).posteriors["x1"].params == pytest.approx(expected)
+    expected = infer(ring(), loops="propagate", init_messages={"x0": VAGUE}).posteriors["x1"].params
+    assert infer(ring(), loops="propagate", init={"x0": VAGUE}).posteriors["x1"].params == pytest.approx(expected)
 
 
 def test_a_mixtures_rule_towards_one_member_need_not_read_the_others():

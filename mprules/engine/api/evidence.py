@@ -7,6 +7,7 @@ from mprules.engine.cells.cell import Cell
 from mprules.engine.cells.logscale_cells import logscale, plate_total
 from mprules.engine.cells.product_cells import Product
 from mprules.engine.errors import ModelError
+from mprules.engine.run.attempts import attempted
 from mprules.engine.run.run import Run
 from mprules.engine.topology.factorisation import number_components
 from mprules.engine.topology.pruning import is_recurrent
@@ -18,10 +19,19 @@ _ROOTS_TRIED = 4
 
 
 def log_evidence(run: Run) -> float:
+    """A singular joint shows only now, and takes a run of its own that eliminates it."""
+    return attempted(
+        lambda settings: _log_evidence(run if settings is run.settings else Run(run.topology, settings)), run.settings
+    )
+
+
+def _log_evidence(run: Run) -> float:
     """From log scales or from the free energy, whichever the rules allow. Over a plate the latter is quicker."""
     ways: list[Callable[[Run], float | Undefined]] = [_from_logscales, _from_free_energy]
     if any(node.size for node in run.topology.nodes):
         ways.reverse()
+    if run.graph.region_of:
+        ways = [_from_free_energy]
     reasons = []
     for way in ways:
         try:

@@ -13,6 +13,7 @@ from mprules.engine.display import Tick, progress_bar
 from mprules.engine.errors import NoDataError, StalledError
 from mprules.engine.model.data_inputs import DataInputs
 from mprules.engine.model.model import Model
+from mprules.engine.run.attempts import attempted
 from mprules.engine.run.options import Options, Settings
 from mprules.engine.run.run import Run, paused_collection
 from mprules.engine.topology.factor_graph import FactorGraph
@@ -39,6 +40,7 @@ def infer(
         iterations: How many to run; left out, as many as convergence takes.
         tolerance: The relative change at which to stop.
         damping: The old message's weight in each update of a message on a loop; left out, it rises if they swing.
+        loops: `"propagate"` sends messages round loops that would otherwise be solved exactly.
         ctx: Services for the rules, such as `rng`.
         callbacks: Functions for `"before_rule"` and `"after_rule"`.
     """
@@ -49,7 +51,8 @@ def infer(
         raise NoDataError(f"The model waits for {listing(lacking)}. Call infer(..., data={{{lacking[0]!r}: ...}}).")
     try:
         with paused_collection(), progress_bar(progress) as tick:
-            return _infer(Run(FactorGraph(model, values), settings), free_energy, tick)
+            topology = FactorGraph(model, values)
+            return attempted(lambda each: _infer(Run(topology, each), free_energy, tick), settings)
     except (RuleNotFoundError, StalledError) as error:
         raise explained(error, model, values, settings, free_energy) from None
 
@@ -58,7 +61,7 @@ def _infer(run: Run, wants_free_energy: bool, tick: Tick) -> InferenceResult:
     latent = run.latent()
     cells = [run.graph.posterior(vertex) for vertex in latent.values()]
     constraints = run.constraints()
-    run.prepare([*cells, *constraints, *([run.free_energy] if wants_free_energy else [])])
+    run.prepare([*cells, *constraints, *run.solutions(), *([run.free_energy] if wants_free_energy else [])])
     for constraint in constraints:
         run.read(constraint)
     energies = []
@@ -68,6 +71,11 @@ def _infer(run: Run, wants_free_energy: bool, tick: Tick) -> InferenceResult:
         tick("iterations", iteration, run.settings.iterations)
     posteriors: dict[str, Any] = {}
     with unchecked():
+        for solution in run.solutions():
+            pull(solution)
+        for cell in cells:
+            pull(cell)
+        run.require_digits()
         for (name, vertex), cell in zip(latent.items(), cells, strict=True):
             posteriors[name] = presented(pull(cell), vertex.size, name)
             if not len(posteriors) % 1000:

@@ -96,9 +96,18 @@ class InferenceResult(Displayable):
 
     @property
     def is_exact(self) -> bool:
-        """Whether this was plain belief propagation on a tree, with exact rules."""
+        """Whether exact rules and elimination gave the true posteriors."""
         wirings = {node.wiring for node in self._run.topology.nodes}
-        return not (self._iterates or self.has_loops or any(wiring.has_approximated for wiring in wirings))
+        return not (
+            self._iterates
+            or self._run.graph.has_unsolved_loops
+            or self._propagates
+            or any(wiring.has_approximated for wiring in wirings)
+        )
+
+    @property
+    def _propagates(self) -> bool:
+        return self._run.settings.loops == "propagate" and self.has_loops
 
     @property
     def _iterates(self) -> bool:
@@ -107,7 +116,7 @@ class InferenceResult(Displayable):
     @cached_property
     def log_evidence(self) -> float:
         """log p(observations), on a tree."""
-        if self._iterates or has_loops(self._run.topology, among_live_nodes=True):
+        if self._iterates or self._run.graph.has_unsolved_loops:
             raise ModelError(
                 "The log evidence is exact only under belief propagation on a tree. "
                 "Minus the free energy approximates it: call infer(..., free_energy=True)."

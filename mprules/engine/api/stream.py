@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 from mprules.engine.api.message_views import EdgeMessages, messages_on
 from mprules.engine.api.posteriors import presented
@@ -15,12 +15,14 @@ from mprules.engine.errors import ModelError, NoDataError, StalledError
 from mprules.engine.model.data_inputs import DataInputs
 from mprules.engine.model.model import Model
 from mprules.engine.model.variables import Variable
+from mprules.engine.run.attempts import attempted
 from mprules.engine.run.options import Options, Settings
 from mprules.engine.run.run import Run
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.rules.explain.not_found import RuleNotFoundError
 
 _MOST_GRAPHS = 8
+_Result = TypeVar("_Result")
 
 
 class Subscription:
@@ -83,7 +85,7 @@ class Stream:
         next_priors, snapshot = self._next_priors, self._graph.snapshot()
         try:
             self._load(changes)
-            return self._update(wanted)
+            return self._attempted(lambda: self._update(wanted))
         except BaseException as error:
             failure = self._explained(error)
             self._load(undo)
@@ -145,6 +147,18 @@ class Stream:
             self._graph, changes = self._graph_for_missing(), self._values
         self._graph.load(changes)
 
+    def _attempted(self, step: Callable[[], _Result]) -> _Result:
+        """Take the step, on a new graph if it shows that other parts of the model should be eliminated."""
+
+        def attempt(settings: Settings) -> _Result:
+            if settings is not self._settings:
+                self._settings, self._graphs = settings, {}
+                self._graph = self._graph_for_missing()
+                self._graph.load(self._values)
+            return step()
+
+        return attempted(attempt, self._settings)
+
     def _graph_for_missing(self) -> StreamGraph:
         key = frozenset(self._missing.items())
         graph = self._graphs.pop(key, None)
@@ -181,7 +195,7 @@ class Stream:
 
     def _read(self, name: str | None) -> Any:
         try:
-            return self._graph.read(name)
+            return self._attempted(lambda: self._graph.read(name))
         except RuleNotFoundError as error:
             raise self._explained(error) from None
 

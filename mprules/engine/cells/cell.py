@@ -59,6 +59,25 @@ class Elementwise(Cell):
         return self.apply(values, None) if self.size is None else elementwise(self.apply, values, self.size)
 
 
+class Computed(Cell):
+    """Any function of its inputs' values."""
+
+    __slots__ = ("_function",)
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        inputs: Sequence[Cell] = (),
+        size: int | None = None,
+        find: Finder | None = None,
+    ) -> None:
+        super().__init__(inputs, size, find)
+        self._function = function
+
+    def compute(self, values: list[Any]) -> Any:
+        return self._function(*values)
+
+
 class State(Cell):
     """A cell that is set from outside."""
 

@@ -9,6 +9,7 @@ from mprules.engine.batch.plate_values import FLAT, Message
 from mprules.engine.errors import StalledError
 from mprules.engine.model.model import Model
 from mprules.engine.model.variables import Variable
+from mprules.engine.run.attempts import attempted
 from mprules.engine.run.options import Settings
 from mprules.engine.run.run import Run
 from mprules.engine.topology.factor_graph import FactorGraph
@@ -28,10 +29,13 @@ class DryRun:
 
     def missing_rules(self, settings: Settings) -> Iterator[RuleNotFoundError]:
         """The lookups that fail. Any other fault raises."""
+        return iter(attempted(lambda each: list(self._missing_rules(each)), settings))
+
+    def _missing_rules(self, settings: Settings) -> Iterator[RuleNotFoundError]:
         settings = replace(settings, iterations=1, tolerance=None, callbacks=None)
         run = Run(FactorGraph(self.model, self.values, limit=_ELEMENTS), settings)
         roots = [run.graph.posterior(vertex) for vertex in run.latent().values()]
-        roots += run.constraints() + ([run.free_energy] if self.free_energy else [])
+        roots += run.constraints() + run.solutions() + ([run.free_energy] if self.free_energy else [])
         run.prepare(roots)
         try:
             run.settle()
@@ -62,5 +66,8 @@ class DryRun:
 
     def _priors(self, names: tuple[str, ...]) -> dict[str, Distribution]:
         unobserved = {each: FLAT for each in self.model.variables.values() if each.factor and each.value is not None}
-        run = Run(FactorGraph(self.model, {**self.values, **unobserved}, limit=1), Settings(MEAN_FIELD, iterations=1))
+        run = Run(
+            FactorGraph(self.model, {**self.values, **unobserved}, limit=1),
+            Settings(MEAN_FIELD, iterations=1, loops="propagate"),
+        )
         return {name: take(run.read(run.graph.prediction(run.topology.named(name))), 0) for name in names}

@@ -10,14 +10,15 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from mprules.distributions import PointMass
+import numpy as np
+
+from mprules.distributions import MvNormalMeanCovariance, PointMass, linalg
 from mprules.engine.batch.plate_values import FLAT, PlateValue, as_value, where_present
 from mprules.engine.cells.cell import Cell, Elementwise, Source
 from mprules.engine.cells.logscale_cells import summed
 from mprules.engine.cells.product_cells import Reduction, numbers_per_element
-from mprules.engine.errors import ModelError
-from mprules.engine.messages.message_graph import MessageGraph
-from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.engine.errors import LostDigitsError, ModelError
+from mprules.engine.messages.exact_graph import ExactGraph
 from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 from mprules.rules.spec.selectors import Form, Selector
 
@@ -40,6 +41,20 @@ class Entropy(Elementwise):
         return f"an entropy at {self.node.factor}"
 
 
+class RegularEntropy(Entropy):
+    """Refuses a singular normal. Its entropy depends on the coordinates, in which its neighbours' need not agree."""
+
+    __slots__ = ()
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        marginal = values[0]
+        if type(marginal) is MvNormalMeanCovariance and np.any(
+            linalg.pseudo_logdet(marginal.covariance)[1] < marginal.dimension
+        ):
+            raise LostDigitsError("a marginal is singular")
+        return super().apply(values, size)
+
+
 class PlateSum(Reduction):
     """The sum of a term over a plate."""
 
@@ -54,8 +69,8 @@ class FreeEnergy(Cell):
 
     __slots__ = ("owners",)
 
-    def __init__(self, graph: MessageGraph) -> None:
-        terms = list(_terms(graph))
+    def __init__(self, graph: ExactGraph, allows_singular: bool) -> None:
+        terms = list(_terms(graph, Entropy if allows_singular else RegularEntropy))
         super().__init__([cell for _, cell in terms])
         self.owners = [node for node, _ in terms]
 
@@ -88,24 +103,28 @@ def _likely_cause(node: Node, term: float) -> str:
     return "the observations are impossible under it, or a marginal lies outside its support."
 
 
-def _terms(graph: MessageGraph) -> Iterator[tuple[Node, Cell]]:
+def _terms(graph: ExactGraph, entropy: type[Entropy]) -> Iterator[tuple[Node, Cell]]:
     whole_number = cache(lambda number: Source(as_value(float(number))))
-    for node in graph.topology.nodes:
-        if node.active is not False:
-            if not node.factor.spec.is_deterministic:
-                yield node, _summed(graph.energy(node), node)
-            for cluster in _joints(node):
-                yield node, _summed(Entropy(graph.joint((node, cluster)), whole_number(-1), node), node)
-    for vertex, count in _counting_numbers(graph.topology).items():
+    regions = [region for region in graph.solvers if not region.is_predictive]
+    couplings = {coupling.node: coupling for region in regions for coupling in region.couplings}
+    for region in regions:
+        yield from graph.solvers[region].free_energy()
+    outside = [node for node in graph.topology.nodes if node.active is not False and node not in couplings]
+    for node in [*outside, *(node for node, coupling in couplings.items() if coupling.is_variational)]:
+        if not node.factor.spec.is_deterministic:
+            yield node, _summed(graph.energy(node), node)
+        for cluster in () if node in couplings else _joints(node):
+            yield node, _summed(entropy(graph.joint((node, cluster)), whole_number(-1), node), node)
+    for vertex, count in _counting_numbers(graph, outside).items():
         owner = vertex.node
-        if owner is None or owner.is_copy or vertex.known:
+        if owner is None or vertex.known:
             continue
         if type(count) is int:
             times = whole_number(count) if count else None
         else:
             times = Source(where_present(count != 0, as_value(1.0 * count))) if count.any() else None
         if times is not None:
-            yield owner, _summed(Entropy(graph.marginal(vertex), times, owner), owner)
+            yield owner, _summed(entropy(graph.marginal(vertex), times, owner), owner)
 
 
 def _joints(node: Node) -> list[Selector]:
@@ -118,15 +137,16 @@ def _joints(node: Node) -> list[Selector]:
     return [Selector(spec.inputs, Form.JOINT)] if unknown_inputs >= fewest else []
 
 
-def _counting_numbers(topology: FactorGraph) -> dict[Vertex, Any]:
+def _counting_numbers(graph: ExactGraph, nodes: list[Node]) -> dict[Vertex, Any]:
     """How often each variable's entropy counts: a whole number, or an array of them over a plate."""
-    counts = {vertex: -1 * vertex.needed for vertex in topology.vertices.values() if vertex.edges}
-    for node in topology.nodes:
+    counts = {vertex: -1 * vertex.needed for vertex in graph.topology.vertices.values() if vertex.edges}
+    counts |= dict.fromkeys(graph.region_of, 0)  # A region is one joint of all its variables.
+    for node in nodes:
         in_joints = {name for cluster in _joints(node) for name in cluster.names}
         for position, edge in node.edges.items():
             if node.factor.slots[position][0] in in_joints or (position == 0 and node.factor.spec.is_deterministic):
                 counts[edge.vertex] = counts[edge.vertex] + edge.map.totals(node.active)
-    for copy in topology.copies:
+    for copy in (node for node in nodes if node.is_copy):
         # A copy has the entropy of the element that it copies, so it hands its counts to that element.
         if (of_copy := counts.pop(copy.vertices[0], None)) is not None:
             for source, index_map in zip(copy.vertices[1:], copy.maps[1:], strict=True):

@@ -59,7 +59,7 @@ class MessageGraph:
         """False once the iterations have run: a marginal that is asked for later must not make them run again."""
         self.predicts_apart = variational or topology.reads_gaps()
         """Whether a plate's dropped elements need predictions of their own. Else their marginals are those."""
-        self.flat = Source(FLAT)
+        self.flat: Cell = Source(FLAT)
         self.initial_marginals: dict[Vertex, Cell] = {}
         self.initial_messages: dict[Vertex, Cell] = {}
         self.made: defaultdict[object, dict[Any, Any]] = defaultdict(dict)
@@ -145,14 +145,19 @@ class MessageGraph:
 
     @made_once
     def _leaving(self, edge: Edge) -> Cell:
-        node, vertex, message = edge.node, edge.vertex, self._others(edge)
-        if node.size and node.size > 1 and edge.map.is_many_to_one:
-            message = product([message, OtherElements(self.sent(edge), vertex, node.size)], vertex, node.size)
+        node, vertex, message = edge.node, edge.vertex, self._cavity(edge)
         initial = self.initial_messages.get(vertex)
         if initial is None and (defaults := node.factor.spec.initial_messages):
             interface = node.factor.slots[edge.position][0]
             initial = Source(defaults[interface]) if interface in defaults else None
         return message if initial is None else Relay(message, initial, edge)
+
+    def _cavity(self, edge: Edge) -> Cell:
+        """For each element of a node, the product of all the other messages on the variable that it reads."""
+        size, others = edge.node.size, self._others(edge)
+        if size and size > 1 and edge.map.is_many_to_one:
+            return product([others, OtherElements(self.sent(edge), edge.vertex, size)], edge.vertex, size)
+        return others
 
     def _others(self, edge: Edge) -> Cell:
         """The product of the messages on a variable's other edges."""
@@ -179,8 +184,11 @@ class MessageGraph:
         """A variable's marginal, as last committed."""
         if vertex.known:
             return self.known(vertex)
-        live = self.pushforward(node) if (node := vertex.node) and shortcut_input(node) else self.belief(vertex)
+        live = self._live_marginal(vertex)
         return Held(live, self.initial_marginals.get(vertex), vertex) if self.holds_marginals else live
+
+    def _live_marginal(self, vertex: Vertex) -> Cell:
+        return self.pushforward(node) if (node := vertex.node) and shortcut_input(node) else self.belief(vertex)
 
     def posterior(self, vertex: Vertex) -> Cell:
         """The marginal where the observations bear on a variable, and its prediction where they do not."""
@@ -199,9 +207,12 @@ class MessageGraph:
     def joint(self, place: tuple[Node, Selector]) -> Cell:
         """The marginal over a node's cluster, as last committed."""
         node, cluster = place
-        live = RuleCell(self.context, node, node.wiring.joint(cluster), None, node.active is not True)
+        live = self._live_joint(node, cluster)
         member = next(edge for at, edge in node.edges.items() if node.factor.slots[at][0] in cluster.names)
         return Held(live, None, member.vertex, is_joint=True) if self.holds_marginals else live
+
+    def _live_joint(self, node: Node, cluster: Selector) -> Cell:
+        return RuleCell(self.context, node, node.wiring.joint(cluster), None, node.active is not True)
 
     def energy(self, node: Node) -> Cell:
         """A stochastic node's average energy."""

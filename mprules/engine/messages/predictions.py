@@ -1,11 +1,11 @@
 """Predictions: the distributions of the variables that no observation depends on."""
 
 from mprules.engine.batch.plate_values import FLAT
-from mprules.engine.cells.cell import Cell
+from mprules.engine.cells.cell import Cell, Elementwise, Finder
 from mprules.engine.cells.routing_cells import Choice
-from mprules.engine.cells.rule_cells import PushedForward
+from mprules.engine.cells.rule_cells import PushedForward, RuleContext
 from mprules.engine.messages.message_graph import MessageGraph, by_interface, copied, gate, made_once
-from mprules.engine.topology.vertices_and_nodes import Vertex
+from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 
 
 class PredictiveGraph(MessageGraph):
@@ -38,5 +38,9 @@ class PredictiveGraph(MessageGraph):
             return self.known(vertex)
         if node.is_copy:
             return copied(node, self.posterior)
+        return self.predictor(node, self.context, lambda: by_interface(node, self.posterior))
+
+    def predictor(self, node: Node, context: RuleContext, find: Finder) -> Elementwise:
+        """A new cell for the distribution of a node's output, from independent ones of its inputs, by interface."""
         call = node.wiring.prediction(any_channel=self.variational or len(node.wiring.clusters) > 1)
-        return PushedForward(self.context, node, call, lambda: by_interface(node, self.posterior))
+        return PushedForward(context, node, call, find)

@@ -1,9 +1,9 @@
 """How a model is to be run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
-from typing import Self, TypedDict
+from typing import Literal, Self, TypedDict
 
 from mprules._text import suggestion
 from mprules.distributions import Distribution, stack
@@ -12,6 +12,7 @@ from mprules.engine.cells.callbacks import Callbacks
 from mprules.engine.errors import ModelError
 from mprules.engine.model.model import Blocks, Initial, Model
 from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.engine.topology.regions import Strategy
 from mprules.engine.topology.vertices_and_nodes import Vertex
 
 MOST_ITERATIONS = 2000
@@ -27,13 +28,14 @@ class Options(TypedDict, total=False):
     iterations: int | None
     tolerance: float | None
     damping: float | None
+    loops: Literal["exact", "propagate"]
     ctx: Mapping[str, object] | None
     callbacks: Callbacks | None
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`Options`, checked and with every keyword present."""
+    """`Options`, checked and with every keyword present, and the `strategy` of this attempt."""
 
     factorisation: Blocks | None = None
     init: Initial | None = None
@@ -41,8 +43,10 @@ class Settings:
     iterations: int | None = None
     tolerance: float | None = None
     damping: float | None = None
+    loops: str = "exact"
     ctx: Mapping[str, object] | None = None
     callbacks: Callbacks | None = None
+    strategy: Strategy = field(default_factory=Strategy)
 
     @classmethod
     def of(cls, model: object, options: Options) -> Self:
@@ -59,6 +63,8 @@ class Settings:
             raise ModelError(f"iterations={self.iterations!r} must be a whole number, at least 1.")
         if self.tolerance is not None and not (isinstance(self.tolerance, Real) and self.tolerance > 0):
             raise ModelError(f"tolerance={self.tolerance!r} must be a positive number, such as 1e-8.")
+        if self.loops not in ("exact", "propagate"):
+            raise ModelError(f"loops={self.loops!r} is unknown. Write 'exact', the default, or 'propagate'.")
         if self.damping is not None and not (isinstance(self.damping, Real) and 0 <= self.damping < 1):
             raise ModelError(
                 f"damping={self.damping!r} must be at least 0 and below 1: it is the old message's weight."

@@ -11,14 +11,16 @@ from mprules.distributions import unchecked
 from mprules.engine.cells.callbacks import checked_callbacks
 from mprules.engine.cells.cell import Cell, pull
 from mprules.engine.errors import ConvergenceWarning, StalledError
+from mprules.engine.messages.exact_graph import ExactGraph
 from mprules.engine.messages.free_energy import FreeEnergy
-from mprules.engine.messages.predictions import PredictiveGraph
+from mprules.engine.run.conditioning import require_digits
 from mprules.engine.run.cycles import plan
 from mprules.engine.run.options import MOST_ITERATIONS, TOLERANCE, Settings, initial_values
 from mprules.engine.run.schedule import Schedule
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.factorisation import wire
 from mprules.engine.topology.loops import loop_breakers
+from mprules.engine.topology.regions import find_regions
 from mprules.engine.topology.vertices_and_nodes import Vertex
 from mprules.rules.spec.services import Services, no_correction
 
@@ -35,7 +37,8 @@ class Run:
         variational = wire(topology, settings.factorisation)
         services = Services(settings.ctx)
         services.setdefault("matrix_correction", no_correction)
-        self.graph = PredictiveGraph(topology, variational, services, checked_callbacks(settings.callbacks))
+        regions = find_regions(topology, settings.strategy, settings.loops == "exact")
+        self.graph = ExactGraph(topology, variational, services, checked_callbacks(settings.callbacks), regions)
         marginals = initial_values(topology, settings.init, "init")
         messages = initial_values(topology, settings.init_messages, "init_messages")
         if marginals and loop_breakers(topology, messages):
@@ -55,7 +58,7 @@ class Run:
 
     @cached_property
     def free_energy(self) -> FreeEnergy:
-        return FreeEnergy(self.graph)
+        return FreeEnergy(self.graph, self.settings.strategy.solves_trees)
 
     def latent(self) -> dict[str, Vertex]:
         """The named variables that have a posterior of their own."""
@@ -73,6 +76,14 @@ class Run:
             for node in self.topology.nodes
             if not node.edges and node.active is not False and node.vertices[0].value is not None
         ]
+
+    def solutions(self) -> list[Cell]:
+        """The cells that eliminate. They are read with the posteriors, while the run can still be attempted again."""
+        return [solver.solution for solver in self.graph.solvers.values()]
+
+    def require_digits(self) -> None:
+        """Raise `LostDigitsError` if rounding may have spoilt the posteriors that have been computed."""
+        require_digits(self.graph, self.latent().values(), is_last_resort=self.settings.strategy.solves_trees)
 
     def prepare(self, roots: Iterable[Cell]) -> bool:
         """Make cells ready to pull, and say whether that gave the iterations more to do."""

@@ -18,8 +18,9 @@ class DisjointSets(Generic[T]):
             item = grandparent
         return item
 
-    def join(self, first: T, second: T) -> None:
-        """Merge the sets of two items."""
+    def join(self, first: T, second: T) -> bool:
+        """Merge the sets of two items, and say whether they were apart."""
         first, second = self.find(first), self.find(second)
         if first != second:
             self._parents[second] = first
+        return first != second

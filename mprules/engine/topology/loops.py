@@ -1,51 +1,65 @@
 """Loops in a factor graph."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 
+from mprules.engine.batch.index_maps import IndexMap
 from mprules.engine.topology.disjoint_sets import DisjointSets
 from mprules.engine.topology.factor_graph import FactorGraph
-from mprules.engine.topology.vertices_and_nodes import Use, Vertex
+from mprules.engine.topology.vertices_and_nodes import Vertex
+
+End = tuple[Hashable, IndexMap]
+"""Something that a variable is joined to, and how its elements read the variable's."""
 
 
-def has_loops(topology: FactorGraph, among_live_nodes: bool = False) -> bool:
-    """A node that dropped out can close a loop too: its prediction then takes dependent inputs for independent."""
+def has_loops(topology: FactorGraph) -> bool:
+    """Whether the unknown variables lie on a loop, counting the nodes that dropped out."""
     unknown = [vertex for vertex in topology.vertices.values() if not vertex.known]
-    uses = _live if among_live_nodes else topology.uses
-    return any(_closing(topology, unknown, uses, by_cluster=False))
+    return any(closing(topology, unknown, lambda vertex: [(node, node.maps[at]) for node, at in topology.uses(vertex)]))
+
+
+def is_plainly_a_forest(topology: FactorGraph) -> bool:
+    """A quick test that no loop exists, not even through a variable with gaps. It may miss a forest with plates."""
+    joined: DisjointSets[Vertex] = DisjointSets()
+    shared = 0
+    for node in topology.nodes:
+        uncertain = [vertex for vertex in node.vertices if vertex.has_gaps or not vertex.known]
+        shared += sum(not vertex.size for vertex in uncertain) if node.size else 0
+        for vertex in uncertain[1:]:
+            if not joined.join(uncertain[0], vertex):
+                return False
+    return shared < 2
 
 
 def loop_breakers(topology: FactorGraph, already: Collection[Vertex]) -> list[Vertex]:
     """Variables that, with those `already` cut, leave no loop for messages to go round. Named, busy ones come first."""
 
     def appeal(vertex: Vertex) -> tuple[bool, bool, int]:
-        return (
-            vertex.variable.name is not None,
-            any(edge.map.is_many_to_one for edge in vertex.edges),
-            len(vertex.edges),
-        )
+        is_shared = any(edge.map.is_many_to_one for edge in vertex.edges)
+        return vertex.variable.name is not None, is_shared, len(vertex.edges)
 
     candidates = sorted((each for each in topology.vertices.values() if each not in already), key=appeal)
-    return list(_closing(topology, candidates, _live, by_cluster=True))
+    return list(closing(topology, candidates, live_clusters))
 
 
-def _live(vertex: Vertex) -> list[Use]:
-    return [(edge.node, edge.position) for edge in vertex.edges]
+def live_clusters(vertex: Vertex) -> list[End]:
+    """The clusters through which the variable exchanges messages."""
+    return [((edge.node, edge.node.wiring.labels[edge.position]), edge.map) for edge in vertex.edges]
 
 
-def _closing(
-    topology: FactorGraph, vertices: Iterable[Vertex], uses: Callable[[Vertex], list[Use]], by_cluster: bool
+def closing(
+    topology: FactorGraph, vertices: Iterable[Vertex], ends_of: Callable[[Vertex], list[End]]
 ) -> Iterator[Vertex]:
-    """Join the vertices to their nodes in turn, and yield each that would close a loop."""
+    """Join the vertices to their ends in turn, and yield each that would close a loop."""
     # Each chain lets a loop reach one element further, so a plate has a loop exactly when this many elements do.
     unrolled = 2 + max(Counter(copy.factor.plate for copy in topology.copies).values(), default=0)
-    joined: DisjointSets[object] = DisjointSets()
+    joined: DisjointSets[Hashable] = DisjointSets()
     for vertex in vertices:
         for element in range(min(vertex.size or 1, unrolled)):
             ends = [
-                joined.find((node, node.wiring.labels[position] if by_cluster else None, reader))
-                for node, position in uses(vertex)
-                for reader in node.maps[position].readers(element, unrolled)
+                joined.find((end, reader))
+                for end, index_map in ends_of(vertex)
+                for reader in index_map.readers(element, unrolled)
             ]
             if len(set(ends)) < len(ends):
                 yield vertex

@@ -93,6 +93,15 @@ class Wiring:
             self._calls[any_channel] = Dispatcher(self.spec, Kind.MESSAGE, target, reads, self.algorithm, any_channel)
         return self._calls[any_channel]
 
+    def conditional(self, positions: tuple[int, ...]) -> Dispatcher:
+        """The message towards the output from messages at these positions, and from the marginals of the rest."""
+        if positions not in self._calls:
+            apart = {self.slots[at][0] for cluster in self.clusters for at in cluster if at not in positions}
+            reads = tuple(Read("q" if name in apart else "m", self.spec.whole(name)) for name in self.spec.inputs)
+            target = Selector((self.spec.output,))
+            self._calls[positions] = Dispatcher(self.spec, Kind.MESSAGE, target, reads, self.algorithm)
+        return self._calls[positions]
+
     @property
     def has_approximated(self) -> bool:
         """Whether a rule that is not exact has been chosen."""

@@ -1,0 +1,100 @@
+"""Weighted least squares in square-root form, for a batch of small problems or for one large one.
+
+An equation says that `coefficients @ x` equals a value, up to normal noise of a given precision. The precision may be
+infinite (a constraint), zero (padding) or negative (an improper site). No normal equations are formed, so half as many
+digits are lost as by adding precisions.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+
+CANCELLED = 1e-11
+"""What is left of a constraint's entry, as a share of the terms that cancelled, if that is only rounding error."""
+_MOST_WORK_BY_COLUMNS = 1200
+"""Above this many rows times columns squared, a call to LAPACK for each problem is quicker."""
+
+
+class Triangle(NamedTuple):
+    """Row j of `rows` has a 1 in column j and zeros before it; `precisions[j]` is 0 if no equation held that column."""
+
+    rows: Floats
+    precisions: Floats
+    log_pivots: float
+    """The logarithm of all that constraints were divided by."""
+
+
+def triangularise(rows: Floats, precisions: Floats, count: int, last_is_value: bool = True) -> Triangle:
+    """Eliminate the first `count` columns of `rows`, whose axes are problems, equations and columns.
+
+    Both arguments are overwritten. Unless `count` covers every unknown, they then hold the equations that are left.
+    """
+    problems, height, width = rows.shape
+    is_large = height * width * width > _MOST_WORK_BY_COLUMNS or (problems == 1 and count > 2)
+    if is_large and count == width - last_is_value and precisions.min() >= 0 and precisions.max() < np.inf:
+        return _by_reflections(rows, precisions, count)
+    return _by_columns(rows.T, precisions.T, count)
+
+
+def _by_reflections(rows: Floats, precisions: Floats, count: int) -> Triangle:
+    problems, height, width = rows.shape
+    # Under a square of zeros, Householder's method is Gram-Schmidt: unequal weights and empty columns do it no harm.
+    padded = np.zeros((problems, width, width + height)).mT
+    np.multiply(rows, np.sqrt(precisions)[..., None], out=padded[:, width:])
+    upper = np.asarray(np.linalg.qr(padded, "r"))[:, :count]
+    pivots = upper.diagonal(0, 1, 2)
+    return Triangle(upper / np.where(pivots, pivots, np.inf)[..., None], pivots * pivots, 0.0)
+
+
+def _by_columns(columns: Floats, precisions: Floats, count: int) -> Triangle:
+    """Modified Gram-Schmidt with weights. The arrays are transposed, so that numpy's loops run along the batch."""
+    width, _, problems = columns.shape
+    upper, pivots, log_pivots = np.zeros((width, count, problems)), np.empty((count, problems)), 0.0
+    is_constraint = precisions == np.inf
+    has_constraints = is_constraint.any()
+    weights = np.where(is_constraint, 0.0, precisions) if has_constraints else precisions
+    for j in range(count):
+        column, rest = columns[j], columns[j + 1 :]
+        products = np.einsum("kmn,mn->kn", columns[j:], weights * column)
+        pivots[j] = products[0]
+        row = products[1:] / np.where(products[0], products[0], np.inf)
+        if has_constraints:
+            at, equation = _best_constraints(columns[j:], is_constraint)
+            pivot = column[equation, at]
+            row[:, at], pivots[j, at] = rest[:, equation, at] / pivot, np.inf
+            log_pivots += float(np.log(abs(pivot)).sum())
+            is_constraint[equation, at], precisions[equation, at] = False, 0.0
+        upper[j, j], upper[j + 1 :, j] = 1.0, row
+        removed = row[:, None] * column
+        rest -= removed
+        if has_constraints:
+            rest[is_constraint & (abs(rest) <= CANCELLED * abs(removed))] = 0.0
+    return Triangle(upper.T, pivots.T, log_pivots)
+
+
+def _best_constraints(columns: Floats, is_constraint: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The problems in which a constraint holds the first column, and in each the one where that entry weighs most."""
+    entries = abs(columns[0]) * is_constraint
+    shares = entries / np.where(entries, abs(columns[:-1]).max(0), 1.0)
+    at = np.flatnonzero(entries.any(0))
+    return at, shares.argmax(0)[at]
+
+
+def independent_parts(matrix: Floats) -> tuple[Floats, Floats]:
+    """L and d with matrix = L diag(d) Lᵀ and a unit lower triangular L, for a batch. d is 0 where rank is lacking."""
+    rest, size = np.array(matrix, order="F"), matrix.shape[-1]
+    scale = abs(matrix.diagonal(0, 1, 2))
+    lower, pivots = np.zeros_like(rest), np.zeros(scale.shape)
+    for j in range(size):
+        pivot = pivots[:, j] = np.where(abs(rest[:, j, j]) > _NULL_PIVOT * scale[:, j], rest[:, j, j], 0.0)
+        column = lower[:, j + 1 :, j] = rest[:, j + 1 :, j] / np.where(pivot, pivot, np.inf)[:, None]
+        lower[:, j, j] = 1.0
+        rest[:, j + 1 :, j + 1 :] -= column[:, :, None] * rest[:, None, j, j + 1 :]
+    return lower, pivots
+
+
+_NULL_PIVOT = 1e-14
+"""A pivot this small beside its diagonal entry is rounding error."""

@@ -1,0 +1,141 @@
+"""Affine functions of a region's unknowns, and Gaussian messages as equations on them."""
+
+from collections.abc import Iterable
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mprules.distributions import ConstrainedNormal, LinearConstraint, PointMass, UnivariateNormal, linalg
+from mprules.distributions.low_rank import _RankOneNormal as RankOneNormal
+from mprules.distributions.multivariate_normal import MultivariateNormal, PrecisionForm
+from mprules.elimination.triangular import CANCELLED, Floats, independent_parts
+from mprules.engine.batch.plate_values import FLAT, Index, Message, alike, select
+from mprules.engine.exact.linearisation import moments
+from mprules.engine.topology.vertices_and_nodes import Vertex
+
+_FAINT = 1e-100
+"""The precision that stands for none beside a weighted mean of 1: a message that only tilts."""
+
+
+class Affine(NamedTuple):
+    """Σ matrix @ x + offset, over the vertices x of `terms`. Each array's first axis is a plate's, or has length 1."""
+
+    terms: dict[Vertex, Floats]
+    offset: Floats
+
+    def times(self, matrix: Floats) -> "Affine":
+        terms = {vertex: _product(matrix, own) for vertex, own in self.terms.items()}
+        return Affine(terms, _product(matrix, self.offset[..., None])[..., 0])
+
+
+def constant(value: Floats) -> Affine:
+    return Affine({}, value)
+
+
+def total(parts: Iterable[Affine]) -> Affine:
+    first, *rest = parts
+    terms, offset = dict(first.terms), first.offset
+    for part in rest:
+        offset = offset + part.offset
+        for vertex, matrix in part.terms.items():
+            terms[vertex] = terms[vertex] + matrix if vertex in terms else matrix
+    return Affine(terms, offset)
+
+
+def _product(a: Floats, b: Floats) -> Floats:
+    if a.shape[2] == 1:
+        return a * b
+    product: Floats = linalg.matmul(a[0] if len(a) == 1 else a, b[0] if len(b) == 1 else b)
+    return product if product.ndim == 3 else product[None]
+
+
+class Measurements(NamedTuple):
+    """A Gaussian factor on x as `matrix @ x = values`, up to independent noises of these `precisions`."""
+
+    matrix: Floats
+    values: Floats
+    precisions: Floats
+
+
+def from_moments(mean: Floats, covariance: Floats) -> Measurements:
+    """A direction without variance becomes a constraint."""
+    if mean.shape[1] == 1:
+        matrix, values, variances = np.ones((1, 1, 1)), mean, covariance[:, 0]
+    else:
+        lower, variances = independent_parts(covariance)
+        matrix = np.tril(np.linalg.inv(lower.mT).mT)
+        values = _product(matrix, mean[..., None])[..., 0]
+    with np.errstate(divide="ignore"):
+        return Measurements(matrix, values, 1 / np.maximum(variances, 0.0))
+
+
+def _from_precision(weighted_mean: Floats, precision: Floats) -> Measurements:
+    if weighted_mean.shape[1] == 1:
+        matrix, pulls, precisions = np.ones((1, 1, 1)), weighted_mean, precision[:, 0]
+    else:
+        lower, precisions = independent_parts(precision)
+        matrix, inverse = lower.mT, np.linalg.inv(lower.mT).mT
+        pulls, terms = (_product(f(inverse), f(weighted_mean[..., None]))[..., 0] for f in (np.asarray, np.abs))
+        pulls = np.where((precisions == 0) & (abs(pulls) < CANCELLED * terms), 0.0, pulls)
+    if not precisions.all():
+        precisions = np.where(precisions, precisions, _FAINT * pulls * pulls)
+    return Measurements(matrix, pulls / np.where(precisions, precisions, 1.0), precisions)
+
+
+def _of_one_kind(message: Any, by_moments: bool) -> list[Measurements]:
+    size = prod(message.event_shape)
+    if isinstance(message, ConstrainedNormal):
+        return [each for part in message.parts for each in _of_one_kind(part, by_moments)]
+    if isinstance(message, LinearConstraint):
+        count = message.matrix.shape[-2]
+        return [
+            Measurements(
+                message.matrix.reshape(-1, count, size), message.value.reshape(-1, count), np.full((1, count), np.inf)
+            )
+        ]
+    if isinstance(message, RankOneNormal) and not message.ridge.any():
+        (along,) = _of_one_kind(message.along_direction, by_moments)
+        return [along._replace(matrix=message.direction.reshape(-1, 1, size))]
+    if isinstance(message, PrecisionForm | UnivariateNormal) and "variance" not in message.parameters:
+        precision = np.reshape(message.precision, (-1, size, size))
+        if "mean" not in message.parameters:
+            return [_from_precision(np.reshape(message.weighted_mean, (-1, size)), precision)]
+        lower, precisions = (np.ones((1, 1, 1)), precision[:, 0]) if size == 1 else independent_parts(precision)
+        return [Measurements(lower.mT, _product(lower.mT, np.reshape(message.mean, (-1, size, 1)))[..., 0], precisions)]
+    if by_moments or isinstance(message, UnivariateNormal | MultivariateNormal | PointMass):
+        return [from_moments(*moments(message))]
+    raise TypeError(f"a {type(message).__name__} is not normal")
+
+
+def measurements(message: Message, size: int | None, by_moments: bool) -> list[Measurements]:
+    """A message as equations. One that is not normal raises `TypeError`, unless its moments may stand for it."""
+    found = []
+    for index, count in alike([message], size or 1):
+        part = message if count == (size or 1) else select(message, index)
+        for each in () if part is FLAT else _of_one_kind(part, by_moments):
+            found.append(
+                each
+                if part is message
+                else Measurements(*(_spread(array, index, size or 1, array is each.precisions) for array in each))
+            )
+    return found
+
+
+def means(value: Message, size: int | None, length: int) -> Floats:
+    """A batch of vectors, with zeros where the value is missing."""
+    parts = [(index, select(value, index)) for index, _ in alike([value], size or 1)]
+    arrays = [(index, np.reshape(part.mean, (-1, length))) for index, part in parts if part is not FLAT]
+    return sum(
+        (array if len(parts) == 1 else _spread(array, index, size or 1, True) for index, array in arrays),
+        np.zeros((1, length)),
+    )
+
+
+def _spread(array: Floats, index: Index, size: int, needs_zeros: bool) -> Floats:
+    """An array over the whole plate, from its values at some elements."""
+    if len(array) == 1 and not needs_zeros:
+        return array
+    whole = np.zeros((size, *array.shape[1:]))
+    whole[index] = array
+    return whole

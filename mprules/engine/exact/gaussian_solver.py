@@ -1,0 +1,255 @@
+"""The cells that solve a linear-Gaussian region."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mprules.distributions import (
+    ContradictionError,
+    Distribution,
+    ImproperError,
+    MvNormalMeanCovariance,
+    NormalMeanVariance,
+    PointMass,
+    divide,
+)
+from mprules.elimination.fronts import BUDGET
+from mprules.elimination.gaussian import InconsistentError, UndeterminedError
+from mprules.elimination.junction_tree import TooWideError
+from mprules.elimination.triangular import Floats
+from mprules.engine.batch.plate_values import as_value, elementwise, shifted
+from mprules.engine.cells.cell import Cell, Computed
+from mprules.engine.errors import ModelError, UnsolvableError
+from mprules.engine.exact.affine import Affine, Measurements, constant, from_moments, means, measurements, total
+from mprules.engine.exact.gaussian_system import GaussianSystem, Posterior, Residuals, Unknowns
+from mprules.engine.exact.linearisation import Conditional, Linearisation, Shape
+from mprules.engine.exact.solver import Inflow, Solver, Surroundings
+from mprules.engine.model.shapes import output_shape
+from mprules.engine.topology.regions import Coupling, Region, sender_kind
+from mprules.engine.topology.vertices_and_nodes import Node, Vertex
+
+
+class _Solution(NamedTuple):
+    posterior: Posterior
+    quantities: dict[Vertex, Affine]
+    noises: dict[Coupling, Residuals]
+    fillers: list[Residuals]
+
+
+class GaussianSolver(Solver):
+    def __init__(self, region: Region, graph: Surroundings) -> None:
+        self._region, self._graph = region, graph
+        self._shapes = _shapes(region, graph)
+        self._linearisations: dict[Hashable, Cell] = {}
+        self.solution = Computed(self._solve, find=self._inputs)
+
+    def marginal(self, vertex: Vertex) -> Cell:
+        def compute(solution: _Solution) -> Distribution:
+            return _normal(*solution.posterior.moments(solution.quantities[vertex]), self._shapes[vertex])
+
+        return Computed(compute, [self.solution], vertex.size)
+
+    def joint(self, node: Node, positions: Sequence[int]) -> Cell:
+        def compute(solution: _Solution) -> Distribution:
+            members = [solution.quantities[node.vertices[position]] for position in positions]
+            lengths = [member.offset.shape[1] for member in members]
+            places = np.split(np.eye(sum(lengths))[None], np.cumsum(lengths)[:-1], 2)
+            return _normal(*solution.posterior.moments(total(map(Affine.times, members, places))), (sum(lengths),))
+
+        return Computed(compute, [self.solution], node.size)
+
+    def cavity(self, vertex: Vertex, sent: Cell, size: int | None) -> Cell:
+        return Computed(lambda *values: elementwise(_cavity, [*values], size), [self.marginal(vertex), sent], size)
+
+    def free_energy(self) -> Iterator[tuple[Node, Cell]]:
+        def energy_of(coupling: Coupling) -> Callable[[_Solution], PointMass]:
+            return lambda solution: as_value(solution.posterior.energy(solution.noises[coupling]))
+
+        for coupling in self._region.couplings:
+            if not (coupling.node.factor.spec.is_deterministic or coupling.is_variational):
+                yield coupling.node, Computed(energy_of(coupling), [self.solution])
+        yield self._unknowns.own[0].edges[0].node, Computed(self._negative_entropy, [self.solution])
+
+    def _negative_entropy(self, solution: _Solution) -> Any:
+        posterior = solution.posterior
+        if posterior.solution.is_overdetermined:
+            raise ModelError(
+                f"Some noise-free observations near {self._unknowns.own[0].variable.label!r} follow from the others, "
+                "so together they have no density. Leave the repeated ones out, or give them noise."
+            )
+        return as_value(sum(map(posterior.energy, solution.fillers)) - posterior.solution.entropy)
+
+    @cached_property
+    def _unknowns(self) -> Unknowns:
+        return Unknowns(self._region, self._shapes)
+
+    @cached_property
+    def _system(self) -> GaussianSystem:
+        return GaussianSystem(self._unknowns)
+
+    @cached_property
+    def _inflows(self) -> list[Inflow]:
+        return list(self._graph.inflows(self._region))
+
+    @cached_property
+    def _given(self) -> dict[Coupling, list[Cell]]:
+        """For a copy node, its known inputs. For any other, its `Conditional`, and its output if that is given."""
+        return {coupling: self._cells_of(coupling) for coupling in self._region.couplings}
+
+    def _cells_of(self, coupling: Coupling) -> list[Cell]:
+        node, graph = coupling.node, self._graph
+        if len(coupling.positions) > BUDGET.widest:
+            raise UnsolvableError(f"{node.factor} joins too many variables", self._region.name)
+        others = {
+            at: graph.parameter(coupling, each) for at, each in enumerate(node.vertices) if at not in coupling.positions
+        }
+        if node.is_copy:
+            return [others.get(at) or graph.flat for at in (1, 2)]
+        output, shapes = (
+            others.pop(0, None),
+            tuple(self._shapes.get(each, each.variable.shape or ()) for each in node.vertices),
+        )
+        # The steps of an unrolled model mostly share their constants, and with them their conditional.
+        key = node.size and coupling, coupling.kind, repr(node.factor.algorithm), shapes, *others.values()
+        if key not in self._linearisations:
+            self._linearisations[key] = Linearisation(
+                coupling, shapes, graph.quiet, graph.forward(coupling), [*others.values()]
+            )
+        return [self._linearisations[key], *filter(None, [output])]
+
+    def _inputs(self) -> list[Cell]:
+        return [*(cell for cells in self._given.values() for cell in cells), *(each.cell for each in self._inflows)]
+
+    def _solve(self, *values: Any) -> _Solution:
+        remaining = iter(values)
+        given = {coupling: [next(remaining) for _ in cells] for coupling, cells in self._given.items()}
+        quantities = self._quantities(given)
+        noises, residuals = {}, []
+        for coupling, (conditional, *output) in given.items():
+            node = coupling.node
+            if not node.is_copy and self._unknowns.derived.get(node.vertices[0]) is not coupling:
+                mean = _mean(coupling, conditional, quantities)
+                length = mean.offset.shape[1]
+                observed = constant(means(output[0], node.size, length)) if output else quantities[node.vertices[0]]
+                noise = from_moments(np.zeros((1, length)), conditional.covariance)
+                noises[coupling] = Residuals.of(
+                    total([observed, mean.times(-np.eye(length)[None])]), noise, node.size, coupling.mask
+                )
+                for pull in measurements(conditional.pull, node.size, False):
+                    residuals.append(Residuals.of(quantities[coupling.vertices[-1]], pull, node.size))
+        for inflow, message in zip(self._inflows, remaining, strict=True):
+            for measured in self._measurements(inflow, message):
+                residuals.append(
+                    Residuals.of(
+                        quantities[inflow.vertex], measured, inflow.cell.size or inflow.vertex.size, inflow.mask
+                    )
+                )
+        fillers = [] if self._region.is_predictive else self._fillers(quantities)
+        posterior = self._eliminate([*noises.values(), *residuals, *fillers], quantities)
+        return _Solution(posterior, quantities, noises, fillers)
+
+    def _quantities(self, given: dict[Coupling, list[Any]]) -> dict[Vertex, Affine]:
+        """Each vertex as a function of the unknowns."""
+        quantities = {}
+        for vertex in self._region.vertices:
+            length = math.prod(self._shapes[vertex])
+            quantities[vertex] = Affine({vertex: np.eye(length)[None]}, np.zeros((1, length)))
+        for coupling, values in given.items():
+            if coupling.node.is_copy and (output := coupling.node.vertices[0]).size:
+                known = means(shifted(values[1], values[0], output.size), output.size, math.prod(self._shapes[output]))
+                quantities[output] = quantities[output]._replace(offset=known)
+        for output, coupling in self._unknowns.derived.items():
+            quantities[output] = _mean(coupling, given[coupling][0], quantities)
+        return quantities
+
+    def _measurements(self, inflow: Inflow, message: Any) -> list[Measurements]:
+        try:
+            return measurements(message, inflow.cell.size or inflow.vertex.size, by_moments=inflow.edge is None)
+        except (TypeError, AttributeError, ImproperError) as error:
+            culprit = sender_kind(inflow.edge.node, inflow.edge.position) if inflow.edge else self._region.name
+            raise UnsolvableError(f"a message on {inflow.vertex.variable.label!r} is not normal", culprit) from error
+
+    def _fillers(self, quantities: dict[Vertex, Affine]) -> list[Residuals]:
+        """Standard normals for the elements that dropped out, of which nothing else here speaks."""
+        fillers = []
+        for vertex in self._unknowns.own:
+            if vertex.needed is not True:
+                ones = np.ones(quantities[vertex].offset.shape)
+                fillers.append(
+                    Residuals.of(
+                        quantities[vertex],
+                        Measurements(np.eye(ones.size)[None], 0 * ones, ones),
+                        vertex.size,
+                        ~vertex.needed,
+                    )
+                )
+        return fillers
+
+    def _eliminate(self, residuals: list[Residuals], quantities: dict[Vertex, Affine]) -> Posterior:
+        try:
+            return self._system.solve(residuals, quantities.values())
+        except TooWideError as error:
+            raise UnsolvableError(f"the loops are too many to eliminate: {error}", self._region.name) from None
+        except InconsistentError as error:
+            label = self._unknowns.vertex_of(error.unknown).variable.label
+            raise ContradictionError(
+                f"The evidence is contradictory: noise-free observations near {label!r} disagree."
+            ) from None
+        except UndeterminedError as error:
+            label = self._unknowns.vertex_of(error.unknown).variable.label
+            raise ModelError(
+                f"The posterior of {label!r} is improper, or so nearly that rounding error would decide it: the "
+                "data do not tell it apart from other variables. Give it a narrower prior, or centre the inputs."
+            ) from None
+
+
+def _mean(coupling: Coupling, conditional: Conditional, quantities: dict[Vertex, Affine]) -> Affine:
+    inputs = [quantities[coupling.node.vertices[position]] for position in coupling.positions if position]
+    return total([*map(Affine.times, inputs, conditional.slopes), constant(conditional.offset)])
+
+
+def _normal(mean: Floats, covariance: Floats, shape: Shape) -> Distribution:
+    params = [array.reshape(-1, *shape * rank) for array, rank in ((mean, 1), (covariance, 2))]
+    family = MvNormalMeanCovariance if shape else NormalMeanVariance
+    return family.unvalidated(*(each[0] if len(each) == 1 else np.asfortranarray(each) for each in params))
+
+
+def _cavity(values: list[Any], size: int | None) -> Any:
+    marginal, sent = values
+    with suppress(ImproperError):
+        return divide(marginal, sent)
+    return marginal  # Constraints have fixed it.
+
+
+def _shapes(region: Region, graph: Surroundings) -> dict[Vertex, Shape]:
+    """Each vertex's shape. Where its own node leaves that open, the nodes that read it tell; else it is a number."""
+    shapes: dict[Vertex, Shape] = {}
+
+    def shape_of(vertex: Vertex) -> Shape | None:
+        return shapes.get(vertex, vertex.variable.shape)
+
+    for vertex in region.vertices:
+        if (shape := vertex.variable.shape) is not None:
+            shapes[vertex] = shape
+    if len(shapes) == len(region.vertices):
+        return shapes
+    for vertex in (each for each in graph.topology.vertices.values() if each.variable.shape is None):
+        options: list[Shape] = [()]
+        for node, position in graph.topology.uses(vertex):
+            spec, slots, known = node.factor.spec, node.factor.slots, [*map(shape_of, node.vertices)]
+            if node.is_copy:
+                options += [each for each in known if each]
+                continue
+            with suppress(ValueError):
+                options += [output_shape(spec, slots, known) or ()] if position == 0 else []
+                sizes = spec.tie_sizes(
+                    (slot[0], "", each) for slot, each in zip(slots, known, strict=True) if each is not None
+                )
+                vectors = [each for each in spec.domain(slots[position][0]).alternatives if each.rank == 1]
+                options += [(sizes[size],) for each in vectors for size in each.sizes if size in sizes]
+        shapes[vertex] = max(options, key=len)
+    return shapes

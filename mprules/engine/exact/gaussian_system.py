@@ -1,0 +1,160 @@
+"""A linear-Gaussian region as a sparse system of equations.
+
+A deterministic node's output is no unknown of its own, but an affine function of the unknowns before it. So each row of
+`a + b * x` is one equation in a and b.
+"""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mprules.elimination.fronts import Fronts
+from mprules.elimination.gaussian import Equations, GaussianSolution
+from mprules.elimination.junction_tree import ABSENT, Integers
+from mprules.elimination.triangular import Floats
+from mprules.engine.exact.affine import Affine, Measurements, constant, total
+from mprules.engine.exact.linearisation import Shape
+from mprules.engine.topology.regions import Coupling, Region
+from mprules.engine.topology.vertices_and_nodes import Mask, Vertex
+
+_MOST_TERMS = 8
+"""Outside a plate, an expression of more unknowns becomes one. Else each step of a long sum would hold them all."""
+
+
+class Unknowns:
+    """Which of a region's vertices are unknowns, with their numbers, and which are `derived` from them."""
+
+    def __init__(self, region: Region, shapes: Mapping[Vertex, Shape]) -> None:
+        self.derived: dict[Vertex, Coupling] = {}
+        copies = [each for each in region.couplings if each.node.is_copy]
+        copied = {vertex for copy in copies for vertex in copy.vertices[1:]}
+        terms: dict[Vertex, set[Vertex]] = {}
+        for coupling in region.couplings:
+            node, (output, *inputs) = coupling.node, coupling.vertices
+            is_whole = coupling.is_predictive or not region.is_predictive or node.active is True
+            if node.factor.spec.is_deterministic and output.node is node and is_whole and not node.is_copy:
+                used = set().union(*(terms.get(each, (each,)) for each in inputs))
+                if output not in copied and (node.size or len(used) <= max(_MOST_TERMS, len(inputs))):
+                    self.derived[output], terms[output] = coupling, used
+        aliases = {copy.node.vertices[0] for copy in copies}
+        self.own = [vertex for vertex in region.vertices if vertex not in self.derived and vertex not in aliases]
+        counts, lengths = [each.size or 1 for each in self.own], [math.prod(shapes[each]) for each in self.own]
+        self.sizes = np.repeat(lengths, counts)
+        self._ends = np.cumsum(np.multiply(counts, lengths))
+        self._numbers: dict[Hashable, Integers] = {
+            vertex: np.arange(end - count * length, end).reshape(count, length)
+            for vertex, end, count, length in zip(self.own, self._ends.tolist(), counts, lengths, strict=True)
+        }
+        for copy in copies:
+            output, followed, start = copy.node.vertices
+            numbers = self._numbers[output] = np.full((output.size or 1, math.prod(shapes[output])), ABSENT)
+            numbers[1:] = self._numbers[followed][:-1] if 1 in copy.positions else ABSENT
+            numbers[:1] = self._numbers[start] if 2 in copy.positions else ABSENT
+        # Taken first, a start would be solved for from the next element: a decay run backwards, magnifying errors.
+        starts = {copy.node.vertices[2] for copy in copies}
+        self.last = np.repeat([vertex in starts for vertex in self.own], counts)
+
+    def of(self, vertices: Iterable[Vertex]) -> Integers:
+        """Their numbers side by side: a row for each element, or one for all."""
+        key = tuple(vertices)
+        if key not in self._numbers:
+            self._numbers[key] = _side_by_side([self._numbers[vertex] for vertex in key])
+        return self._numbers[key]
+
+    def vertex_of(self, unknown: int) -> Vertex:
+        return self.own[int(np.searchsorted(self._ends, unknown, "right"))]
+
+
+def _side_by_side(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    if len(arrays) == 1:
+        return arrays[0]
+    if len({len(each) for each in arrays}) > 1:
+        count = max(map(len, arrays))
+        arrays = [np.broadcast_to(each, (count, *each.shape[1:])) for each in arrays]
+    return np.concatenate(arrays, -1)
+
+
+class Residuals(NamedTuple):
+    """Quantities that are zero up to independent noises. `size` counts the elements that they stand for."""
+
+    quantities: Affine
+    precisions: Floats
+    size: int
+
+    @classmethod
+    def of(cls, quantity: Affine, measured: Measurements, size: int | None, mask: Mask = True) -> "Residuals":
+        precisions = (
+            measured.precisions if mask is True else np.where(np.reshape(mask, (-1, 1)), measured.precisions, 0.0)
+        )
+        return cls(total([quantity.times(measured.matrix), constant(-measured.values)]), precisions, size or 1)
+
+
+class GaussianSystem:
+    """Solves for one set of unknowns again and again, and keeps the plan while the equations' places stay the same."""
+
+    def __init__(self, unknowns: Unknowns) -> None:
+        self._unknowns = unknowns
+        self._plan: tuple[object, Fronts] | None = None
+
+    def solve(self, residuals: Sequence[Residuals], asked: Iterable[Affine]) -> "Posterior":
+        """Each affine function that will be `asked` for must have its unknowns in one clique."""
+        by_shape: dict[tuple[int, ...], list[Equations]] = {}
+        for each in residuals:
+            equations = self._equations(each)
+            by_shape.setdefault(equations.rows.shape[1:], []).append(equations)
+        batches = [
+            alike[0] if len(alike) == 1 else Equations(*map(np.concatenate, zip(*alike, strict=True)))
+            for alike in by_shape.values()
+        ]
+        key = [(*each.quantities.terms, each.precisions.shape[1], each.size) for each in residuals]
+        if self._plan is None or self._plan[0] != key:
+            covered = {places[:-2] for places in key}
+            scopes: dict[int, list[Integers]] = {}
+            for terms in dict.fromkeys(tuple(each.terms) for each in asked if len(each.terms) > 1):
+                if terms not in covered:
+                    scopes.setdefault(self._unknowns.of(terms).shape[1], []).append(self._unknowns.of(terms))
+            places = [(each.unknowns, each.rows.shape[1]) for each in batches]
+            places += [(np.concatenate(alike), 0) for alike in scopes.values()]
+            self._plan = key, Fronts(self._unknowns.sizes, places, self._unknowns.last)
+        return Posterior(self._unknowns, GaussianSolution(self._plan[1], batches))
+
+    def _equations(self, residuals: Residuals) -> Equations:
+        (terms, offset), precisions, size = residuals
+        unknowns, height = self._unknowns.of(terms), precisions.shape[1]
+        columns, start = np.empty((unknowns.shape[1] + 1, size, height)), 0
+        for matrix in (*terms.values(), -offset[..., None]):
+            columns[start : start + matrix.shape[2]] = np.moveaxis(matrix, 2, 0)
+            start += matrix.shape[2]
+        # Elements that share all their unknowns make one tall problem.
+        rows = np.moveaxis(columns.reshape(len(columns), len(unknowns), -1), 0, 2)
+        return Equations(unknowns, rows, np.broadcast_to(precisions, (size, height)).reshape(len(unknowns), -1))
+
+
+class Posterior(NamedTuple):
+    unknowns: Unknowns
+    solution: GaussianSolution
+
+    def moments(self, quantity: Affine) -> tuple[Floats, Floats]:
+        """The means and the covariances."""
+        mean, root, variances = self._distribution(quantity)
+        if root.shape[1] == 1:
+            return mean, np.einsum("niq,niq,nq->ni", root, root, variances)[..., None]
+        covariance = (root * variances[:, None]) @ root.mT
+        return mean, (covariance + covariance.mT) / 2
+
+    def energy(self, residuals: Residuals) -> float:
+        """-E[log of the noises' density]. A constraint has no density, and adds nothing."""
+        mean, root, variances = self._distribution(residuals.quantities)
+        squares = mean * mean + np.einsum("niq,niq,nq->ni", root, root, variances)
+        is_noisy = (residuals.precisions > 0) & (residuals.precisions < np.inf)
+        precisions = np.where(is_noisy, residuals.precisions, 1.0)
+        terms = is_noisy * (precisions * squares - np.log(precisions / math.tau))
+        return float(terms.sum()) * residuals.size / len(terms) / 2
+
+    def _distribution(self, quantity: Affine) -> tuple[Floats, Floats, Floats]:
+        mean, root, variances = self.solution.distribution(
+            self.unknowns.of(quantity.terms), _side_by_side([*quantity.terms.values()])
+        )
+        return mean + quantity.offset, root, variances

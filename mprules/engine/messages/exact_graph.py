@@ -1,0 +1,125 @@
+"""The message graph with its regions solved by elimination, and with messages everywhere else."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from mprules.engine.batch.index_maps import First
+from mprules.engine.batch.plate_values import FLAT
+from mprules.engine.cells.callbacks import Callbacks
+from mprules.engine.cells.cell import Cell, Elementwise
+from mprules.engine.cells.product_cells import product
+from mprules.engine.cells.rule_cells import PushedForward
+from mprules.engine.exact.gaussian_solver import GaussianSolver
+from mprules.engine.exact.solver import Inflow, Solver, SolverClass
+from mprules.engine.messages.message_graph import made_once
+from mprules.engine.messages.predictions import PredictiveGraph
+from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.engine.topology.loops import End, closing, is_plainly_a_forest, live_clusters
+from mprules.engine.topology.regions import Algebra, Coupling, Region
+from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex
+from mprules.rules.spec.selectors import Selector
+from mprules.rules.spec.services import Services
+
+SOLVERS: dict[Algebra, SolverClass] = {Algebra.GAUSSIAN: GaussianSolver}
+
+
+class ExactGraph(PredictiveGraph):
+    def __init__(
+        self, topology: FactorGraph, variational: bool, services: Services, callbacks: Callbacks, regions: list[Region]
+    ) -> None:
+        super().__init__(topology, variational, services, callbacks)
+        self.quiet = replace(self.context, callbacks={})
+        self.solvers = {
+            region: SOLVERS[region.algebra](region, self) for region in regions if region.algebra in SOLVERS
+        }
+        self.region_of = {vertex: each for each in self.solvers if not each.is_predictive for vertex in each.vertices}
+        self.predictive_region_of = {
+            vertex: each for each in self.solvers if each.is_predictive for vertex in each.vertices
+        }
+        self.predicts_apart |= bool(self.solvers)
+
+    @cached_property
+    def has_unsolved_loops(self) -> bool:
+        """Whether messages go round a loop, in some block."""
+
+        def ends(vertex: Vertex) -> list[End]:
+            outside = [
+                end for edge, end in zip(vertex.edges, live_clusters(vertex), strict=True) if not self.is_absorbed(edge)
+            ]
+            return [*outside, (self.region_of[vertex], First(None))] if vertex in self.region_of else outside
+
+        return not is_plainly_a_forest(self.topology) and any(
+            closing(self.topology, self.topology.vertices.values(), ends)
+        )
+
+    def _solver_of(self, vertex: Vertex) -> Solver:
+        return self.solvers[self.region_of[vertex]]
+
+    def is_absorbed(self, edge: Edge) -> bool:
+        """Whether the edge lies inside a region, so that inference sends no message along it."""
+        return edge.vertex in self.region_of and (edge.node, edge.position) in self.region_of[edge.vertex].absorbed
+
+    def _live_marginal(self, vertex: Vertex) -> Cell:
+        return self.belief(vertex) if vertex in self.region_of else super()._live_marginal(vertex)
+
+    def belief(self, vertex: Vertex) -> Cell:
+        return self._solved(vertex) if vertex in self.region_of else super().belief(vertex)
+
+    @made_once
+    def _solved(self, vertex: Vertex) -> Cell:
+        observed = [] if vertex.value is None or vertex.value is FLAT else [self.known(vertex)]
+        return product([self._solver_of(vertex).marginal(vertex), *observed], vertex, vertex.size)
+
+    def _live_joint(self, node: Node, cluster: Selector) -> Cell:
+        edges = [edge for at, edge in node.edges.items() if node.factor.slots[at][0] in cluster.names]
+        if self.is_absorbed(edges[0]):
+            return self._solver_of(edges[0].vertex).joint(node, [edge.position for edge in edges])
+        return super()._live_joint(node, cluster)
+
+    def _cavity(self, edge: Edge) -> Cell:
+        if edge.vertex in self.region_of and not self.is_absorbed(edge):
+            return self._solver_of(edge.vertex).cavity(edge.vertex, self.sent(edge), edge.node.size)
+        return super()._cavity(edge)
+
+    def _can_divide(self, edge: Edge) -> bool:
+        return edge.vertex not in self.region_of and super()._can_divide(edge)
+
+    def prediction(self, vertex: Vertex) -> Cell:
+        region = self.predictive_region_of.get(vertex)
+        if region is None or vertex.node not in region.predicted:
+            return super().prediction(vertex)
+        return self._predicted_exactly(vertex)
+
+    @made_once
+    def _predicted_exactly(self, vertex: Vertex) -> Cell:
+        return self.solvers[self.predictive_region_of[vertex]].marginal(vertex)
+
+    def inflows(self, region: Region) -> Iterator[Inflow]:
+        """Everything that bears on the region's vertices, apart from its couplings."""
+        for vertex in region.vertices:
+            node = vertex.node
+            if region.is_predictive and vertex not in region.inferred and node not in region.predicted:
+                yield Inflow(vertex, self.posterior(vertex), True)
+                continue
+            for edge in vertex.edges:
+                if (edge.node, edge.position) not in region.absorbed:
+                    # A product of vectors' messages would add precisions, and lose the digits that elimination keeps.
+                    yield Inflow(vertex, self.sent(edge) if vertex.variable.shape else self.arriving(edge), True, edge)
+            if vertex.value is not None:
+                yield Inflow(vertex, self.known(vertex), True)
+            if region.is_predictive and node and node.active is not True and node not in region.predicted:
+                yield Inflow(vertex, self.prediction(vertex), node.active is False or ~node.active)
+
+    def parameter(self, coupling: Coupling, vertex: Vertex) -> Cell:
+        """The value or the marginal of one of a coupling's other variables."""
+        if coupling.is_predictive:
+            return self.posterior(vertex)
+        return self.marginal(vertex) if vertex.known or not coupling.node.is_copy else self.flat
+
+    def forward(self, coupling: Coupling) -> Elementwise:
+        """A cell whose `apply` gives the node's output from a value for each of its input interfaces."""
+        node = coupling.node
+        if coupling.is_predictive:
+            return self.predictor(node, self.quiet, list)
+        return PushedForward(self.quiet, node, node.wiring.conditional(coupling.positions), list)

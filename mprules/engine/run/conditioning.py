@@ -1,0 +1,98 @@
+"""Noticing that messages on vectors have lost their digits.
+
+A covariance or a precision keeps about 16 digits, less those of its condition number. That is large with a regressor
+such as a timestamp, and on the way from a vague start to a precise posterior. Elimination works with square roots,
+which lose half as many, so such a run is repeated with it.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from mprules.distributions import ImproperError, MultivariateNormal
+from mprules.elimination.triangular import Floats
+from mprules.engine.batch.plate_values import alike, select
+from mprules.engine.cells.cell import Cell
+from mprules.engine.errors import LostDigitsError
+from mprules.engine.messages.exact_graph import ExactGraph
+from mprules.engine.topology.vertices_and_nodes import Vertex
+
+_SUSPECT = 1e8
+"""The condition number of a correlation matrix from which elimination takes over."""
+_HOPELESS = 1e12
+"""The one from which a result is refused, if rules must still read that matrix."""
+_MOST_MAGNIFIED = 1e11
+"""The same for the condition number times the mean in standard deviations, which scales the mean's error."""
+_ELEMENTS = 48
+"""So many of a plate's first elements are looked at, and as many from along the rest."""
+
+
+def require_digits(graph: ExactGraph, vertices: Iterable[Vertex], is_last_resort: bool) -> None:
+    """Look at the marginals and the messages that have been computed. Nothing more is."""
+    by_size: dict[int, list[tuple[Vertex, Floats, Floats, Floats]]] = {}
+    for vertex in vertices:
+        if vertex.edges and len(vertex.variable.shape or ()) == 1 and _is_read_by_rules(graph, vertex):
+            own = next((edge for edge in vertex.edges if edge.node is vertex.node), None)
+            for entry in _samples(vertex, graph.marginal(vertex), graph.arriving(own) if own else None):
+                by_size.setdefault(entry[1].shape[1], []).append(entry)
+    for entries in by_size.values():
+        owners, *arrays = zip(*entries, strict=True)
+        mean, covariance, before = map(np.concatenate, arrays)
+        variance = covariance.diagonal(0, 1, 2)
+        with np.errstate(all="ignore"):
+            condition = _condition(covariance)
+            # A singular message is harmless, unless the data then shrink it by as much.
+            shrinkage = np.nan_to_num(before.diagonal(0, 1, 2) / variance, posinf=0.0).max(1)
+            if (shrinkage > _SUSPECT).any():
+                condition = np.maximum(condition, np.minimum(shrinkage, _condition(before)))
+            magnified = (condition - 1) * np.nan_to_num(abs(mean) / np.sqrt(variance), posinf=0.0).max(1)
+        is_lost = condition > _HOPELESS if is_last_resort else (condition > _SUSPECT) | (magnified > _MOST_MAGNIFIED)
+        for index in np.flatnonzero(is_lost):
+            vertex = owners[np.searchsorted(np.cumsum([len(entry[1]) for entry in entries]), index, "right")]
+            if not is_last_resort or not _may_be_singular(vertex):
+                raise LostDigitsError(
+                    f"The entries of {vertex.variable.label!r} are so nearly collinear that rounding error would "
+                    "decide the result. Centre and scale the inputs, or give it a narrower prior."
+                )
+
+
+def _is_read_by_rules(graph: ExactGraph, vertex: Vertex) -> bool:
+    if vertex not in graph.region_of:
+        return True
+    return any(edge.position and len(edge.node.wiring.clusters) > 1 for edge in vertex.edges)
+
+
+def _may_be_singular(vertex: Vertex) -> bool:
+    return vertex.may_be_pinned or vertex.node is None or vertex.node.factor.spec.is_deterministic
+
+
+def _samples(vertex: Vertex, marginal: Cell, message: Cell | None) -> Iterable[tuple[Vertex, Floats, Floats, Floats]]:
+    """Batches of posterior means and covariances, with the covariances before the data."""
+    values, size = [marginal.value, message.value if message else None], vertex.size
+    if size and size > 2 * _ELEMENTS:
+        chosen = np.append(np.arange(_ELEMENTS), np.linspace(_ELEMENTS, size - 1, _ELEMENTS).astype(np.intp))
+        values, size = [select(value, chosen) for value in values], len(chosen)
+    for after, before in (
+        ([select(each, index) for each in values] for index, _ in alike(values, size)) if size else [values]
+    ):
+        if isinstance(after, MultivariateNormal):
+            mean, covariance = after.mean, after.covariance
+            try:
+                earlier = before.covariance if isinstance(before, MultivariateNormal) else covariance
+            except ImproperError:
+                earlier = covariance
+            if size:
+                mean, covariance, earlier = np.broadcast_arrays(mean[..., None], covariance, earlier)
+                mean = mean[..., 0]
+            shape = -1, *covariance.shape[-2:]
+            yield vertex, mean.reshape(shape[:2]), covariance.reshape(shape), earlier.reshape(shape)
+
+
+def _condition(covariance: Floats) -> Floats:
+    """Of each correlation matrix; infinite if it is not positive definite. Entries without variance are left out."""
+    deviation = np.sqrt(abs(covariance.diagonal(0, 1, 2)))
+    scale = np.where(deviation, deviation, np.inf)
+    correlation = (
+        covariance / scale[:, None] / scale[..., None] + np.eye(deviation.shape[1]) * (deviation == 0)[:, None]
+    )
+    return 1 / np.maximum(np.linalg.eigvalsh(np.nan_to_num(correlation))[:, 0], 0.0)
