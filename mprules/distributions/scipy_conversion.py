@@ -1,4 +1,4 @@
-"""From frozen `scipy.stats` distributions. The other direction is each family's `to_scipy`."""
+"""From `scipy.stats` distributions. The other direction is each family's `to_scipy`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -58,19 +58,46 @@ _MULTIVARIATE: dict[str, Callable[[Any], Distribution]] = {
     "multivariate_normal_frozen": lambda frozen: MvNormalMeanCovariance(frozen.mean, frozen.cov),
     "wishart_frozen": lambda frozen: Wishart(frozen.df, frozen.scale),
 }
+# scipy's random variables. These families are closed under `a * x + b`.
+_RANDOM_VARIABLES: dict[str, Callable[[Any], Distribution]] = {
+    "Normal": lambda x: NormalMeanVariance(x.mean(), x.variance()),
+    "Uniform": lambda x: Uniform(*x.support()),
+}
+
+
+def _random_variable_family(x: Any) -> str | None:
+    if type(x).__name__ == "ShiftedScaledDistribution":
+        return _random_variable_family(getattr(x, "_dist", None))
+    names = (cls.__name__ for cls in type(x).__mro__ if cls.__module__.startswith("scipy."))
+    return next((name for name in names if name in _RANDOM_VARIABLES), None)
+
+
+def _require_valid(frozen: Any, name: str) -> None:
+    """scipy accepts parameters outside their domain, and then answers NaN."""
+    with np.errstate(invalid="ignore"):
+        is_invalid = np.isnan(frozen.support()).any()
+    if is_invalid:
+        raise ValueError(f"cannot convert {name}: scipy.stats holds its parameters invalid, as a scale of 0 or less is")
 
 
 def from_scipy(frozen: Any) -> Distribution:
-    """The distribution that a frozen `scipy.stats` object, such as `scipy.stats.gamma(2, scale=3)`, stands for."""
+    """The distribution that `scipy.stats.gamma(2, scale=3)`, `scipy.stats.Normal(mu=1)` or the like stands for."""
     kind = type(frozen).__name__
     if kind in _MULTIVARIATE:
         return _MULTIVARIATE[kind](frozen)
+    if family := _random_variable_family(frozen):
+        _require_valid(frozen, family)
+        return _RANDOM_VARIABLES[family](frozen)
     name = getattr(getattr(frozen, "dist", None), "name", kind)
     if name not in _LOCATED and name not in _UNSHIFTED:
         known = sorted([*_LOCATED, *_UNSHIFTED, *(each.removesuffix("_frozen") for each in _MULTIVARIATE)])
-        raise TypeError(f"cannot convert {name}; from_scipy takes a frozen scipy.stats {', '.join(known)}")
+        raise TypeError(
+            f"cannot convert {name}; from_scipy takes a scipy.stats {' or '.join(_RANDOM_VARIABLES)}, "
+            f"or a frozen {', '.join(known)}"
+        )
     names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
     params = dict(zip(names, frozen.args, strict=False)) | frozen.kwds
+    _require_valid(frozen, f"{name}({', '.join(f'{key}={value}' for key, value in params.items())})")
     if name in _LOCATED:
         return _LOCATED[name](**params)
     _fixed("loc", params.pop("loc", 0), 0)
