@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -50,6 +50,12 @@ class PointMass(Distribution):
         return self._params[0]
 
     mean = mode = harmonic_mean = geometric_weights = value
+
+    if TYPE_CHECKING:
+        # Each of these exists for some ranks. A rule annotates `PointMass`, and its interface's domain fixes the rank.
+        covariance = second_moment = probabilities = complement = value
+        mean_inverse = inverse_of_mean = mean_logdet = logabsdet = value
+        mean_log_complement = mean_log_gamma = mean_log_factorial = value
 
     @property
     def variance(self) -> Value:

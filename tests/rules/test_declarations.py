@@ -215,7 +215,9 @@ def total(terms: list[float]) -> float:
 
 @define_message_update_rule(total, "out", m=["in..."], batched=True)
 def first(terms: Group[N]) -> N:
-    assert_type(terms[0], N | None)
+    assert_type(terms.selected[0], N)
+    print(terms[0].mean, [term.variance for term in terms])
+    print(terms[0].no_such_moment)  # type: ignore[union-attr]
     return terms.selected[0]
 
 

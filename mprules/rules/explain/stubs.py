@@ -97,11 +97,16 @@ class _Writer:
         ]
         if is_dataclass(stub.algorithm) and stub.algorithm.__dataclass_fields__:
             parameters += ["*", f"algorithm: {self._refer(stub.algorithm)}"]
-        returns = "float" if stub.kind is Kind.ENERGY else self._refer(stub.returns)
+        returns = self._energy_type() if stub.kind is Kind.ENERGY else self._refer(stub.returns)
         self.imports.setdefault("mprules", set()).add(_DECORATORS[stub.kind])
         decorator = _call(f"@{_DECORATORS[stub.kind]}", arguments, "")
         signature = _call(f"def {self._function_name(stub)}", parameters, f" -> {returns}:")
         return f"{decorator}\n{signature}\n    raise NotImplementedError"
+
+    def _energy_type(self) -> str:
+        """Moments are `Value`s, so `mypy --strict` would refuse a formula of them as a float."""
+        self.imports.setdefault("mprules.distributions", set()).add("Value")
+        return "Value"
 
     def _annotation(self, read: Read, types: Sequence[type]) -> str:
         for cls in types:

@@ -4,15 +4,18 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from types import NoneType, UnionType
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, TypeAlias, TypeVar, overload
 
 T_co = TypeVar("T_co", covariant=True)
+LeftOut: TypeAlias = Any
+"""None, which only `in[k]` and `in[!k]` leave in a group. As with typeshed's `MaybeNone`, a type checker then allows
+a test for None without demanding one of the rules that read `in...`."""
 
 _MOST_MAPPED = 8
 """How many results of `mapped` a group keeps."""
 
 
-class Group(Sequence[T_co | None], Generic[T_co]):
+class Group(Sequence[T_co | LeftOut], Generic[T_co]):
     """All members of a group in order, with `None` where the selector leaves one out.
 
     >>> from mprules.distributions import PointMass
@@ -93,16 +96,16 @@ class Group(Sequence[T_co | None], Generic[T_co]):
         return sums
 
     @overload
-    def __getitem__(self, index: int) -> T_co | None: ...
+    def __getitem__(self, index: int) -> T_co | LeftOut: ...
     @overload
-    def __getitem__(self, index: slice) -> Sequence[T_co | None]: ...
-    def __getitem__(self, index: int | slice) -> T_co | Sequence[T_co | None] | None:
+    def __getitem__(self, index: slice) -> Sequence[T_co | LeftOut]: ...
+    def __getitem__(self, index: int | slice) -> T_co | Sequence[T_co | LeftOut] | LeftOut:
         if isinstance(index, slice):
             return tuple(self)[index]
         member = self._members[index]
         return None if index % len(self._members) == self._left_out else member
 
-    def __iter__(self) -> Iterator[T_co | None]:
+    def __iter__(self) -> Iterator[T_co | LeftOut]:
         if self._left_out is None:
             return iter(self._members)
         return (None if index == self._left_out else member for index, member in enumerate(self._members))
