@@ -7,6 +7,8 @@ from pathlib import Path
 from rich.console import Console
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# GitHub's runner obeys `::name::` at the start of a line, however indented, and `##[name]` anywhere; Azure's `##vso[`.
+_LOG_COMMAND = re.compile(r"(?<!\S):(?=:[A-Za-z-]+(?: |::))|##(?:vso)?(?=\[)")
 
 
 def make_console(*, stderr: bool = False) -> Console:
@@ -15,8 +17,8 @@ def make_console(*, stderr: bool = False) -> Console:
 
 
 def printable(text: str) -> str:
-    """Text whose control characters are spelt out, so that it cannot steer a terminal."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+    """Text that can steer neither a terminal nor a CI log: control characters are spelt out, and commands broken."""
+    return _LOG_COMMAND.sub(r"\g<0>\\", _CONTROL.sub(lambda found: repr(found[0])[1:-1], text))
 
 
 def display_path(file: str) -> str:

@@ -44,7 +44,7 @@ def as_sarif(report: Report) -> str:
             "ruleId": issue.code,
             "ruleIndex": names.index(issue.check),
             "level": issue.severity,
-            "message": {"text": _sarif_text(_whole_text(issue))},
+            "message": _message(_whole_text(issue)),
             "locations": [_location(issue)],
         }
         for issue in report.issues
@@ -61,9 +61,9 @@ def _descriptor(check: Check) -> dict[str, Any]:
     return {
         "id": check.code,
         "name": check.name,
-        "shortDescription": {"text": check.what},
-        "fullDescription": {"text": f"{check.what} {check.why}"},
-        "help": {"text": f"{check.why} `mprules explain {check.code}` shows an example."},
+        "shortDescription": _message(check.what),
+        "fullDescription": _message(f"{check.what} {check.why}"),
+        "help": _message(f"{check.why} `mprules explain {check.code}` shows an example."),
         "defaultConfiguration": {"level": check.severity},
     }
 
@@ -77,9 +77,9 @@ def _location(issue: RuleIssue) -> dict[str, Any]:
     }
 
 
-def _sarif_text(text: str) -> str:
-    """SARIF reads `[text](target)` in a message as a link."""
-    return text.replace("](", "] (")
+def _message(text: str) -> dict[str, str]:
+    """SARIF reads `{0}` in a message as a placeholder (section 3.11.5), and `[text](target)` as a link (3.11.6)."""
+    return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "] (")}
 
 
 def _whole_text(issue: RuleIssue) -> str:
