@@ -1,5 +1,6 @@
 """A model's factor graph as Graphviz DOT or Mermaid text."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -10,6 +11,9 @@ from mprules.engine.model.variables import PlateAxis, Variable
 
 MOST_NODES = 2000
 _MOST_IN_A_NOTEBOOK = 100
+# Mermaid's `maxEdges` and `maxTextSize`, which a diagram cannot raise for itself.
+_MOST_MERMAID_EDGES = 500
+_MOST_MERMAID_CHARACTERS = 50_000
 
 _Kind = Literal["factor", "latent", "observed", "constant"]
 _DOT_STYLES = {
@@ -86,12 +90,21 @@ def as_mermaid(model: Model) -> str:
         lines += [f'  subgraph plate{number}["x {plate.size}"]', *drawn, "  end"] if plate else drawn
     for tail, head, label in picture.arrows:
         lines.append(f'  {tail} -->|"{_mermaid_text(label)}"| {head}' if label else f"  {tail} --> {head}")
-    return "\n".join([*lines, "  classDef observed fill:#ccc,color:#000", "  classDef constant fill:none,stroke:none"])
+    text = "\n".join([*lines, "  classDef observed fill:#ccc,color:#000", "  classDef constant fill:none,stroke:none"])
+    if len(picture.arrows) > _MOST_MERMAID_EDGES or len(text) > _MOST_MERMAID_CHARACTERS:
+        raise ModelError(
+            f"The picture has {len(picture.arrows)} edges in {len(text)} characters, and Mermaid draws at most "
+            f"{_MOST_MERMAID_EDGES} in {_MOST_MERMAID_CHARACTERS}. Use to_dot(), or a plate."
+        )
+    return text
 
 
 def as_markdown(model: Model) -> str | None:
     """What a notebook shows; None, for the plain repr, when the picture would be too large to read."""
-    return f"```mermaid\n{as_mermaid(model)}\n```" if len(model.factors) <= _MOST_IN_A_NOTEBOOK else None
+    if len(model.factors) <= _MOST_IN_A_NOTEBOOK:
+        with suppress(ModelError):
+            return f"```mermaid\n{as_mermaid(model)}\n```"
+    return None
 
 
 def _dot_text(text: str) -> str:

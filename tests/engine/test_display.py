@@ -1,4 +1,5 @@
 import io
+import operator
 import re
 
 import pytest
@@ -59,3 +60,15 @@ def test_a_long_run_shows_progress_on_a_terminal_only(chain, monkeypatch, termin
     monkeypatch.setattr(display, "_PATIENCE", -1)
     infer(chain, iterations=3, progress=wanted)
     assert ("iterations" in screen.getvalue()) == (terminal and wanted)
+
+
+def test_mermaid_is_refused_past_the_500_edges_that_it_draws():
+    g = Model()
+    terms = [g.add(f"x{j}", NormalMeanVariance, 0, 1) for j in range(99)]
+    g.add("small", operator.add, *terms)
+    assert g.to_mermaid().count(" -->") == 397
+    g = Model()
+    g.add("large", operator.add, g.add("x", NormalMeanVariance, 0, 1), *range(500))
+    with pytest.raises(ModelError, match=r"505 edges.*to_dot"):
+        g.to_mermaid()
+    assert g._repr_markdown_() is None and g.to_dot().count(" -> ") == 505
