@@ -14,7 +14,9 @@ def test_a_new_package_passes_untouched(project):
     table = project.spawn("-m", "mprules_cli", "coverage", "--check", folder="Fresh-Kit")
     assert table.returncode == 0 and "waiting" in (project.root / "Fresh-Kit/README.md").read_text().split("<!--")[1]
 
-    metadata = tomllib.loads((project.root / "Fresh-Kit/pyproject.toml").read_text())["project"]
+    settings = tomllib.loads((project.root / "Fresh-Kit/pyproject.toml").read_text())
+    assert settings["dependency-groups"]["dev"][0].startswith("mprules @ ")  # Or `uv sync` would remove it.
+    metadata = settings["project"]
     assert metadata["entry-points"]["mprules.rules"] == {"fresh_kit": "fresh_kit"}
     # A requirement by name would send pip to an index, where that name is not ours.
     assert "mprules" not in str([metadata["dependencies"], metadata["optional-dependencies"]])
