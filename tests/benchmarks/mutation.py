@@ -27,7 +27,6 @@ from mprules.audit.verification.checks.invoke import Raised, run, same_outcome
 from mprules.audit.verification.one_rule import examine
 from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.process.watchdog import Stage, Watch
-from mprules.audit.verification.workers import Job
 from mprules.distributions.draws import Draw, Style
 from mprules.numerics.tables import OutOfReach
 from mprules.rules.definition.evaluate import Definition
@@ -133,7 +132,7 @@ def trace(index):
             (defining if watch.stage is Stage.DEFINITION else used).add(name)
 
     sys.settrace(note)
-    conclusion = examine(RULES[index], 0, Meter(watch, 600))
+    conclusion = examine(RULES[index], 0, Meter(watch))
     sys.settrace(None)
     assert conclusion.status == "verified", (RULES[index].location, conclusion)
     return used, defining
@@ -141,14 +140,14 @@ def trace(index):
 
 def outcome(case):
     with suppress(Raised):
-        return run(case, Meter(Watch(), 600))
+        return run(case, Meter(Watch()))
 
 
 @cache
 def fresh_cases(index):
     """Up to 150 inputs that verification with seed 0 has not seen, and what the unchanged rule gives for them."""
     rule, rng = RULES[index], np.random.default_rng(1234)
-    definition = Definition(rule.spec, Meter(Watch(), 6000))
+    definition = Definition(rule.spec, Meter(Watch()))
     selector = CaseSelector(rule, layouts_for(rule, definition), rng)
     cases = []
     for turn, choice in enumerate(np.resize(rng.permutation(len(selector.pool)), 150)):
@@ -176,7 +175,7 @@ def fate(mutant):
     name, position, _, source, users = mutant
     with mutated(name, position, source):
         for index in users:
-            if findings := Job(RULES, seed=0, time_limit=60).conclude(index, Watch()).findings:
+            if findings := examine(RULES[index], 0, Meter(Watch())).findings:
                 return "raises" if findings[0].check == "rule-raises" else "caught"
     for index in users:
         fresh_cases(index)

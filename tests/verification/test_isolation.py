@@ -2,15 +2,19 @@
 
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
+from support.projects import NODE, RIGHT, WRONG, found
 
-from mprules import Deterministic, define_factor_node, define_message_update_rule, list_rules
+from mprules import Deterministic, check_rules, define_factor_node, define_message_update_rule, list_rules
+from mprules.audit.clock import Clock
 from mprules.audit.verification import verify_rules
-from mprules.audit.verification.process.watchdog import Stage, Watch
 from mprules.distributions import NormalMeanVariance, UnivariateNormal
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="a crash is survived only where processes can fork")
@@ -97,28 +101,79 @@ def test_a_hard_crash(crash, words):
     assert words in in_definition.message
 
 
-def test_a_slow_rule_is_unverified_and_not_wrong():
-    (verdict,) = verify_rules([negation(in_rule=lambda: time.sleep(0.2))], time_limit=1)
-    assert (verdict.status, verdict.reason) == ("unverified", "it was not done within the limit of 1 s")
+def test_the_time_limit_is_for_one_call():
+    (verdict,) = verify_rules([negation(in_rule=lambda: time.sleep(0.03))], time_limit=0.25)
+    assert verdict.status == "verified"
+
+
+@needs_fork
+def test_a_rule_that_sleeps_for_ever():
+    (verdict,) = verify_rules([negation(in_rule=lambda: time.sleep(1e6))], time_limit=0.3)
+    assert verdict.findings[0].check == "timeout"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells waiting for a core from sleeping")
+def test_the_clock_does_not_count_waiting_for_a_core():
+    on_one_core = f"import os; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}]); os.nice(%d); print()"
+    with ExitStack() as stack:
+        for niceness in (0, 19):
+            command = [sys.executable, "-Suc", on_one_core % niceness + "\nwhile True: pass"]
+            starved = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
+            stack.callback(starved.kill)
+        clock = Clock(starved.pid)
+        for _ in range(20):
+            time.sleep(0.03)
+            clock.tick()
+    assert clock.elapsed < 0.3
+
+
+@needs_fork
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_what_one_rule_alters_reaches_neither_the_next_nor_the_caller(jobs):
+    state = []
+    alters, reads = negation(in_rule=lambda: state.append(1)), negation(in_rule=lambda: 1 / (not state))
+    assert [each.status for each in verify_rules([alters, alters, reads], jobs=jobs)] == ["verified"] * 3
+    assert state == []
+
+
+@needs_fork
+def test_with_sigchld_ignored():
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        assert finding_between_two_right_rules(negation(in_rule=lambda: os._exit(3))).check == "rule-raises"
+    finally:
+        signal.signal(signal.SIGCHLD, before)
+
+
+def test_a_local_rule_that_needs_a_thread():
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        assert verify_rules([negation(in_rule=lambda: pool.submit(int).result())])[0].status == "verified"
+
+
+def test_rules_of_a_module_with_threads_are_isolated_too(project):
+    pool = """
+    import os
+    from concurrent.futures import ThreadPoolExecutor
+    pool = ThreadPoolExecutor(1)
+    pool.submit(int).result()
+    offset = [1]
+    def spoil(): offset[0] = 5
+    """
+    alters = RIGHT.replace("    return", "    pool.submit(spoil).result()\n    return")
+    reads = WRONG.replace("+ 1", "- pool.submit(sum, offset).result()")
+    crashes = RIGHT.replace(
+        "forwards(x: Univariate", "crashes(x: PointMass):\n    os._exit(pool.submit(int).result())#"
+    )
+    path = project.write("my-nodes.py", NODE, pool, alters, reads, crashes.replace("    return", "#"))
+    assert found(check_rules(path, select=["MP30"])) == [("rule-raises", "crashes")]
+    sys.modules["my-nodes"].pool.shutdown()
 
 
 def test_a_definition_that_refuses_everything_leaves_its_rules_unverified():
     (verdict,) = verify_rules([negation(in_definition=lambda: int("no"))])
     assert verdict.status == "unverified"
     assert "accepts no values" in verdict.reason
-
-
-@needs_fork
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_heartbeat_is_never_read_half_written():
-    watch = Watch()
-    if (writer := os.fork()) == 0:
-        for _ in range(500_000):
-            watch.enter(Stage.RULE)
-        os._exit(0)
-    longest = max(watch.silence for _ in range(500_000))
-    os.waitpid(writer, 0)
-    assert longest < 30
 
 
 def test_no_rules():

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from mprules.audit.verification.checks.invoke import Fault
 from mprules.audit.verification.comparisons.judgement import Doubt
 from mprules.audit.verification.comparisons.standards import Standard, standard_of
 from mprules.audit.verification.one_case import Refused, Trial
-from mprules.audit.verification.process.meter import Meter, OutOfTime
+from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.report import hints
 from mprules.audit.verification.variants import Variants
 from mprules.audit.verification.verdicts import Check, Finding, MeasuredError, Status
@@ -63,8 +62,6 @@ def examine(rule: Rule, seed: int, meter: Meter) -> Conclusion:
         return of_broken_definition(Finding("broken-definition", message, hints.for_definition(rule.spec)))
     except OutOfReach as obstacle:
         return Conclusion("unverified", str(obstacle))
-    except OutOfTime:
-        return Conclusion("unverified", f"it was not done within the limit of {meter.time_limit:g} s")
 
 
 class _Examination:
@@ -105,12 +102,8 @@ class _Examination:
         return selector
 
     def conclude(self) -> Conclusion:
-        try:
-            for setup in self._setups():
-                self._try_and_simplify(setup)
-        except OutOfTime:
-            if len(self._passed) < _FEWEST_CASES or self._unanswered(self._selector.essential()):
-                raise
+        for setup in self._setups():
+            self._try_and_simplify(setup)
         if self._poor and len(self._passed) <= _PASSES_PER_POOR_CASE * len(self._poor):
             raise self._poor[0]
         if not self._passed and self._refusals and not self._obstacles:
@@ -162,10 +155,9 @@ class _Examination:
             simpler = [each for each in self._selector.pool if each.complexity < setup.complexity]
             simpler.sort(key=lambda each: each.complexity)
             allowance = self._meter.spent + _BUDGET
-            with suppress(OutOfTime):
-                for each in simpler[:_MOST_SIMPLER_CASES] if found.finding.check != "batch-mismatch" else ():
-                    if self._meter.spent < allowance:
-                        self._try_for(each, found.finding.check)
+            for each in simpler[:_MOST_SIMPLER_CASES] if found.finding.check != "batch-mismatch" else ():
+                if self._meter.spent < allowance:
+                    self._try_for(each, found.finding.check)
             raise
 
     def _try_for(self, setup: Setup, check: Check) -> None:

@@ -1,13 +1,37 @@
 """Verifying many rules, so that one that hangs or crashes costs only its own verdict."""
 
-import os
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
-from mprules.audit.verification.verdicts import Verdict
-from mprules.audit.verification.workers import Job, in_processes, in_threads
+from mprules.audit.clock import TIME_LIMIT
+from mprules.audit.verification.one_rule import Conclusion, examine, of_broken_definition
+from mprules.audit.verification.process.meter import Meter
+from mprules.audit.verification.process.task import Interruption
+from mprules.audit.verification.process.watchdog import Stage
+from mprules.audit.verification.verdicts import Finding, Verdict
+from mprules.audit.verification.workers import run_tasks
 from mprules.rules.spec.rule import Rule
 
-TIME_LIMIT = 10.0
+
+@dataclass(frozen=True)
+class _Verification:
+    rule: Rule
+    seed: int
+
+    def run(self, meter: Meter) -> Conclusion:
+        return examine(self.rule, self.seed, meter)
+
+    def interrupted(self, how: Interruption) -> Conclusion:
+        if how.stage is Stage.DEFINITION:
+            message = f"The definition of {self.rule.spec.name} {how.what}."
+            hint = "Have it raise ValueError for values that it cannot take."
+            return of_broken_definition(Finding("timeout" if how.is_hang else "broken-definition", message, hint))
+        if how.stage is not Stage.RULE:
+            return Conclusion("unverified", f"its verification {how.what}")
+        message = f"The rule {how.what} {how.inputs}."
+        hint = "Look for a loop whose condition stays true for these inputs." if how.is_hang else ""
+        finding = Finding("timeout" if how.is_hang else "rule-raises", message, hint, how.reproduction)
+        return Conclusion("wrong", findings=(finding,))
 
 
 def verify_rules(
@@ -22,23 +46,13 @@ def verify_rules(
 
     Args:
         seed: Picks the inputs. A rule's verdict depends on nothing else, such as the other rules that are verified.
-        time_limit: Seconds for each rule. A call of a rule or definition that takes longer counts as a hang.
+        time_limit: The seconds after which one call of a rule or definition counts as a hang.
         jobs: How many processes to use; by default, one for each core.
         progress: Called as `progress(done, total)` after each rule.
     """
-    if not time_limit > 0 or (jobs is not None and jobs < 1) or seed < 0:
-        raise ValueError(
-            f"time_limit and jobs must be positive and seed not negative, but are {time_limit}, {jobs} and {seed}."
-        )
-    job = Job(list(rules), seed, time_limit)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    conclusions = in_processes(job, jobs or cores) if hasattr(os, "fork") else in_threads(job)
-    verdicts: dict[int, Verdict] = {}
-    for index, conclusion in conclusions:
-        verdicts[index] = Verdict(job.rules[index], *conclusion)
-        if progress:
-            progress(len(verdicts), len(job.rules))
-    return [verdicts[index] for index in range(len(job.rules))]
+    tasks = [_Verification(rule, seed) for rule in rules]
+    conclusions = run_tasks(tasks, seed=seed, time_limit=time_limit, jobs=jobs, progress=progress)
+    return [Verdict(task.rule, *conclusion) for task, conclusion in zip(tasks, conclusions, strict=True)]
 
 
 def verify_rule(rule: Rule, *, seed: int = 0) -> Verdict:

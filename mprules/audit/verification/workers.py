@@ -1,154 +1,144 @@
-"""Verifying each rule where that can be stopped: in forked processes or, without fork, in threads."""
+"""Running each task in a process of its own, so that what it alters, and a hang or a crash, affects no other."""
 
-import ctypes
-import faulthandler
-import io
-import math
+import importlib
 import os
 import signal
-import sys
-import threading
-import warnings
+import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import redirect_stderr, redirect_stdout, suppress
-from dataclasses import dataclass
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection, wait
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import wait
+from typing import Any
 
-import numpy as np
+from mprules.audit.clock import TICK, TIME_LIMIT, Clock, long_step_limit
+from mprules.audit.verification.process.hosts import Fork, Host, NewInterpreter, Thread
+from mprules.audit.verification.process.shipping import pack
+from mprules.audit.verification.process.task import Done, Interruption, Result, Task
+from mprules.audit.verification.process.watchdog import Stage
 
-from mprules.audit.verification.one_rule import Conclusion, examine, of_broken_definition
-from mprules.audit.verification.process.meter import Meter, OutOfTime
-from mprules.audit.verification.process.watchdog import Stage, Watch
-from mprules.audit.verification.verdicts import Finding
-from mprules.rules.spec.rule import Rule
-
-_POLL = 0.05
+_STALL = 0.1
+"""A fork that does nothing for this long may be waiting for a thread that it lacks."""
+_CALLS_PER_TASK = 30
+"""A task is given up after this many time limits. Counting cannot see the cost of a slow call into compiled code."""
 
 
-@dataclass(frozen=True)
-class Job:
-    rules: list[Rule]
-    seed: int
-    time_limit: float
+class _Attempt:
+    """One task in one host, under the watchdog's eye."""
 
-    def conclude(self, index: int, watch: Watch) -> Conclusion:
+    def __init__(self, index: int, host: Host, time_limit: float) -> None:
+        self.index, self.host, self._time_limit = index, host, time_limit
+        self._clock = Clock(host.pid)
+        self._beats, self._last_beat = -1, 0.0
+        self._hang: Interruption | None = None
+        self.is_stalled = False
+
+    def is_over(self) -> bool:
+        if self.host.has_ended():
+            return True
+        watch, clock = self.host.watch, self._clock
+        clock.tick()
+        stage, beats = watch.stage, watch.beats
+        if beats != self._beats:
+            self._beats, self._last_beat, clock.asleep = beats, clock.elapsed, 0.0
+        limit = self._time_limit if stage in (Stage.RULE, Stage.DEFINITION) else long_step_limit(self._time_limit)
+        if clock.elapsed - self._last_beat > limit:
+            self._hang = Interruption(f"does not return within {limit:g} s", True, stage, *watch.announced)
+        elif clock.elapsed > (longest := _CALLS_PER_TASK * max(self._time_limit, TIME_LIMIT)):
+            self._hang = Interruption(f"takes more than {longest:g} s in all; raise the time limit", True)
+        self.is_stalled = self._lacks_threads and clock.asleep > min(_STALL, limit / 2)
+        return self.is_stalled or self._hang is not None
+
+    @property
+    def _lacks_threads(self) -> bool:
+        return isinstance(self.host, Fork) and self.host.lacks_threads
+
+    def finish(self) -> Done[Any] | Interruption:
+        if done := self.host.stop():
+            return done
+        watch, status = self.host.watch, self.host.status
+        # Numba's thread pool ends a fork with this signal.
+        self.is_stalled |= self._lacks_threads and status == -signal.SIGTERM
+        return self._hang or Interruption(f"ends the process{_cause(status)}", False, watch.stage, *watch.announced)
+
+
+def _cause(status: int | None) -> str:
+    if status is None:
+        return ""
+    return f" ({signal.strsignal(-status) or f'signal {-status}'})" if status < 0 else f" (exit status {status})"
+
+
+class _Run:
+    """Each task goes to a fork; if it stalls there, to a new interpreter; if that cannot import it, to a thread."""
+
+    def __init__(self, tasks: Sequence[Task[Any]], seed: int, time_limit: float, jobs: int) -> None:
+        self._tasks, self._seed, self._time_limit, self._jobs = tasks, seed, time_limit, jobs
+        first: type[Host] = Fork if hasattr(os, "fork") else NewInterpreter
+        self._waiting = deque((index, first) for index in range(len(tasks)))
+        self._busy: list[_Attempt] = []
+        self.results: dict[int, Any] = {}
+
+    def complete(self, progress: Callable[[int, int], None] | None) -> None:
         try:
-            with np.errstate(all="ignore"):
-                return examine(self.rules[index], self.seed, Meter(watch, self.time_limit))
-        except BaseException as error:
-            return Conclusion("unverified", f"verification stopped at {type(error).__name__}: {error}")
-
-    def interrupted(self, index: int, watch: Watch, crash: str | None) -> Conclusion:
-        """The conclusion on a rule whose examination hung, or else ended the process as `crash` says."""
-        what = f"ends the process ({crash})" if crash else f"does not return within {self.time_limit:g} s"
-        if watch.stage is Stage.DEFINITION:
-            message = f"The definition of {self.rules[index].spec.name} {what}."
-            hint = "Have it raise ValueError for values that it cannot take."
-            return of_broken_definition(Finding("broken-definition" if crash else "timeout", message, hint))
-        inputs, reproduction = watch.announced
-        if watch.stage is Stage.VERIFIER:
-            return Conclusion("unverified", f"its verification {what}")
-        hint = "" if crash else "Look for a loop whose condition stays true for these inputs."
-        finding = Finding("rule-raises" if crash else "timeout", f"The rule {what} {inputs}.", hint, reproduction)
-        return Conclusion("wrong", findings=(finding,))
-
-
-class _Worker:
-    """A forked copy of this process, which therefore has every rule, however locally it was defined."""
-
-    def __init__(self, job: Job, siblings: list["_Worker"]) -> None:
-        self.watch = Watch()
-        self.index = -1
-        self.connection, theirs = Pipe()
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # About a progress bar's thread.
-            self._pid = os.fork()
-        if self._pid == 0:
-            for worker in (self, *siblings):
-                worker.connection.close()
-            _serve(job, theirs, self.watch)
-        theirs.close()
-
-    def assign(self, index: int) -> None:
-        self.index = index
-        self.watch.reset()
-        self.connection.send(index)
-
-    def stop(self) -> str:
-        """End the process, and say how it ended."""
-        os.kill(self._pid, signal.SIGKILL)
-        self.connection.close()
-        code = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
-        return signal.strsignal(-code) or f"signal {-code}" if code < 0 else f"exit status {code}"
-
-
-def _serve(job: Job, connection: Connection, watch: Watch) -> NoReturn:
-    try:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        faulthandler.disable()
-        nowhere = os.open(os.devnull, os.O_RDWR)
-        for descriptor in range(3):
-            os.dup2(nowhere, descriptor)
-        sys.stdout = sys.stderr = os.fdopen(nowhere, "w", encoding="utf-8", errors="replace")
-        warnings.simplefilter("ignore")
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        while True:
-            index = connection.recv()
-            # Should the parent be killed, a rule that hangs must not run for ever.
-            signal.alarm(math.ceil(min(3 * job.time_limit + 5, 1e6)))
-            conclusion = job.conclude(index, watch)
-            signal.alarm(0)
-            connection.send(conclusion)
-    finally:
-        os._exit(0)
-
-
-def in_processes(job: Job, processes: int) -> Iterator[tuple[int, Conclusion]]:
-    waiting = deque(range(len(job.rules)))
-    busy: list[_Worker] = []
-    try:
-        while waiting or busy:
-            while waiting and len(busy) < processes:
-                busy.append(_Worker(job, busy))
-                busy[-1].assign(waiting.popleft())
-            ready = wait([worker.connection for worker in busy], _POLL)
-            for worker in [each for each in busy if each.connection in ready or each.watch.silence > job.time_limit]:
-                index, conclusion = worker.index, None
-                has_ended = worker.connection.poll()
-                with suppress(EOFError, OSError):
-                    conclusion = worker.connection.recv() if has_ended else None
-                if conclusion and waiting:
-                    worker.assign(waiting.popleft())
+            while self._waiting or self._busy:
+                self._start_more()
+                if connections := [each.host.connection for each in self._busy if each.host.connection]:
+                    wait(connections, TICK)
                 else:
-                    busy.remove(worker)
-                    ending = worker.stop()
-                    conclusion = conclusion or job.interrupted(index, worker.watch, ending if has_ended else None)
-                yield index, conclusion
-    finally:
-        for worker in busy:
-            worker.stop()
+                    time.sleep(TICK)
+                for attempt in [each for each in self._busy if each.is_over()]:
+                    self._busy.remove(attempt)
+                    self._settle(attempt)
+                    if progress and attempt.index in self.results:
+                        progress(len(self.results), len(self._tasks))
+        finally:
+            for attempt in self._busy:
+                attempt.host.stop()
+
+    def _start_more(self) -> None:
+        while self._waiting and len(self._busy) < self._jobs:
+            index, kind = self._waiting[0]
+            # Threads come last and alone, so that no fork copies what they alter.
+            if kind is Thread and self._busy:
+                return
+            self._waiting.popleft()
+            if host := self._host(kind, self._tasks[index]):
+                self._busy.append(_Attempt(index, host, self._time_limit))
+            else:
+                self._waiting.append((index, Thread))
+
+    def _host(self, kind: type[Host], task: Task[Any]) -> Host | None:
+        if kind is not NewInterpreter:
+            return Fork(task, self._seed) if kind is Fork else Thread(task)
+        packed = pack(task) if NewInterpreter.is_available() else None
+        return None if packed is None else NewInterpreter(packed, self._seed)
+
+    def _settle(self, attempt: _Attempt) -> None:
+        ending, index = attempt.finish(), attempt.index
+        if isinstance(ending, Done):
+            self.results[index] = ending.result
+            for name in ending.imported if self._waiting else ():  # Spares the later forks.
+                importlib.import_module(name)
+        elif attempt.is_stalled:
+            self._waiting.appendleft((index, NewInterpreter))
+        elif ending.stage is Stage.IMPORT:
+            self._waiting.append((index, Thread))
+        else:
+            self.results[index] = self._tasks[index].interrupted(ending)
 
 
-def in_threads(job: Job) -> Iterator[tuple[int, Conclusion]]:
-    """One rule after another. A hang is interrupted or abandoned; a crash of the interpreter cannot be survived."""
-    for index in range(len(job.rules)):
-        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
-            conclusion = _in_thread(job, index)
-        yield index, conclusion
-
-
-def _in_thread(job: Job, index: int) -> Conclusion:
-    watch = Watch()
-    concluded: list[Conclusion] = []
-    thread = threading.Thread(target=lambda: concluded.append(job.conclude(index, watch)), daemon=True)
-    thread.start()
-    while thread.is_alive() and watch.silence <= job.time_limit:
-        thread.join(_POLL)
-    if concluded:
-        return concluded[0]
-    conclusion = job.interrupted(index, watch, None)
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(OutOfTime))
-    thread.join(1)
-    return conclusion
+def run_tasks(
+    tasks: Sequence[Task[Result]],
+    *,
+    seed: int = 0,
+    time_limit: float = TIME_LIMIT,
+    jobs: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> list[Result]:
+    """The result of each task, in order. The options are those of `verify_rules`."""
+    if not time_limit > 0 or (jobs is not None and jobs < 1) or seed < 0:
+        raise ValueError(
+            f"time_limit and jobs must be positive and seed not negative, but are {time_limit}, {jobs} and {seed}."
+        )
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    run = _Run(tasks, seed, time_limit, jobs or cores)
+    run.complete(progress)
+    return [run.results[index] for index in range(len(tasks))]

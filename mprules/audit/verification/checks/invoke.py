@@ -63,7 +63,6 @@ def run(case: Case, meter: Meter, seed: int = 0, announce: bool = False) -> Outc
     services = Services({"rng": np.random.default_rng(seed)} if "rng" in rule.extras else None)
     algorithm = rule.default_algorithm() if case.algorithm is None else case.algorithm
     context = Context(algorithm, services, incoming_logscales(case)) if rule.extras else NO_CONTEXT
-    meter.require_time()
     if announce:
         meter.watch.announce(inputs_of(case), reproduction(case))
     in_logscale = False

@@ -1,1 +1,1 @@
-"""What bounds a verification: the meter of its cost, and the watchdog that notices a hang or a crash."""
+"""Where a task runs and what bounds it: its own process, a meter of its work, and a watchdog for hangs."""

@@ -1,36 +1,37 @@
 """Whose code is running, so that a hang or a crash is blamed on it."""
 
 import mmap
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 
 _HEADER = 16
-_SIZE = 1 << 16
+SIZE = 1 << 16
 
 
 class Stage(IntEnum):
     VERIFIER = 0
     RULE = 1
     DEFINITION = 2
+    IMPORT = 3
 
 
 class Watch:
-    """What is running and since when, in memory that outlives a crash of the forked process that writes it."""
+    """What is running, in memory that outlives a crash of the process that writes it."""
 
-    def __init__(self) -> None:
-        self._memory = mmap.mmap(-1, _SIZE)
+    def __init__(self, descriptor: int = -1) -> None:
+        """A fork shares the memory. Any other process needs the `descriptor` of a file of `SIZE` bytes."""
+        self._memory = mmap.mmap(descriptor, SIZE)
         # Each number is stored whole: the reader must never see one half written, or cleared as `struct` leaves it.
-        self._header = memoryview(self._memory)[:_HEADER].cast("d")
-        self.reset()
+        self._header = memoryview(self._memory)[:_HEADER].cast("q")
 
-    def reset(self) -> None:
-        self.enter(Stage.VERIFIER)
-        self.announce("", "")
+    def beat(self) -> None:
+        """Give a sign of life."""
+        self._header[0] += 1
 
     def enter(self, stage: Stage) -> None:
-        self._header[0], self._header[1] = time.monotonic(), stage
+        self.beat()
+        self._header[1] = stage
 
     @contextmanager
     def running(self, stage: Stage) -> Iterator[None]:
@@ -42,17 +43,16 @@ class Watch:
 
     def announce(self, inputs: str, reproduction: str) -> None:
         """Note the call that is about to be made."""
-        text = f"{inputs}\0{reproduction}\0".encode(errors="replace")[: _SIZE - _HEADER]
+        text = f"{inputs}\0{reproduction}\0".encode(errors="replace")[: SIZE - _HEADER]
         self._memory[_HEADER : _HEADER + len(text)] = text
 
     @property
     def stage(self) -> Stage:
-        return Stage(int(self._header[1]))
+        return Stage(self._header[1])
 
     @property
-    def silence(self) -> float:
-        """Seconds since the last sign of life."""
-        return time.monotonic() - self._header[0]
+    def beats(self) -> int:
+        return self._header[0]
 
     @property
     def announced(self) -> list[str]:
