@@ -55,7 +55,7 @@ class JunctionTree:
         else:
             cliques, members = self._eliminate(sizes, scopes, budget, last)
         is_separator = self.clique_of[members] != cliques
-        order = np.lexsort((is_separator, cliques))
+        order = np.lexsort((members, is_separator, cliques))
         self.cliques: Integers = cliques[order]
         self.members: Integers = members[order]
         self.is_separator: NDArray[np.bool_] = is_separator[order]
