@@ -8,7 +8,8 @@ from mprules.engine.batch.plate_values import FLAT, elementwise, is_batched, loo
 from mprules.engine.cells.cell import Cell, Finder
 from mprules.engine.cells.product_cells import multiply
 from mprules.engine.cells.rule_cells import RuleCell, RuleContext
-from mprules.engine.model.observations import check_domain, constant, numbers
+from mprules.engine.model.observations import check_domain, constant
+from mprules.engine.model.raw_data import numbers
 from mprules.engine.topology.vertices_and_nodes import Node, Use
 from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.spec.group import Group

@@ -6,12 +6,13 @@ import numpy as np
 
 from mprules._text import suggestion
 from mprules.distributions import Domain, PointMass
-from mprules.engine.batch.plate_values import FLAT, Message, MixedBatch
+from mprules.engine.batch.plate_values import Message, MixedBatch
 from mprules.engine.errors import ModelError
 from mprules.engine.model import observations as data
 from mprules.engine.model.expressions import with_unnamed
 from mprules.engine.model.model import Model
-from mprules.engine.model.variables import PENDING, Variable
+from mprules.engine.model.raw_data import RowIndex, common_index
+from mprules.engine.model.variables import PENDING, PlateAxis, Variable
 
 
 class DataInputs:
@@ -31,6 +32,7 @@ class DataInputs:
         if not hasattr(given, "items"):
             raise ModelError(f"Data is a mapping from names to values, as in {{'y': 2.0}}, not {given!r:.80}.")
         values: dict[Variable, Message] = {}
+        indexes: dict[PlateAxis, RowIndex | None] = {}
         for name, raw in given.items():
             variable = self.variables.get(name)
             if variable is None:
@@ -39,9 +41,11 @@ class DataInputs:
                     f"{suggestion(str(name), self.variables)}"
                 )
             label, domains = f"The value of {name!r}", self._domains[variable]
+            if plate := variable.plate:
+                indexes[plate] = common_index([(label, raw)], indexes.get(plate, plate.index))
             first = domains[0] if domains else None
             value = values[variable] = data.observation(raw, label, first, variable.shape, variable.size)
-            if variable.factor is None and (value is FLAT or type(value) is MixedBatch):
+            if variable.factor is None and (type(value) is MixedBatch or not data.is_whole(value)):
                 raise ModelError(f"{label} is NaN, but an input cannot be missing: no node says what it might be.")
             for domain in domains[1:]:
                 data.check_domain(value, domain, label)

@@ -12,6 +12,7 @@ from mprules.engine.model import observations as data
 from mprules.engine.model.arguments import bind
 from mprules.engine.model.operators import Operator, node_for
 from mprules.engine.model.plates import Plate, hint_for
+from mprules.engine.model.raw_data import common_index, numbers
 from mprules.engine.model.shapes import output_shape
 from mprules.engine.model.variables import PENDING, Factor, PlateAxis, Shape, Site, Variable, caller, require_distinct
 from mprules.rules.errors import Malformed
@@ -83,6 +84,8 @@ class Model(Pictured):
                 if variable.shape is None and (shape := data.shape_of(variable.value)) is not None:
                     variable.shape = shape
                     self._shape(factor)
+                if hasattr(observed, "iloc"):
+                    self._match_indexes(name, observed, [*inputs, *named_inputs.values()])
         except (ValueError, Malformed, UndeclaredNodeError) as error:
             hint = hint_for(self.open_plate, [*inputs, *named_inputs.values()]) if self.open_plate else ""
             raise ModelError(f"Cannot add {name!r}: {error}{hint}") from None
@@ -151,7 +154,7 @@ class Model(Pictured):
         label = label if isinstance(label, str) else f"The operand next to {label.label!r}"
         if isinstance(given, str):
             raise ModelError(f"{label} is the text {given!r}. Pass the variable itself, as in g[{given!r}].")
-        value = data.constant(data.numbers(given, label), label)
+        value = data.constant(numbers(given, label), label)
         constant = Variable(self, None, None, value.event_shape, value)
         return self._constants.setdefault(_content(value.value), constant)
 
@@ -207,6 +210,14 @@ class Model(Pictured):
         if shape is None and key not in self._shapes:
             shape = self._shapes[key] = output_shape(*key)
         return shape
+
+    def _match_indexes(self, name: str, observed: object, inputs: list[object]) -> None:
+        """A plate's columns are paired row by row; outside one, an observed vector is paired with its node's inputs."""
+        own = [(f"The observed value of {name!r}", observed)]
+        if self.open_plate:
+            self.open_plate.index = common_index(own, self.open_plate.index)
+        else:
+            common_index([*(("An input", each) for each in inputs if getattr(each, "ndim", 0) == 1), *own])
 
     def _require_new(self, name: object) -> None:
         if not isinstance(name, str) or not name:

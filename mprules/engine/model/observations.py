@@ -1,37 +1,17 @@
 """Users' numbers, checked once on their way into a model."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from mprules.distributions import Distribution, Domain, PointMass, Value, domains
+from mprules.distributions import Domain, LinearConstraint, PointMass, Value, domains
 from mprules.engine.batch.plate_values import FLAT, Message, MixedBatch, alike, select, where_present
 from mprules.engine.errors import ModelError
+from mprules.engine.model.raw_data import numbers
 from mprules.engine.model.variables import Shape
 
 _FEW_ENTRIES = 32
-
-
-def numbers(given: object, label: str) -> Value:
-    """A private float copy of a number, list, array or pandas column; None, NA and masked entries become NaN."""
-    if type(given) is np.ndarray and given.dtype == float:
-        return given.copy("K")
-    if isinstance(given, PointMass):
-        given = given.value
-    if isinstance(given, Distribution):
-        name = type(given).__name__
-        raise ModelError(
-            f"{label} is a {name}. Add it as a variable of its own, g.add(name, {name}, ...), and pass that."
-        )
-    try:
-        if hasattr(given, "to_numpy"):
-            given = given.to_numpy(dtype=float, na_value=np.nan)
-        elif isinstance(given, np.ma.MaskedArray):
-            given = np.ma.filled(given.astype(float), np.nan)
-        array = np.nan if given is None else domains.as_numbers(given, label)
-    except (TypeError, ValueError):
-        raise ModelError(f"{label} must be a number or a rectangular array of numbers, not {given!r:.200}.") from None
-    return np.array(array, order="K")
 
 
 def total(array: Value) -> float:
@@ -66,20 +46,22 @@ def constant(array: Value, label: str, size: int | None = None) -> PointMass:
 
 
 def observation(given: object, label: str, domain: Domain | None, shape: Shape, size: int | None) -> Message:
-    """An observed value: a point mass, flat where NaN marks it missing."""
+    """An observed value: a point mass, flat where NaN marks it missing, and a constraint where part of it is."""
     array = numbers(given, label)
     if size is not None:
         _require_length(array, label, size)
     rank = array.ndim - (size is not None)
-    present = None
+    present, is_partial = None, False
     if not math.isfinite(total(array)):
-        present = _present(array, label, rank)
+        present, is_partial = _present(array, label, rank, domain)
         if not present.any():
             return FLAT
     if rank == 0 and shape and domain is not None and domain.name == domains.one_hot.name:
         array, rank = _one_hot(array, label, shape[0]), 1
     if shape is not None and array.shape[array.ndim - rank :] != shape:
         raise _wrong_shape(array.shape, label, shape, size)
+    if is_partial:
+        return _partly_observed(array)
     if present is not None and not present.all():
         array[~present] = array[present][0]  # A valid stand-in keeps element numbers right in the check below.
     value = _point_mass(array, label, size)
@@ -88,17 +70,44 @@ def observation(given: object, label: str, domain: Domain | None, shape: Shape, 
     return value if present is None else where_present(present, value)
 
 
-def _present(array: Value, label: str, rank: int) -> Value:
+def _present(array: Value, label: str, rank: int, domain: Domain | None) -> tuple[Value, bool]:
+    """Which values have any entry, and whether some of those lack another."""
     if np.isinf(array).any():
         raise ModelError(f"{label} holds an infinite value. Observations are finite; NaN marks a missing one.")
     missing, event = np.isnan(array), tuple(range(-rank, 0))
     partly = missing.any(event) & ~missing.all(event)
     if partly.any():
         element = f" at element {int(np.argmax(partly))}" if partly.ndim else ""
-        raise ModelError(
-            f"{label} is partly missing{element}. Make all of it NaN, or observe its entries as separate variables."
-        )
-    return ~missing.all(event)
+        raise ModelError(f"{label} is partly missing{element}. Make all of it NaN.")
+    return ~missing.all(event), bool(partly.any())
+
+
+def _partly_observed(array: Value) -> Message:
+    """Constraints on the entries that are present. In a plate, an element's label tells how many it has."""
+    seen, identity = ~np.isnan(array), np.eye(array.shape[-1])
+    if array.ndim == 1:
+        return LinearConstraint(identity[seen], array[seen])
+    array, counts = np.where(seen, array, 0.0), seen.sum(1)
+    entries = np.argsort(~seen, axis=1, kind="stable")
+    used = np.union1d(counts, [0, len(identity)])
+    constraints = []
+    for count in used[1:-1].tolist():
+        own = entries[counts == count, :count]
+        chosen = own[0] if (own == own[0]).all() else entries[:, :count]
+        constraints.append(LinearConstraint(identity[chosen], np.take_along_axis(array, entries[:, :count], 1)))
+    return MixedBatch(used.searchsorted(counts), (FLAT, *constraints, PointMass.of_rank(1, np.asfortranarray(array))))
+
+
+def is_present(observed: object) -> Any:
+    """Whether an observation has any entry; for a plate with gaps, element by element."""
+    return observed.labels > 0 if type(observed) is MixedBatch else observed is not FLAT
+
+
+def is_whole(observed: object) -> Any:
+    """Whether it has all its entries."""
+    if type(observed) is MixedBatch:
+        return observed.labels == len(observed.parts) - 1
+    return observed is not FLAT and type(observed) is not LinearConstraint
 
 
 def _one_hot(labels: Value, label: str, classes: int) -> Value:
@@ -130,4 +139,4 @@ def check_domain(value: object, domain: Domain, label: str) -> None:
 def shape_of(observed: Message) -> Shape:
     """The shape of one observed value, unless all are missing."""
     value = observed.parts[-1] if type(observed) is MixedBatch else observed
-    return value.event_shape if isinstance(value, PointMass) else None
+    return value.event_shape if isinstance(value, PointMass | LinearConstraint) else None

@@ -6,7 +6,8 @@ import numpy as np
 
 from mprules.engine.errors import ModelError
 from mprules.engine.model import observations as data
-from mprules.engine.model.variables import Builder, PlateAxis, Site, Variable
+from mprules.engine.model.raw_data import common_index, numbers
+from mprules.engine.model.variables import Builder, PlateAxis, Site, Variable, caller
 
 
 class Plate(PlateAxis):
@@ -41,7 +42,8 @@ class Plate(PlateAxis):
         """A constant with one value for each element, along the first axis."""
         self._require_open("t.each")
         label = "The argument of t.each"
-        value = data.constant(data.numbers(values, label), label, self.size)
+        value = data.constant(numbers(values, label), label, self.size)
+        self.index = common_index([(f"{label} at {caller()}", values)], self.index)
         return Variable(self.model, None, self, value.event_shape, value)
 
     def previous(self, name: str, *, start: object) -> Variable:

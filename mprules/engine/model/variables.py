@@ -13,6 +13,7 @@ import numpy as np
 from mprules._text import abridged, member_label, suggestion
 from mprules.engine.errors import ModelError
 from mprules.engine.model.operators import Operator
+from mprules.engine.model.raw_data import RowIndex
 from mprules.rules.spec.node import Factorisation, NodeSpec
 
 Shape = tuple[int, ...] | None
@@ -52,6 +53,8 @@ class PlateAxis:
 
     size: int
     site: Site
+    index: RowIndex | None = None
+    """That of the first pandas object to give its elements their values."""
 
 
 class Builder(Protocol):

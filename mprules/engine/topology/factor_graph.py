@@ -1,6 +1,6 @@
 """A model's graph for one run: which variables are known, and which nodes the observations depend on."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 
 from mprules.engine.batch.plate_values import Message, MixedBatch, select
@@ -13,7 +13,10 @@ from mprules.engine.topology.vertices_and_nodes import Edge, Node, Use, Vertex, 
 
 
 class FactorGraph:
-    """`values` override the variables' own, and `factors` the model's; `limit` cuts every plate to that length."""
+    """`values` override the variables' own, and `factors` the model's; `limit` cuts every plate to that length.
+
+    The factors in `omitted` are left out, even where another node reads their output.
+    """
 
     def __init__(
         self,
@@ -21,12 +24,16 @@ class FactorGraph:
         values: Mapping[Variable, Message],
         factors: list[Factor] | None = None,
         limit: int | None = None,
+        omitted: Collection[Factor] = (),
     ) -> None:
         self.model = model
         self.vertices: dict[Variable, Vertex] = {}
         self._values = values
         self._limit = limit
-        ordinary = [*map(self._node, with_unnamed(model.factors if factors is None else factors))]
+        factors = with_unnamed(model.factors if factors is None else factors)
+        if omitted:
+            factors = [each for each in factors if (each.variables[0].factor if each.defines else each) not in omitted]
+        ordinary = [*map(self._node, factors)]
         chains = [previous(each, each.start, each.plate) for each in self.vertices if each.plate and each.start]
         self.copies = [*map(self._node, chains)]
         self.nodes = [*self.copies, *ordinary]

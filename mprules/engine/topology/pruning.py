@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from mprules.engine.batch.plate_values import FLAT, MixedBatch
+from mprules.engine.model.observations import is_present, is_whole
 from mprules.engine.topology.vertices_and_nodes import Mask, Node, Vertex
 
 
@@ -32,9 +33,9 @@ def find_known(nodes: list[Node], vertices: Iterable[Vertex]) -> None:
     """Mark the variables whose values are given, or computed from such, wherever they are needed."""
     for vertex in vertices:
         if type(vertex.value) is MixedBatch:
-            vertex.known = vertex.has_gaps = np.array_equal(vertex.needed, _observed(vertex))
+            vertex.known = vertex.has_gaps = np.array_equal(vertex.needed, is_whole(vertex.value))
         else:
-            vertex.known = vertex.value is not None and vertex.value is not FLAT
+            vertex.known = vertex.value is not None and is_whole(vertex.value)
     for node in nodes:
         if node.factor.defines and node.factor.spec.is_deterministic:
             output, *inputs = node.vertices
@@ -45,7 +46,7 @@ def find_known(nodes: list[Node], vertices: Iterable[Vertex]) -> None:
 def find_pinned(nodes: list[Node], vertices: Iterable[Vertex]) -> None:
     """Mark the variables that an observation may fix to a point or a plane, through deterministic nodes."""
     for vertex in vertices:
-        vertex.may_be_pinned = vertex.known or type(vertex.value) is MixedBatch
+        vertex.may_be_pinned = vertex.known or (vertex.value is not None and vertex.value is not FLAT)
     waiting = [node for node in nodes if node.vertices[0].may_be_pinned]
     while waiting:
         node = waiting.pop()
@@ -69,7 +70,8 @@ def is_recurrent(copy: Node) -> bool:
 
 
 def _observed(vertex: Vertex) -> Mask:
-    return vertex.value.labels > 0 if type(vertex.value) is MixedBatch else True
+    present = is_present(vertex.value)
+    return present is True or bool(present.all()) or present
 
 
 def _pass_need(node: Node, position: int) -> bool:
