@@ -29,7 +29,13 @@ class Elements(Sequence[Any]):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return np.array([getattr(element, name) for element in self])
+        first = getattr(self[0], name)
+        if np.asarray(first).dtype != float:
+            return np.array([getattr(element, name) for element in self])
+        found = np.empty((len(self), *np.shape(first)))
+        for index, _ in alike([self._value], len(self)):
+            found[index] = getattr(select(self._value, index), name)
+        return found
 
     def __repr__(self) -> str:
         return f"Elements({len(self)} of {', '.join(dict.fromkeys(type(part).__name__ for part in self._value.parts))})"

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain
-from typing import Any, Self, TypeVar, Unpack
+from contextvars import copy_context
+from itertools import chain, islice
+from typing import Any, NamedTuple, Self, TypeVar, Unpack
 
 from mprules.engine.api.message_views import EdgeMessages, messages_on
 from mprules.engine.api.posteriors import presented
-from mprules.engine.api.stream_feedback import Feedback
-from mprules.engine.api.stream_graphs import FREE_ENERGY, StreamGraph
+from mprules.engine.api.stream_feedback import Feedback, counted_once
+from mprules.engine.api.stream_graphs import FREE_ENERGY, Snapshot, StreamGraph, Values
+from mprules.engine.api.stream_rows import rows
 from mprules.engine.batch.plate_values import FLAT, MixedBatch
 from mprules.engine.diagnose.diagnosis import explained
 from mprules.engine.errors import ModelError, NoDataError, StalledError
 from mprules.engine.model.data_inputs import DataInputs
 from mprules.engine.model.model import Model
+from mprules.engine.model.observations import is_whole
 from mprules.engine.model.variables import Variable
 from mprules.engine.run.attempts import attempted
 from mprules.engine.run.options import Options, Settings
@@ -45,6 +48,25 @@ class Subscription:
         self.cancel()
 
 
+class _Layout(NamedTuple):
+    """What decides the shape of a step's graph."""
+
+    missing: frozenset[tuple[Variable, object]]
+    """Each variable that is missing in whole or in part, with a key that tells where."""
+    has_counted: bool
+    """Whether the priors already hold the model's fixed observations."""
+
+
+class _State(NamedTuple):
+    """All that a stream remembers. It is replaced whole, so a step that is cut short anywhere leaves no trace."""
+
+    values: Values
+    layout: _Layout
+    next_priors: Values
+    snapshots: Mapping[_Layout, Snapshot]
+    """The graphs of the latest layouts, the newest last."""
+
+
 class Stream:
     """A model whose data arrives over time. It takes the options of `infer`.
 
@@ -58,65 +80,46 @@ class Stream:
         self._data_inputs = DataInputs(model)
         self._feedback = [Feedback(model[prior], model[posterior]) for prior, posterior in (feedback or {}).items()]
         inputs = chain(self._data_inputs.variables.values(), *(feedback.inputs for feedback in self._feedback))
-        self._values = {variable: variable.value for variable in inputs}
+        values = {variable: variable.value for variable in inputs}
         self._unobserved = {each: FLAT for each in self._data_inputs.variables.values() if each.factor}
         """What a filter's step starts from: an observation that it is not given has been counted already."""
         replaced = {feedback.factor: feedback.replacement for feedback in self._feedback}
         self._factors = [replaced.get(factor, factor) for factor in model.factors]
-        self._missing: dict[Variable, object] = {}
-        """For each variable that is missing in whole or in part, a key that tells where."""
-        self._next_priors: dict[Variable, Any] = {}
+        self._counted_once = counted_once(model, self._feedback)
         self._subscriptions: dict[Subscription, None] = {}
-        self._graphs: dict[object, StreamGraph] = {}
-        try:
-            self._graph = self._graph_for_missing()
-        except StalledError as error:
-            raise self._explained(error) from None
+        self._state = _State(values, _Layout(frozenset(), has_counted=False), {}, {})
+        self._look(lambda graph: None)
 
     def observe(self, data: Mapping[str, object] | None = None, /, **named: object) -> None:
         """Give values to some of the variables that wait for data, NaN for missing, and notify the subscribers."""
         self._observe(named if data is None else {**data, **named}, ())
 
-    def _observe(self, data: Mapping[str, object], wanted: Iterable[str]) -> dict[str, Any]:
-        changes = self._data_inputs.checked(data)
-        if self._feedback:
-            changes = self._unobserved | changes | self._next_priors
-        undo = {variable: self._values[variable] for variable in changes}
-        next_priors, snapshot = self._next_priors, self._graph.snapshot()
-        try:
-            self._load(changes)
-            return self._attempted(lambda: self._update(wanted))
-        except BaseException as error:
-            failure = self._explained(error)
-            self._load(undo)
-            self._graph.restore(snapshot)
-            self._next_priors = next_priors
-            if failure is error:
-                raise
-            raise failure from None
-
     def run(self, observations: Iterable[Any]) -> Iterator[dict[str, Any]]:
         """Observe each item in turn, and yield the posteriors that are fed back or, without feedback, all of them.
 
-        An item maps names to values; if only one variable waits for data, it may be just the value.
+        An item maps names to values; if only one variable waits for data, it may be just the value. A DataFrame's items
+        are its rows.
         """
-        names = [each.posterior for each in self._feedback] or list(self._graph.run.latent())
-        only = next(iter(self._data_inputs.variables)) if len(self._data_inputs.variables) == 1 else None
-        for item in observations:
-            yield self._observe(item if only is None or isinstance(item, Mapping) else {only: item}, names)
+        names = [each.posterior for each in self._feedback] or self._look(lambda graph: list(graph.run.latent()))
+        for item in rows(observations, self._data_inputs.variables):
+            yield self._observe(item, names)
 
     def posterior(self, name: str) -> Any:
         """The current posterior of a latent variable, or the prediction of an observed one."""
-        return self._presented(name, self._read(name))
+        return self._look(lambda graph: presented(graph.read(name), graph.sizes[name], name))
 
     def free_energy(self) -> float:
         """The current free energy. In an exact filter it is -log p(this observation | the earlier ones)."""
-        return float(self._read(FREE_ENERGY))
+        return float(self._look(lambda graph: graph.read(FREE_ENERGY)))
 
     def messages(self, name: str) -> list[EdgeMessages]:
         """The messages to and from a variable on each of its edges."""
-        self._graph.settle()
-        return messages_on(self._graph.run, self._graph.run.topology.named(name))
+
+        def find(graph: StreamGraph) -> list[EdgeMessages]:
+            graph.settle()
+            return messages_on(graph.run, graph.run.topology.named(name))
+
+        return self._look(find)
 
     def subscribe(self, name: str, callback: Callable[[Any], object]) -> Subscription:
         """Call back with the variable's posterior after each observation that changes it."""
@@ -129,78 +132,112 @@ class Stream:
     def _subscribe(self, name: str | None, callback: Callable[[Any], object]) -> Subscription:
         if not callable(callback):
             raise ModelError(f"A subscription needs a function to call, not {callback!r:.80}.")
-        self._graph.cell(name)
+        self._look(lambda graph: graph.cell(name))
         subscription = Subscription(self._subscriptions, name, callback)
         self._subscriptions[subscription] = None
         return subscription
 
-    def _load(self, changes: dict[Variable, Any]) -> None:
-        self._values |= changes
-        pattern_changed = False
-        for variable, value in changes.items():
-            if value is FLAT or type(value) is MixedBatch:
-                self._missing[variable] = value.labels.tobytes() if type(value) is MixedBatch else True
-                pattern_changed = True
-            elif self._missing and self._missing.pop(variable, None):
-                pattern_changed = True
-        if pattern_changed:
-            self._graph, changes = self._graph_for_missing(), self._values
-        self._graph.load(changes)
+    def _observe(self, data: Mapping[str, object], wanted: Iterable[str]) -> dict[str, Any]:
+        before = self._state
+        changes = self._data_inputs.checked(data)
+        if self._feedback:
+            changes = {**self._unobserved, **changes, **before.next_priors}
+        values, layout = {**before.values, **changes}, self._layout(changes)
+        (found, next_priors, news), snapshots = self._take(self._update, values, layout, changes, wanted)
+        try:
+            self._state = _State(values, layout, next_priors, snapshots)
+            for subscription, value, shown in news:
+                subscription.callback(shown)
+                subscription.last = value
+            return found
+        except BaseException:
+            self._state = before
+            raise
 
-    def _attempted(self, step: Callable[[], _Result]) -> _Result:
-        """Take the step, on a new graph if it shows that other parts of the model should be eliminated."""
+    def _layout(self, changes: Values) -> _Layout:
+        """That of the step which makes these changes."""
+        layout, has_counted = self._state.layout, any(self._counted_once) and bool(self._state.next_priors)
+        missing = [
+            (variable, (value.labels.tobytes(), len(value.parts)) if type(value) is MixedBatch else type(value))
+            for variable, value in changes.items()
+            if type(value) is MixedBatch or not is_whole(value)
+        ]
+        if not (missing or layout.missing) and has_counted is layout.has_counted:
+            return layout
+        return _Layout(frozenset([*missing, *(each for each in layout.missing if each[0] not in changes)]), has_counted)
 
-        def attempt(settings: Settings) -> _Result:
-            if settings is not self._settings:
-                self._settings, self._graphs = settings, {}
-                self._graph = self._graph_for_missing()
-                self._graph.load(self._values)
-            return step()
-
-        return attempted(attempt, self._settings)
-
-    def _graph_for_missing(self) -> StreamGraph:
-        key = frozenset(self._missing.items())
-        graph = self._graphs.pop(key, None)
-        if graph is None:
-            missing = {variable: self._values[variable] for variable in self._missing}
-            topology = FactorGraph(self._model, missing, self._factors)
-            graph = StreamGraph(Run(topology, self._settings), self._values)
-        self._graphs[key] = graph
-        if len(self._graphs) > _MOST_GRAPHS:
-            del self._graphs[next(iter(self._graphs))]
-        return graph
-
-    def _update(self, wanted: Iterable[str]) -> dict[str, Any]:
-        graph = self._graph
+    def _update(
+        self, graph: StreamGraph, wanted: Iterable[str]
+    ) -> tuple[dict[str, Any], Values, list[tuple[Subscription, Any, Any]]]:
+        """The posteriors that are `wanted`, the next priors, and each subscriber's new value, raw and as shown."""
         for subscription in self._subscriptions:
             graph.cell(subscription.name)
-        if self._feedback:
-            self._next_priors = {}
-            for feedback in self._feedback:
-                self._next_priors |= feedback.values(graph.read(feedback.posterior))
-        else:
+        next_priors: dict[Variable, Any] = {}
+        for feedback in self._feedback:
+            next_priors |= feedback.values(graph.read(feedback.posterior))
+        if not self._feedback:
             with suppress(NoDataError):
                 graph.settle()
-        found = {name: self._presented(name, graph.read(name)) for name in wanted}
+        found = {name: presented(graph.read(name), graph.sizes[name], name) for name in wanted}
         news = []
         for subscription in self._subscriptions:
             with suppress(NoDataError):  # It is called once the data that it depends on has come.
-                news.append((subscription, graph.read(subscription.name)))
-        for subscription, value in news:
-            if value is not subscription.last or subscription.name is FREE_ENERGY:
-                subscription.callback(self._presented(subscription.name, value))
-                subscription.last = value
+                value = graph.read(name := subscription.name)
+                if name is FREE_ENERGY:
+                    news.append((subscription, value, value))
+                elif value is not subscription.last:
+                    news.append((subscription, value, presented(value, graph.sizes[name], name)))
+        return found, next_priors, news
+
+    def _look(self, read: Callable[[StreamGraph], _Result]) -> _Result:
+        """Read from the current graph."""
+        values, layout, next_priors, _ = self._state
+
+        def outcome(graph: StreamGraph) -> _Result | NoDataError:
+            try:
+                return read(graph)
+            except NoDataError as error:  # It leaves the graph sound, so that is kept.
+                return error
+
+        found, snapshots = self._take(outcome, values, layout, {})
+        self._state = _State(values, layout, next_priors, snapshots)
+        if isinstance(found, NoDataError):
+            raise found
         return found
 
-    def _read(self, name: str | None) -> Any:
+    def _take(
+        self, step: Callable[..., _Result], values: Values, layout: _Layout, changes: Values, *arguments: object
+    ) -> tuple[_Result, Mapping[_Layout, Snapshot]]:
+        """Take a step on the graph of `layout`. Gives its result, and the snapshots to keep if that is accepted."""
+
+        def attempt(settings: Settings) -> tuple[_Result, Snapshot]:
+            self._settings = settings
+            graph = self._graph(values, layout, changes)
+            return step(graph, *arguments), graph.snapshot(values)
+
         try:
-            return self._attempted(lambda: self._graph.read(name))
-        except RuleNotFoundError as error:
-            raise self._explained(error) from None
+            # In a context of its own, an interrupt cannot leave the constructors' checks switched off.
+            found, snapshot = copy_context().run(attempted, attempt, self._settings)
+        except (RuleNotFoundError, StalledError) as error:
+            raise explained(error, self._model, {}, self._settings, free_energy=False) from None
+        snapshots = dict(self._state.snapshots)
+        snapshots.pop(layout, None)
+        snapshots[layout] = snapshot
+        return found, snapshots if len(snapshots) <= _MOST_GRAPHS else dict(islice(snapshots.items(), 1, None))
 
-    def _presented(self, name: str | None, value: Any) -> Any:
-        return value if name is FREE_ENERGY else presented(value, self._graph.sizes[name], name)
-
-    def _explained(self, error: BaseException) -> BaseException:
-        return explained(error, self._model, {}, self._settings, free_energy=False)
+    def _graph(self, values: Values, layout: _Layout, changes: Values) -> StreamGraph:
+        """The graph of `layout`, holding `values`. One that a failed step has touched is laid out afresh."""
+        snapshot = self._state.snapshots.get(layout)
+        if snapshot and snapshot.version == snapshot.graph.version and snapshot.graph.run.settings is self._settings:
+            graph = snapshot.graph
+            graph.version += 1
+            graph.load(changes if snapshot.values is self._state.values else values)
+            return graph
+        counted, dropped = self._counted_once if layout.has_counted else ({}, set())
+        missing = {variable: values[variable] for variable, _ in layout.missing} | counted
+        topology = FactorGraph(self._model, missing, self._factors, omitted=dropped)
+        graph = StreamGraph(Run(topology, self._settings), values)
+        if snapshot:
+            graph.resume(snapshot)
+        graph.load(values)
+        return graph

@@ -1,10 +1,16 @@
 """Making a posterior the next prior."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from mprules.distributions import Distribution, PointMass, convert
+from mprules.engine.batch.plate_values import FLAT, Message, MixedBatch
 from mprules.engine.errors import ModelError
-from mprules.engine.model.variables import Variable
+from mprules.engine.model.expressions import with_unnamed
+from mprules.engine.model.model import Model
+from mprules.engine.model.observations import is_whole
+from mprules.engine.model.variables import PENDING, Factor, Variable
 
 
 class Feedback:
@@ -21,6 +27,7 @@ class Feedback:
         if posterior.value is not None or len(shapes) > 1:
             raise ModelError(f"{sets} from {posterior.label!r}, which must be latent and of the same shape.")
         self._family = family
+        self.ends = prior, posterior
         self.posterior = posterior.label
         self.inputs = [Variable(prior.model, None, None, each.shape, each.value) for each in factor.variables[1:]]
         self.factor = factor
@@ -33,3 +40,53 @@ class Feedback:
             except (TypeError, ValueError) as error:
                 raise ModelError(f"The posterior of {self.posterior!r} cannot be fed back: {error}") from None
         return dict(zip(self.inputs, map(PointMass.of_rank, posterior.param_ranks, posterior.params), strict=True))
+
+
+class CountedOnce(NamedTuple):
+    """How a filter's later steps leave out the fixed observations that its first step has put into the priors."""
+
+    missing: dict[Variable, Message]
+    dropped: set[Factor]
+    """The nodes of those whose value another node reads, and those from `g.factor`."""
+
+
+def counted_once(model: Model, feedback: Sequence[Feedback]) -> CountedOnce:
+    """The observations that are the same at every step, inputs and all, and depend on a variable that is fed back."""
+    factors = with_unnamed(model.factors) if feedback else []
+    read = {each.start or each for factor in factors for each in factor.variables[factor.defines :]}
+    carried = _descendants({end for each in feedback for end in each.ends}, factors)
+    varying = _descendants({each for each in model.variables.values() if each.value is PENDING}, factors)
+    found = CountedOnce({}, set())
+    for factor in factors:
+        output, *inputs = factor.variables
+        if carried.isdisjoint(factor.variables) or not varying.isdisjoint(factor.variables):
+            continue
+        if not factor.defines:
+            # With a latent output and a latent input it is a link of the model, such as a transition.
+            if output.value is not None or all(each.value is not None for each in inputs):
+                found.dropped.add(factor)
+        elif output.value is not None and output.value is not FLAT:
+            if output in read and not isinstance(output.value, MixedBatch) and is_whole(output.value):
+                found.dropped.add(output.factor or factor)
+            elif output not in read:
+                found.missing[output] = FLAT
+            else:
+                raise ModelError(
+                    f"{output.label!r} is a fixed observation with gaps that other nodes read, so a filter cannot "
+                    "count it once. Run it through `infer` first, and start the filter from that posterior."
+                )
+    return found
+
+
+def _descendants(sources: set[Variable], factors: list[Factor]) -> set[Variable]:
+    """The sources, and the latent variables that depend on them through no observed one."""
+    found, count = set(sources), 0
+    while len(found) > count:  # A chain's previous variable comes before the one that it follows.
+        count = len(found)
+        for factor in factors:
+            for each in factor.variables:
+                if each.start and (each.start in found or each.followed() in found):
+                    found.add(each)
+            if factor.defines and factor.variables[0].value is None and not found.isdisjoint(factor.variables):
+                found.add(factor.variables[0])
+    return found

@@ -1,22 +1,36 @@
 """A stream's graph. Which observations are missing decides which nodes drop out, so each such pattern has its own."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from __future__ import annotations
 
-from mprules.engine.cells.cell import Cell, State
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from mprules.engine.cells.cell import Cell, Held, State
 from mprules.engine.model.variables import PENDING, Variable
 from mprules.engine.run.run import Run
 
 FREE_ENERGY = None
 """Stands where a variable's name would, to ask for the free energy."""
-Snapshot = tuple[bool, list[tuple[State, Any]]]
+Values = Mapping[Variable, Any]
+
+
+class Snapshot(NamedTuple):
+    """A graph as a finished step left it: its inputs, and the values of its held cells."""
+
+    graph: StreamGraph
+    version: int
+    values: Values
+    is_settled: bool
+    held: list[Any]
 
 
 class StreamGraph:
-    """A run whose `inputs` can be given new values."""
+    """A run whose `inputs` can be given new values. Its `version` goes up before anything in it changes."""
 
     def __init__(self, run: Run, inputs: Iterable[Variable]) -> None:
         self.run = run
+        self.version = 0
         vertices = run.topology.vertices
         sources = ((each, run.graph.known(vertices[each])) for each in inputs if each in vertices)
         self._sources = {variable: cell for variable, cell in sources if isinstance(cell, State)}
@@ -27,7 +41,7 @@ class StreamGraph:
         run.watch()
         run.prepare([*self._constraints, *self._cells.values()])
 
-    def load(self, values: Mapping[Variable, Any]) -> None:
+    def load(self, values: Values) -> None:
         """Set the inputs that have changed."""
         sources = self._sources
         for variable, value in values.items():
@@ -63,11 +77,24 @@ class StreamGraph:
             self.run.settle()
             self._is_settled = True
 
-    def snapshot(self) -> Snapshot:
-        """What `restore` needs to undo the iterations that follow."""
-        return self._is_settled, [(cell, cell.value) for cell in self.run.schedule.held]
+    def snapshot(self, values: Values) -> Snapshot:
+        return Snapshot(self, self.version, values, self._is_settled, [cell.value for cell in self.run.schedule.held])
 
-    def restore(self, snapshot: Snapshot) -> None:
-        self._is_settled, held = snapshot
-        for cell, value in held:
-            cell.set(value)
+    def resume(self, snapshot: Snapshot) -> None:
+        """Take up where another graph of the same model stood."""
+        self.load(snapshot.values)
+        saved = dict(zip(_places(snapshot.graph.run.schedule.held), snapshot.held, strict=False))
+        held = self.run.schedule.held
+        for place, cell in zip(_places(held), held, strict=True):
+            cell.set(saved.get(place))
+        self._is_settled = snapshot.is_settled and not any(cell.is_stale for cell in held)
+        self.run.graph.holds_marginals &= not self._is_settled
+
+
+def _places(held: list[Held]) -> Iterator[Hashable]:
+    """For each held cell, a key that it has in every graph of its model."""
+    seen: Counter[Hashable] = Counter()
+    for cell in held:
+        about = cell.vertex.variable, cell.is_joint, type(cell.source)
+        seen[about] += 1
+        yield about, seen[about]
