@@ -29,7 +29,7 @@ define_factor_node(type=Stochastic, interfaces=["out", "p"], aliases={"p": ["the
 def towards_out(p: Probability | Uniform) -> Bernoulli:
     if isinstance(p, Uniform) and not everywhere((p.a >= 0) & (p.b <= 1)):
         raise NoClosedFormError(f"a Bernoulli's p lies between 0 and 1, but its message is {p!r}")
-    return Bernoulli(p.mean)
+    return Bernoulli.of_mean(p)
 
 
 @define_message_update_rule(Bernoulli, "out", q=["p"], batched=True)

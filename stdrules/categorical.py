@@ -12,7 +12,7 @@ define_factor_node(type=Stochastic, interfaces=["out", "p"])(Categorical)
 
 @define_message_update_rule(Categorical, "out", m=["p"], logscale=0, batched=True)
 def towards_out(p: Dirichlet | VectorPointMass) -> Categorical:
-    return Categorical(p.mean)
+    return Categorical.of_mean(p)
 
 
 @define_message_update_rule(Categorical, "out", q=["p"], batched=True)

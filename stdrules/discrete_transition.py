@@ -19,13 +19,13 @@ from mprules.distributions import (
     Contingency,
     ContradictionError,
     DirichletCollection,
-    FaintCategorical,
     MatrixPointMass,
     Value,
     linalg,
     weighted_pair,
 )
-from mprules.distributions.elementwise import log, sum_last, weighted
+from mprules.distributions.categorical import none_faint
+from mprules.distributions.elementwise import everywhere, log, sum_last, weighted
 
 from ._families import Class, Switch
 
@@ -48,22 +48,15 @@ def DiscreteTransition(x: Value, a: Value) -> Categorical:
 
 def _through(a: Table, other: Switch, backwards: bool) -> Scaled[Categorical]:
     """exp E[log a], or its transpose, times the other message."""
-    if type(other) is not FaintCategorical:
-        weights = a.geometric_weights.mT if backwards else a.geometric_weights
-        try:
-            message, total = Categorical.normalise(linalg.matvec(weights, other.probabilities))
+    weights = linalg.matvec(a.geometric_weights.mT if backwards else a.geometric_weights, other.probabilities)
+    try:
+        if none_faint(weights) or not (other.is_faint or a.is_faint):
+            message, total = Categorical.normalise(weights)
             return Scaled(message, log(total))
-        except ContradictionError:
-            pass  # Tiny concentrations underflow; in logarithms only a true contradiction is left.
-    terms = (a.mean_log.mT if backwards else a.mean_log) + _logs(other)[..., None, :]
-    logs = np.logaddexp.reduce(terms, axis=-1)
-    if not logs.max(-1).min() > -np.inf:
-        raise ContradictionError(f"the evidence is contradictory: {a!r} rules out {other!r}")
-    return Scaled(FaintCategorical.of(logs), np.logaddexp.reduce(logs, axis=-1))
-
-
-def _logs(message: Switch) -> Value:
-    return message.log_probabilities if isinstance(message, Categorical) else log(message.probabilities)
+        terms = (a.mean_log.mT if backwards else a.mean_log) + other.log_probabilities[..., None, :]
+        return Scaled(*Categorical.normalise_logs(np.logaddexp.reduce(terms, axis=-1)))
+    except ContradictionError:
+        raise ContradictionError(f"the evidence is contradictory: {a!r} rules out {other!r}") from None
 
 
 @define_message_update_rule(DiscreteTransition, "out", m=["in"], q=["a"], batched=True)
@@ -109,8 +102,9 @@ def towards_table_from_joint(joint: Contingency) -> DirichletCollection:
 
 @define_marginal_update_rule(DiscreteTransition, ("out", "in"), m=["out", "in"], q=["a"], batched=True)
 def joint_of_out_and_in(out: Categorical | Bernoulli, x: Categorical | Bernoulli, a: Table) -> Contingency:
-    if FaintCategorical in (type(out), type(x)):
-        return Contingency.from_natural(_logs(out)[..., :, None] + _logs(x)[..., None, :] + a.mean_log)
+    if a.is_faint or ((out.is_faint or x.is_faint) and not everywhere(a.geometric_weights > 0)):
+        logs = out.log_probabilities[..., :, None] + x.log_probabilities[..., None, :]
+        return Contingency.from_natural(logs + a.mean_log)
     return weighted_pair(out.probabilities, x.probabilities, a.geometric_weights)
 
 

@@ -15,7 +15,7 @@ from mprules import (
     domains,
 )
 from mprules.distributions import Bernoulli, Categorical, Contingency, Value
-from mprules.distributions.elementwise import log
+from mprules.distributions.elementwise import FAINT, everywhere, log
 
 from ._families import Binary
 
@@ -54,6 +54,8 @@ def NOT(x: Value) -> Value:
 @define_message_update_rule(NOT, "out", m=["in"], logscale=0, batched=True)
 @define_message_update_rule(NOT, "in", m=["out"], logscale=0, batched=True)
 def negated(other: Bit) -> Bernoulli:
+    if other.is_faint:
+        return Bernoulli.from_natural(_log_mass(other, 0) - _log_mass(other, 1))
     return Bernoulli.from_weights(zero=_mass(other, 1), one=_mass(other, 0))
 
 
@@ -63,12 +65,23 @@ def _mass(message: Bit, value: int) -> Value:
     return message.mean if value else message.complement
 
 
+def _log_mass(message: Bit, value: int) -> Value:
+    return message.log_probabilities.T[value]
+
+
 def _summed(rows: list[tuple[int, int, int]], first: Bit, second: Bit) -> Scaled[Bernoulli]:
     """The message on the first column of a truth table, from those on the other two."""
     weights = [0.0, 0.0]
     for target, a, b in rows:
         weights[target] = weights[target] + _mass(first, a) * _mass(second, b)
-    return Scaled(Bernoulli.from_weights(*weights), log(weights[0] + weights[1]))
+    zero, one = weights
+    if everywhere(zero * one > FAINT) or not (first.is_faint or second.is_faint):
+        return Scaled(Bernoulli.from_weights(zero, one), log(zero + one))
+    logs: list[Value] = [-np.inf, -np.inf]
+    for target, a, b in rows:
+        logs[target] = np.logaddexp(logs[target], _log_mass(first, a) + _log_mass(second, b))
+    with np.errstate(invalid="ignore"):
+        return Scaled(Bernoulli.from_natural(logs[1] - logs[0]), np.logaddexp(*logs))
 
 
 def _define_rules(gate: Callable[[int, int], int]) -> None:
@@ -88,8 +101,8 @@ def _define_rules(gate: Callable[[int, int], int]) -> None:
 
     @define_marginal_update_rule(gate, ("in1", "in2"), m=["out", "in1", "in2"], batched=True)
     def joint_of_inputs(out: Bit, in1: Bernoulli | Categorical, in2: Bernoulli | Categorical) -> Contingency:
-        weights = np.array([_mass(out, y) * _mass(in1, a) * _mass(in2, b) for y, a, b in table]).T
-        return Contingency.from_weights(weights.reshape(*weights.shape[:-1], 2, 2))
+        logs = np.array([_log_mass(out, y) + _log_mass(in1, a) + _log_mass(in2, b) for y, a, b in table]).T
+        return Contingency.from_natural(logs.reshape(*logs.shape[:-1], 2, 2))
 
 
 for _each in (AND, OR, IMPLY):

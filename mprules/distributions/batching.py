@@ -8,6 +8,7 @@ import numpy as np
 from .base import Distribution
 from .comparison import in_one_parametrisation
 from .elementwise import Value
+from .kept_logs import KeepsLogs, kept_logs
 from .operations import prod
 
 _D = TypeVar("_D", bound=Distribution)
@@ -17,6 +18,9 @@ def take(d: _D, index: Any) -> _D:
     """The element at an int, or the batch at a slice or an index array. Shared parameters stay shared."""
     if d.batch_size is None:
         return d
+    if isinstance(d, KeepsLogs) and (logs := d.kept_logs) is not None:
+        rank = d.support.rank
+        return d.with_logs(_select(d.p, rank, index), _select(logs, rank, index))
     return d.with_params(*[_select(param, rank, index) for param, rank in zip(d.params, d.param_ranks, strict=True)])
 
 
@@ -35,6 +39,8 @@ def broadcast(d: _D, n: int) -> _D:
     """A batch of `n` in which every parameter has a batch axis. Shared ones are viewed, not copied."""
     if d.batch_size not in (None, n):
         raise ValueError(f"cannot broadcast a batch of {d.batch_size} to {n}")
+    if isinstance(d, KeepsLogs) and (logs := d.kept_logs) is not None:
+        return d.with_logs(*(np.broadcast_to(each, (n, *d.event_shape)) for each in (d.p, logs)))
     ranked = zip(d.params, d.param_ranks, strict=True)
     return d.with_params(*(np.broadcast_to(p, (n, *np.shape(p)[np.ndim(p) - rank :])) for p, rank in ranked))
 
@@ -56,6 +62,8 @@ def stack(elements: Sequence[_D]) -> _D:
     if any(param.ndim != rank + 1 for param, rank in zip(params, first.param_ranks, strict=True)):
         raise TypeError("cannot stack distributions that are batches already")
     stacked: _D = first.with_params(*params)
+    if isinstance(stacked, KeepsLogs) and any(kept_logs(element) is not None for element in alike):
+        return stacked.with_logs(stacked.p, np.array([element.natural[0] for element in alike], order="F"))
     return stacked
 
 

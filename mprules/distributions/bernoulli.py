@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy
@@ -14,10 +14,11 @@ from .categorical import Categorical
 from .elementwise import Value, everywhere, log, weighted
 from .errors import ContradictionError
 from .exponential_family import ExponentialFamily
+from .kept_logs import KeepsLogs
 from .operations import prod, prod_logscale
 
 
-class Bernoulli(ExponentialFamily):
+class Bernoulli(KeepsLogs, ExponentialFamily):
     """P(1) = p and P(0) = 1 - p.
 
     One built from log-odds, as products are, remembers them: evidence still counts after p has rounded to 0 or 1.
@@ -34,9 +35,17 @@ class Bernoulli(ExponentialFamily):
         (log_odds,) = natural
         if not everywhere(log_odds == log_odds):
             raise ContradictionError("the evidence is contradictory: it rules out both 0 and 1")
-        self = Bernoulli.unvalidated(expit(log_odds))
-        self._cache = {"log_odds": read_only(log_odds), "complement": read_only(expit(-log_odds))}
+        return Bernoulli.with_logs(expit(log_odds), log_odds)
+
+    @classmethod
+    def with_logs(cls, p: Value, logs: Value) -> Self:
+        self = cls.unvalidated(p)
+        self._cache = {"log_odds": read_only(logs), "complement": read_only(expit(-logs))}
         return self
+
+    @property
+    def kept_logs(self) -> Value | None:
+        return self.log_odds if self._cache and "complement" in self._cache else None
 
     @classmethod
     def from_weights(cls, zero: Value, one: Value) -> Bernoulli:
@@ -105,6 +114,15 @@ class Bernoulli(ExponentialFamily):
     def prod_over_batch(self, n: int) -> Distribution:
         with np.errstate(invalid="ignore"):
             return super().prod_over_batch(n)
+
+
+def as_bernoulli(d: Categorical) -> Bernoulli:
+    """The distribution of whether the class is 1, of two."""
+    return Bernoulli.with_logs(logs=_log_odds(d), p=d.p[..., 1])
+
+
+def as_categorical(d: Bernoulli) -> Categorical:
+    return Categorical.with_logs(d.probabilities, d.log_probabilities)
 
 
 def _log_odds(d: Bernoulli | Categorical) -> Value:

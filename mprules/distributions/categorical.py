@@ -7,16 +7,13 @@ import numpy as np
 import scipy
 
 from . import domains, linalg
-from .base import Distribution, cached, read_only, require_same_shape
-from .composite import Composite
-from .elementwise import Value, describe, everywhere, log, sum_last, weighted
+from .base import cached, read_only, require_same_shape
+from .elementwise import FAINT, Value, describe, everywhere, log, sum_last, weighted
 from .errors import ContradictionError
-from .exponential_family import ExponentialFamily, total_over_batch
+from .exponential_family import ExponentialFamily
+from .kept_logs import KeepsLogs
 from .operations import prod, prod_logscale
-from .point_mass import VectorPointMass
 
-# Two probabilities above this multiply without underflow.
-_SMALL = 1e-150
 # Up to this length, Python sums a list sooner than numpy starts a reduction.
 _SHORT = 32
 
@@ -27,11 +24,15 @@ def _ones(k: int) -> Value:
     return read_only(np.ones(k))
 
 
-class _Table(Distribution):
-    """What both share: `p` is a table of probabilities, and a value is a one-hot table of its shape.
+def none_faint(weights: Value) -> bool:
+    """Whether every weight is large enough that terms which underflowed on the way to it do not matter."""
+    if weights.ndim == 1 and len(weights) <= _SHORT:
+        return bool(min(weights.tolist()) > FAINT)
+    return everywhere(weights > FAINT)
 
-    One built from logarithms remembers them, so evidence still counts after a probability has underflowed.
-    """
+
+class _Table(KeepsLogs):
+    """What both share: `p` is a table of probabilities, and a value is a one-hot table of its shape."""
 
     __slots__ = ()
     p: Value
@@ -68,9 +69,22 @@ class _Table(Distribution):
         weights /= total
         log_total = np.log(total)
         logs -= log_total
-        self = cls.unvalidated(weights)
+        return cls.with_logs(weights, logs), (log_total + peak).squeeze(axes)[()]
+
+    @classmethod
+    def with_logs(cls, p: Value, logs: Value) -> Self:
+        self = cls.unvalidated(p)
         self._cache = {"log_probabilities": read_only(logs)}
-        return self, (log_total + peak).squeeze(axes)[()]
+        return self
+
+    @property
+    def kept_logs(self) -> Value | None:
+        cache = self._cache
+        if cache is None or "log_probabilities" not in cache:
+            return None
+        if "is_rounded" not in cache:
+            cache["is_rounded"] = not none_faint(self.p)
+        return cache["log_probabilities"] if cache["is_rounded"] else None
 
     @classmethod
     def from_natural(cls, *natural: Value) -> Self:
@@ -153,47 +167,16 @@ class Contingency(_Table, ExponentialFamily):
     support = domains.one_hot_table("k", "j")
 
 
-class FaintCategorical(Composite, Categorical):
-    """A product in which some probability is too small for a float. It keeps the logarithms through any batching."""
+class FaintCategorical(Categorical):
+    """The name under which version 0.1.0 pickled a categorical with its logarithms. It opens as a `Categorical`."""
 
     __slots__ = ()
     parameters = {}
 
-    @classmethod
-    def of(cls, log_weights: Value) -> Categorical:
-        """The distribution proportional to exp(log_weights), which is a plain one if no probability is that small."""
-        plain = Categorical.from_natural(log_weights)
-        if not ((plain.p <= _SMALL) & (log_weights > -np.inf)).any():
-            return plain
-        return cls(VectorPointMass.unvalidated(plain.p), VectorPointMass.unvalidated(plain.log_probabilities))
-
-    @classmethod
-    def unvalidated(cls, *params: Value) -> Any:
-        return Categorical.unvalidated(*params)
-
-    @property
-    def event_shape(self) -> tuple[int, ...]:
-        return self.parts[0].event_shape
-
-    @property
-    def p(self) -> Value:
-        return self._parts[0].value
-
-    @property
-    def log_probabilities(self) -> Value:
-        return self._parts[1].value
-
-    def prod_over_batch(self, n: int) -> Distribution:
-        return self.of(total_over_batch(self.log_probabilities, 1, n))
-
-
-def _has_underflow(a: _Table, b: _Table, weights: Value) -> bool:
-    is_short = weights.ndim == 1 and len(weights) <= _SHORT
-    if min(weights.tolist()) > _SMALL if is_short else everywhere(weights > _SMALL):
-        return False
-    if any(type(d) is FaintCategorical or "log_probabilities" in (d._cache or ()) for d in (a, b)):
-        return True
-    return bool(((weights <= _SMALL) & (a.p > 0) & (b.p > 0)).any())
+    def __setstate__(self, state: Any) -> None:
+        p, logs = state[1]["_parts"]
+        self._params, self._cache = p.params, {"log_probabilities": logs.value}
+        self.__class__ = Categorical  # type: ignore[assignment]
 
 
 @prod.register(Categorical, Categorical)
@@ -204,9 +187,8 @@ def _table_product(a: _Table, b: _Table) -> _Table:
         require_same_shape(a, b)
     weights = first * second
     try:
-        if _has_underflow(a, b, weights):
-            logs = a.log_probabilities + b.log_probabilities
-            return FaintCategorical.of(logs) if isinstance(a, Categorical) else a.from_natural(logs)
+        if not none_faint(weights) and (a.is_faint or b.is_faint):
+            return a.from_natural(a.log_probabilities + b.log_probabilities)
         return a.normalise(weights)[0]
     except ContradictionError:
         raise ContradictionError(f"the evidence is contradictory: {a!r} and {b!r} have no class in common") from None

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
 from .base import Distribution
+from .bernoulli import Bernoulli, as_bernoulli, as_categorical
+from .categorical import Categorical
 from .composite import Composite, FactorizedCluster
 from .elementwise import Value
 from .errors import ImproperError
@@ -16,9 +18,13 @@ _D = TypeVar("_D", bound=Distribution)
 
 
 def convert(d: Distribution, cls: type[_D]) -> _D:
-    """`d` in another parametrisation of its family. Raises `TypeError` where there is none."""
+    """`d` in another parametrisation of its family, or a two-class one in the other form. Else `TypeError`."""
     if isinstance(d, cls) and (type(d) is cls or not cls.parameters):
         return d
+    if cls is Categorical and isinstance(d, Bernoulli):
+        return cast(_D, as_categorical(d))
+    if cls is Bernoulli and isinstance(d, Categorical) and d.dimension == 2:
+        return cast(_D, as_bernoulli(d))
     failure = f"cannot convert {type(d).__name__} to {cls.__name__}"
     if not (isinstance(d, ExponentialFamily) and issubclass(cls, d.family) and cls.parameters):
         raise TypeError(f"{failure}: they are not parametrisations of one family")

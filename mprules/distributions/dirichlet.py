@@ -8,7 +8,7 @@ import scipy
 from . import domains
 from .base import Distribution, cached
 from .draws import Draw, rounded_as
-from .elementwise import Value, digamma, log_gamma, sum_last
+from .elementwise import Value, digamma, has_faint, log_gamma, sum_last
 from .exponential_family import ExponentialFamily
 
 
@@ -43,6 +43,11 @@ class _Concentrations(Distribution):
     def geometric_weights(self) -> Value:
         """exp E[log x], times a constant that keeps it from underflowing."""
         return np.exp(self.mean_log - self.mean_log.max(tuple(range(-self.support.rank, 0)), keepdims=True))
+
+    @cached
+    def is_faint(self) -> bool:
+        """Whether some exp E[log x] is so small that products must be formed in logarithms."""
+        return has_faint(self.mean_log)
 
     @property
     def natural(self) -> tuple[Value, ...]:

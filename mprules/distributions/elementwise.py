@@ -10,6 +10,8 @@ Value: TypeAlias = Any
 """A float or a float array. Which one depends on batching, and so is not known to a type checker."""
 
 LOG_2PI = math.log(2 * math.pi)
+FAINT = 1e-150
+"""Two probabilities above this multiply without underflow."""
 
 
 def everywhere(condition: Value) -> bool:
@@ -44,6 +46,11 @@ def weighted(weight: Value, term: Value) -> Value:
     if math.isfinite(term) if type(term) is float else np.isfinite(term).all():
         return weight * term
     return weight * np.where(weight == 0, 0.0, term)
+
+
+def has_faint(logs: Value) -> bool:
+    """Whether any of these logarithms belongs to a probability that is faint but not zero."""
+    return bool(((logs <= math.log(FAINT)) & (logs > -np.inf)).any())
 
 
 def sum_last(x: Value, axes: int) -> Value:

@@ -9,7 +9,7 @@ import numpy as np
 from . import domains, linalg
 from .base import Distribution, cached
 from .domains import as_numbers
-from .elementwise import Value, describe, log, log_gamma, sum_last
+from .elementwise import Value, describe, has_faint, log, log_gamma, sum_last
 from .validation import is_checking, owned
 
 
@@ -66,6 +66,15 @@ class PointMass(Distribution):
         self._require(self.value >= 0, "mean_log", "it is negative")
         return log(self.value)
 
+    @property
+    def log_probabilities(self) -> Value:
+        return log(self.probabilities)  # type: ignore[attr-defined]
+
+    @cached
+    def is_faint(self) -> bool:
+        """Whether an entry is a probability so small that products must be formed in logarithms."""
+        return has_faint(np.asarray(self.mean_log))
+
     def shifted(self, offset: Value) -> Self:
         return self.unvalidated(self.value + offset)
 
@@ -113,7 +122,7 @@ class ScalarPointMass(PointMass):
         self._require(self.value != 0, "mean_inverse", "it is zero")
         return 1 / self.value
 
-    @property
+    @cached
     def mean_log_complement(self) -> Value:
         self._require(self.value <= 1, "mean_log_complement", "it is above 1")
         with np.errstate(divide="ignore"):

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mprules.distributions import Composite, Distribution
+from mprules.distributions.kept_logs import KeepsLogs
 from mprules.engine.batch.distance import distance, distances
 from mprules.engine.batch.plate_values import (
     FLAT,
@@ -172,7 +173,7 @@ def _joined(starts: Carry, ends: Carry, count: int) -> Any:
 
 def _prepended(first: Any, rest: Any, count: int) -> Any:
     """`first` and then `rest`, keeping shared the parameters that have settled, such as a filter's covariance."""
-    is_simple = isinstance(rest, Distribution) and not isinstance(rest, Composite)
+    is_simple = isinstance(rest, Distribution) and not isinstance(rest, Composite | KeepsLogs)
     if is_simple and first.structure == rest.structure and first.params:
         columns = zip(first.params, rest.params, first.parameter_distances(rest), strict=True)
         first = first.with_params(

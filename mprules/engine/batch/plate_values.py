@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mprules.distributions import Distribution, Flat, ScalarPointMass, take
+from mprules.distributions.kept_logs import KeepsLogs
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.rule import Undefined
 
@@ -165,6 +166,8 @@ def _merged(entries: list[tuple[Index, Any]], size: int) -> Any:
     first = entries[0][1]
     if not isinstance(first, Distribution) or not first.params:
         return first
+    if isinstance(first, KeepsLogs) and any(value.kept_logs is not None for _, value in entries):
+        return _merged_with_logs(entries, size)
     params = []
     for column, rank in zip(zip(*(value.params for _, value in entries), strict=True), first.param_ranks, strict=True):
         head = column[0]
@@ -176,3 +179,13 @@ def _merged(entries: list[tuple[Index, Any]], size: int) -> Any:
             full[index] = param
         params.append(full)
     return first.with_params(*params)
+
+
+def _merged_with_logs(entries: list[tuple[Index, Any]], size: int) -> Any:
+    first = entries[0][1]
+    if first.batch_size is None and all(value is first for _, value in entries):
+        return first
+    p, logs = (np.zeros((size, *first.event_shape), order="F") for _ in range(2))
+    for index, value in entries:
+        p[index], logs[index] = value.p, value.natural[0]
+    return first.with_logs(p, logs)
