@@ -12,7 +12,7 @@ from mprules_cli.common import Targets, fail, project_settings, running_user_cod
 from mprules_cli.lookup import load_well_formed
 
 if TYPE_CHECKING:
-    from mprules.audit.coverage.table import Coverage
+    from mprules.audit.coverage.table import CoverageReport
 
 Format = Literal["terminal", "markdown", "json", "html"]
 _BY_SUFFIX: dict[str, Format] = {".md": "markdown", ".json": "json", ".html": "html"}
@@ -43,7 +43,7 @@ def command(
     """Show each node's rules with their verdicts, and what each factorisation lacks."""
     from mprules.audit.coverage.losses import lost_rules
     from mprules.audit.coverage.table import coverage_of
-    from mprules.render.coverage_cards import coverage_markdown
+    from mprules.audit.loading.targets import Scope
     from mprules.render.markdown import REGION_START, with_region
     from mprules.render.progress import progress_bar
     from mprules_cli.names import one_node
@@ -60,27 +60,26 @@ def command(
     scope = load_well_formed(targets, settings)
     if readme:
         with_region(document, "", str(readme))  # Refuse before verification, which takes a while.
-    specs = dict.fromkeys(one_node(name, scope.subjects) for name in nodes) if nodes else scope.subjects
-    if not specs:
+    shown = Scope(list(dict.fromkeys(one_node(name, scope.subjects) for name in nodes))) if nodes else scope
+    if not shown.subjects:
         fail("The targets declare no node and no rule, so there is no coverage to show.")
-    losses = lost_rules(against, coverage_of(scope.subjects, static=True)) if against else []
-    coverages = []
+    losses = lost_rules(against, coverage_of(scope, static=True).nodes) if against else []
     if form or readme:
         with progress_bar() as progress, running_user_code():
             static = static or settings.static
             limit = settings.time_limit
-            coverages = coverage_of(specs, static=static, seed=settings.seed, time_limit=limit, progress=progress)
+            report = coverage_of(shown, static=static, seed=settings.seed, time_limit=limit, progress=progress)
     is_fresh = True
     if form == "terminal":
-        _print(coverages)
+        _print(report)
     elif losses and output and against and output.resolve() == against.resolve():
         say(f"{output} is left as it is, since it records rules that are now lost.")
     elif form and output:
-        is_fresh &= _update(output, "--output", _rendered(coverages, form), check)
+        is_fresh &= _update(output, "--output", _rendered(report, form), check)
     elif form:
-        sys.stdout.buffer.write(_rendered(coverages, form).encode(errors="backslashreplace"))
+        sys.stdout.buffer.write(_rendered(report, form).encode(errors="backslashreplace"))
     if readme:
-        is_fresh &= _update(readme, "--readme", with_region(document, coverage_markdown(coverages)), check)
+        is_fresh &= _update(readme, "--readme", with_region(document, _rendered(report, "markdown")), check)
     for loss in losses:
         say(f"lost: {loss}")
     if against and not losses:
@@ -88,26 +87,32 @@ def command(
     raise typer.Exit(0 if is_fresh and not losses else 1)
 
 
-def _print(coverages: "list[Coverage]") -> None:
+def _print(report: "CoverageReport") -> None:
     from mprules.render.console import make_console
-    from mprules.render.coverage_cards import coverage_card, tally
+    from mprules.render.coverage.node import coverage_card
+    from mprules.render.coverage.overview import overview_card, tallies
     from mprules.render.terminal import TerminalCard, styled
 
     console = make_console()
     if not console.is_terminal:
         console.width = max(console.width, 120)
-    for coverage in coverages:
-        console.print(TerminalCard(coverage_card(coverage)))
+    for card in (overview_card(report), *map(coverage_card, report.nodes)):
+        console.print(TerminalCard(card))
         console.line()
-    console.print(styled(tally(coverages), console.options.ascii_only))
+    for line in tallies(report):  # Again, since the opening has scrolled away.
+        console.print(styled(line, console.options.ascii_only))
 
 
-def _rendered(coverages: "list[Coverage]", form: Format) -> str:
+def _rendered(report: "CoverageReport", form: Format) -> str:
     from mprules.audit.coverage.stored import to_json
-    from mprules.render.coverage_cards import coverage_markdown
-    from mprules.render.coverage_page import coverage_page
+    from mprules.render.coverage.node import coverage_card
+    from mprules.render.coverage.overview import overview_card
+    from mprules.render.coverage.page import coverage_page
+    from mprules.render.markdown import card_markdown
 
-    return {"markdown": coverage_markdown, "json": to_json, "html": coverage_page}[form](coverages)
+    if form == "markdown":
+        return "\n".join(map(card_markdown, (overview_card(report), *map(coverage_card, report.nodes))))
+    return to_json(report) if form == "json" else coverage_page(report)
 
 
 def _read(path: Path) -> str:

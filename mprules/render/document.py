@@ -1,6 +1,6 @@
 """What a card holds, whichever way it is drawn: in a terminal, as Markdown or as HTML. All text is plain."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -25,6 +25,10 @@ NO = Span("✗", "bad", "x")
 
 def spans(line: Line) -> list[Span]:
     return [Span(part) if isinstance(part, str) else part for part in line]
+
+
+def joined(lines: Iterable[Line], separator: str) -> Line:
+    return [part for line in lines for part in (separator, *line)][1:]
 
 
 def code(text: object) -> Span:

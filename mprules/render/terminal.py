@@ -23,7 +23,8 @@ class TerminalCard:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         card = self.card
         subtitle = f"  {printable(card.subtitle)}" if card.subtitle else ""
-        yield Text.assemble((printable(card.title), "bold"), (subtitle, "dim"))
+        if card.title:
+            yield Text.assemble((printable(card.title), "bold"), (subtitle, "dim"))
         for block in card.blocks:
             if block.heading:
                 yield Text(f"\n{printable(block.heading)}", "bold")

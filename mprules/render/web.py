@@ -1,5 +1,6 @@
 """Cards as HTML. Every value passes through Jinja's autoescaping."""
 
+import re
 from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -45,6 +46,11 @@ def _highlighted(source: str) -> Markup:
     return Markup(highlight(source, PythonLexer(), HtmlFormatter(nowrap=True, classprefix="mp-")))  # Pygments escapes.
 
 
+def _breakable(name: str) -> Markup:
+    """A name that may wrap between its words."""
+    return Markup("<wbr>").join(re.split(r"(?<=[a-z_])(?=[A-Z])|(?<=_)(?=[a-z])", name))  # Markup.join escapes.
+
+
 _ENVIRONMENT = Environment(
     loader=PackageLoader("mprules.render"),
     autoescape=True,
@@ -52,7 +58,7 @@ _ENVIRONMENT = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_ENVIRONMENT.filters.update(spans=spans, geometry=_geometry, highlighted=_highlighted)
+_ENVIRONMENT.filters.update(spans=spans, geometry=_geometry, highlighted=_highlighted, breakable=_breakable)
 _ENVIRONMENT.filters["kind"] = lambda block: type(block).__name__
 
 

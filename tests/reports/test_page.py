@@ -1,66 +1,159 @@
 """The coverage page in a real browser."""
 
-import html
-import json
-import os
 import re
 import shutil
-import subprocess
 
 import pytest
-from support.projects import NODE, RIGHT, UNDEFINED, WRONG
+from support.projects import NODE, RIGHT, UNDEFINED, WRONG, Project
 
-BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-FLAGS = [
-    "--headless",
-    "--disable-gpu",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-]
-HOSTILE = '\n    "</pre></script><script>window.injected = true</script><img src=x>"\n    return '
+sync_api = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
+BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+pytestmark = pytest.mark.skipif(BROWSER is None, reason="neither Chromium nor Chrome is on PATH")
 
-VISIT = """
-<script>
-const seen = {};
-const visible = (selector) => [...document.querySelectorAll(selector)].filter((each) => each.checkVisibility());
-function searchFor(text) {
-  const box = document.getElementById("search");
-  box.value = text;
-  box.dispatchEvent(new Event("input"));
-  return visible("nav a span:first-child, summary .mp-strong, #nothing").map((each) => each.textContent);
-}
-seen.searches = ["", "OPAQUE", "increment backwards", "no such thing"].map(searchFor);
-searchFor("");
-seen.backgrounds = [0, 1].map(() => {
-  const colour = getComputedStyle(document.body).backgroundColor;
-  document.getElementById("theme").click();
-  return colour;
-});
-seen.diagrams = visible("svg").length;
-seen.foreign = [Boolean(window.injected), document.images.length, performance.getEntriesByType("resource").length];
-addEventListener("hashchange", () => {
-  seen.opened = visible("details[open] pre").map((each) => each.textContent);
-  document.title = JSON.stringify(seen);
-});
-document.querySelector("table a").click();
-</script>
+HOSTILE = "</pre></script><script>window.injected = true</script><img src=x>"
+LONG = f"""
+@define_factor_node(type=Stochastic, interfaces=["out", "{"long" * 20}"])
+class Odd:
+    {HOSTILE!r}
+
+Odd.__name__ = "x" * 70 + {HOSTILE!r}
+
+@define_message_update_rule(Odd, "out", q=["{"long" * 20}"])
+def unknown(_: NormalWeightedMeanPrecision | NormalMeanVariance | NormalMeanPrecision | PointMass) -> UnivariateNormal:
+    {HOSTILE!r}
+    return NormalMeanVariance(1, 1)
 """
+SOURCE = NODE + RIGHT + WRONG + UNDEFINED + LONG
+CLIPPED = """() => [...document.querySelectorAll("body *")].filter((each) => each.checkVisibility() && (
+    each.getBoundingClientRect().right > innerWidth
+    || (each instanceof HTMLElement && each.clientWidth && each.scrollWidth > each.clientWidth + 1)
+)).map((each) => each.outerHTML.slice(0, 100))"""
 
 
-@pytest.mark.skipif(BROWSER is None, reason="Chromium is not on PATH")
-def test_the_page_is_self_contained_searchable_and_has_two_themes(project):
-    project.write("nodes.py", (NODE + RIGHT + WRONG).replace("\n    return ", HOSTILE), UNDEFINED)
-    page = project.run("coverage", "nodes.py", "--static", "--output-format", "html").stdout
-    path = project.write("page.html", page.replace("</body>", VISIT + "</body>"))
-    as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [BROWSER, *FLAGS, *as_root, f"--user-data-dir={project.root / 'profile'}", "--virtual-time-budget=2000"]
-    dom = subprocess.run([*command, "--dump-dom", path.as_uri()], capture_output=True, text=True, timeout=120).stdout
-    seen = json.loads(html.unescape(re.search("<title>(.*?)</title>", dom)[1]))
-    everything = ["increment", "Opaque", "forwards", "backwards"]
-    assert seen["searches"] == [everything, ["Opaque"], ["increment", "backwards"], ["Nothing matches."]]
-    dark, light = sorted(int(re.search(r"\d+", colour)[0]) for colour in seen["backgrounds"])
-    assert dark < 64 and light > 192
-    assert (seen["diagrams"], seen["foreign"]) == (2, [False, 0, 0])
-    (source,) = seen["opened"]
-    assert "def forwards" in source and "<img src=x>" in source
+def published(folder, source):
+    project = Project(folder)
+    project.write("nodes.py", source)
+    done = project.spawn("-m", "mprules_cli", "coverage", "nodes.py", "-o", "page.html")
+    assert done.returncode == 0, done.stderr
+    return (folder / "page.html").as_uri()
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    return published(tmp_path_factory.mktemp("page"), SOURCE)
+
+
+@pytest.fixture(scope="module")
+def browser(address):
+    with sync_api.sync_playwright() as playwright:
+        try:
+            launched = playwright.chromium.launch(executable_path=BROWSER)
+        except sync_api.Error as error:
+            pytest.skip(f"{BROWSER} does not start: {error.message.splitlines()[0]}")
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def page(browser, address):
+    """Fails a test in which the page throws, or asks for any other file."""
+    page, faults = browser.new_page(color_scheme="light"), []
+    page.on("pageerror", faults.append)
+    page.on("request", lambda request: request.url.startswith("file:") or faults.append(request.url))
+    page.goto(address)
+    yield page
+    page.close()
+    assert faults == []
+
+
+def shown(page, selector):
+    return page.locator(selector).locator("visible=true").all_inner_texts()
+
+
+def test_it_opens_with_the_overview_and_marks_gaps(page):
+    assert shown(page, "th") == ["node", "belief propagation", "mean field", "structured", "free energy"]
+    assert "3 with gaps" in page.inner_text(".tallies")
+    assert shown(page, "nav [role=img]") == ["✗", "○", "?"]
+    page.click("text=What these promise")
+    assert "each of those rules is verified" in page.inner_text("main")
+    page.click("nav >> text=increment")
+    assert shown(page, "h3")[:2] == ["Factorisations under DefaultAlgorithm (the node's default)", "Rules"]
+    page.click("td >> text=backwards")
+    assert "def backwards" in shown(page, "pre")[0]
+
+
+def test_search_filters_rows_by_visible_words(page):
+    def rules_found(words):
+        page.fill("#search", words)
+        return shown(page, "summary .mp-strong")
+
+    assert rules_found("VERIFIED increment") == ["forwards"]
+    assert rules_found("unverified") == ["unknown"]
+    assert rules_found("m[out]: normal") == ["backwards"]
+    assert shown(page, "nav a span:first-child") == ["increment"]
+    assert rules_found("define_message_update_rule") == []  # Only in sources, which are closed.
+    assert page.is_visible("#nothing") and page.inner_text("#count") == "0 matches"
+    assert rules_found("opaque incomplete") == [] and len(shown(page, "tbody tr")) == 2
+    assert rules_found("(\\ [") == []
+
+
+def test_search_highlights_counts_and_steps_through_matches(page):
+    before = page.inner_html("main")
+    page.set_viewport_size({"width": 900, "height": 300})
+    page.fill("#search", "wrong")
+    marks = shown(page, "mark")
+    assert set(marks) == {"wrong"} and page.inner_text("#count") == f"1 of {len(marks)} matches"
+    sync_api.expect(page.locator("mark").first).to_be_in_viewport()
+    page.press("#search", "Shift+Enter")
+    sync_api.expect(page.locator("mark").last).to_be_in_viewport()
+    page.fill("#search", "")
+    assert page.inner_html("main").replace(' class=""', "") == before.replace(' class=""', "")
+
+
+def test_a_link_ends_a_search_and_going_back_restores_it(page):
+    page.fill("#search", "opaque")
+    page.click("td >> text=Opaque")
+    assert (shown(page, "h2"), page.input_value("#search")) == (["Opaque"], "")
+    page.go_back()
+    sync_api.expect(page.locator("#search")).to_have_value("opaque")
+
+
+def test_links_survive_regeneration(page, tmp_path):
+    link = page.get_attribute("details:has-text('def backwards')", "id")
+    earlier = RIGHT.replace("forwards", "another").replace("UnivariateNormal", "Gamma")
+    page.goto(published(tmp_path, NODE + UNDEFINED.replace("Opaque", "A") + earlier + WRONG) + f"#{link}")
+    assert "def backwards" in shown(page, "pre")[0]
+    page.goto(page.url.replace("backwards", "removed"))
+    sync_api.expect(page.locator("h2:visible")).to_have_text("increment")
+
+
+def test_an_odd_address_shows_the_overview(page, address):
+    for odd in ["%", "%E0%A4%A", "search", "node-", "node-gone", "a'b\"]", "-" * 5000]:
+        page.goto(f"{address}#{odd}")
+        page.reload()
+        assert shown(page, "h1, h2") == ["Coverage of nodes"]
+
+
+def test_the_theme_follows_the_system_until_one_is_chosen(page):
+    def is_dark():
+        return int(re.search(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0]) < 64
+
+    assert not is_dark()
+    page.emulate_media(color_scheme="dark")
+    assert is_dark()
+    page.click("#theme")
+    page.reload()
+    assert not is_dark()
+
+
+@pytest.mark.parametrize("width", [390, 820, 1280])
+def test_nothing_is_clipped_and_users_text_stays_text(page, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")
+    for link in page.locator("nav a").all():
+        if page.is_visible("#menu"):
+            page.click("#menu")
+        link.click()
+        assert page.evaluate(CLIPPED) == []
+    assert HOSTILE in shown(page, "h2")[0] and HOSTILE in shown(page, "pre")[0]
+    assert page.evaluate("[window.injected, document.images.length]") == [None, 0]

@@ -34,10 +34,10 @@ def test_json_is_versioned_and_holds_verdicts_whatever_the_module_prints(coverag
     )
     (node,) = report["nodes"]
     forwards, backwards = (row["rules"][0] for row in node["rows"])
-    assert (report["format"], report["version"]) == ("mprules-coverage", 1)
+    assert (report["format"], report["version"]) == ("mprules-coverage", 2)
     assert forwards["inputs"] == [{"channel": "m", "selector": "x", "types": ["UnivariateNormal"]}]
     assert (forwards["status"], backwards["status"], forwards["file"]) == ("verified", "wrong", "pack/nodes.py")
-    assert node["factorisations"][0]["messages"]["complete"]
+    assert node["factorisations"][0]["messages"] == {"status": "wrong", "complete": False, "if_known": []}
 
 
 @pytest.mark.parametrize("form", ["markdown", "json", "html"])
@@ -132,7 +132,7 @@ def test_a_report_is_not_written_over_the_one_that_shows_a_loss(project, coverag
         (None, "cannot be read"),
         ("{", "is not JSON"),
         ('{"issues": []}', "is not a coverage report"),
-        ('{"format": "mprules-coverage", "version": 2}', "of version 2, but this mprules reads version 1"),
+        ('{"format": "mprules-coverage", "version": 3}', "of version 3, but this mprules reads versions up to 2"),
         ('{"format": "mprules-coverage", "version": 1, "nodes": [{"name": "increment"}]}', "is damaged"),
     ],
 )

@@ -1,27 +1,40 @@
 """For each factorisation of a node, whether its messages and its free energy can be computed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
+from typing import Literal
 
 from mprules.audit.coverage.needs import Known, Need, Needs, Slot
 from mprules.rules.resolve.delivery import factorisation_delivering, factorisations, mean_field, unfactorised
 from mprules.rules.resolve.point_masses import admits_point_mass, only_point_masses
 from mprules.rules.spec.node import Factorisation, NodeSpec
-from mprules.rules.spec.rule import Kind
+from mprules.rules.spec.rule import Kind, Rule
 
 MOST_FACTORISATIONS = 52
 """Those of five interfaces. Past it: belief propagation, mean field, and those that some rule is written for."""
 _MOST_INTERFACES = 6
 """Up to here, every set of interfaces is tried as the known ones."""
 
+Status = Literal["complete", "unchecked", "conditional", "unverified", "wrong", "incomplete"]
+"""From best to worst. `unchecked` is complete where verification was skipped."""
+Verdicts = Mapping[Rule, str]
+"""Each checked rule's `verified`, `unverified` or `wrong`."""
+
 
 @dataclass(frozen=True)
 class Completeness:
-    """True when every rule is there. If not, `if_known` holds the smallest sets of known interfaces that mend it."""
+    """True when every rule is there, and none of them is wrong or unverified."""
 
-    complete: bool
+    status: Status
     if_known: tuple[tuple[str, ...], ...] = ()
+    """Where rules are missing, the smallest sets of interfaces whose being known makes them needless."""
+    rules: tuple[Rule, ...] = ()
+    """Those that it rests on; none where it is incomplete."""
+
+    @property
+    def complete(self) -> bool:
+        return self.status in ("complete", "unchecked")
 
     def __bool__(self) -> bool:
         return self.complete
@@ -33,6 +46,8 @@ class FactorisationCoverage:
     clusters: Factorisation
     messages: Completeness
     free_energy: Completeness
+    both: Completeness
+    """Messages and free energy at once, as a run that reports its free energy needs them."""
     needs: tuple[Need, ...]
 
     @property
@@ -46,7 +61,7 @@ def has_too_many_factorisations(spec: NodeSpec) -> bool:
     return len(spec.interfaces) > 5 or len(list(factorisations(spec))) > MOST_FACTORISATIONS
 
 
-def completeness(spec: NodeSpec, algorithm: type) -> Iterator[FactorisationCoverage]:
+def completeness(spec: NodeSpec, algorithm: type, verdicts: Verdicts) -> Iterator[FactorisationCoverage]:
     needs = Needs(spec, algorithm)
     candidates = _known_sets(needs)
     for clusters in _factorisations(needs):
@@ -57,12 +72,12 @@ def completeness(spec: NodeSpec, algorithm: type) -> Iterator[FactorisationCover
             if need is None or (need.kind, need.target) != slot:
                 continue
             useful = [known for known in candidates if not (need.target and known.issuperset(need.target.names))]
-            found.append(replace(need, if_known=_judge(needs, [slot], clusters, useful).if_known))
+            found.append(replace(need, if_known=_in_order(spec, _sufficient(needs, [slot], clusters, useful))))
         messages = [slot for slot in slots if slot[0] is Kind.MESSAGE]
         # A deterministic node with one input has no joint: its share comes from the message towards that input.
         energy = slots[len(messages) :] or messages[1:]
-        verdicts = (_judge(needs, each, clusters, candidates) for each in (messages, energy))
-        yield FactorisationCoverage(algorithm, clusters, next(verdicts), next(verdicts), tuple(found))
+        judged = (_judge(needs, each, clusters, candidates, verdicts) for each in (messages, energy, slots))
+        yield FactorisationCoverage(algorithm, clusters, next(judged), next(judged), next(judged), tuple(found))
 
 
 def _factorisations(needs: Needs) -> list[Factorisation]:
@@ -94,7 +109,29 @@ def _known_sets(needs: Needs) -> list[Known]:
     return sorted((known for known in dict.fromkeys(sets) if known and not known.issuperset(inferred)), key=len)
 
 
-def _judge(needs: Needs, slots: Sequence[Slot], clusters: Factorisation, candidates: list[Known]) -> Completeness:
+def _judge(
+    needs: Needs, slots: Sequence[Slot], clusters: Factorisation, candidates: list[Known], verdicts: Verdicts
+) -> Completeness:
+    sufficient = _sufficient(needs, slots, clusters, candidates)
+    if not sufficient:
+        return Completeness("incomplete")
+    met = (needs.need(slot, clusters, known) for known in sufficient for slot in slots)
+    rules = tuple(dict.fromkeys(rule for need in met if need for rule in needs.callable_rules(need)))
+    if_known = _in_order(needs.spec, sufficient)
+    found = set(map(verdicts.get, rules))
+    applies: dict[Status, bool] = {
+        "wrong": "wrong" in found,
+        "unverified": "unverified" in found,
+        "conditional": bool(if_known),
+        "unchecked": None in found,
+        "complete": True,
+    }
+    return Completeness(next(status for status in applies if applies[status]), if_known, rules)
+
+
+def _sufficient(needs: Needs, slots: Sequence[Slot], clusters: Factorisation, candidates: list[Known]) -> list[Known]:
+    """The smallest sets of known interfaces with which every slot has a rule; the empty set, if none need be known."""
+
     def is_served(slot: Slot, known: Known) -> bool:
         target = slot[1]
         if not needs.may_be_served(slot):
@@ -103,10 +140,13 @@ def _judge(needs: Needs, slots: Sequence[Slot], clusters: Factorisation, candida
         return need is None or need.status == "covered"
 
     if all(is_served(slot, frozenset()) for slot in slots):
-        return Completeness(complete=True)
+        return [frozenset()]
     smallest: list[Known] = []
     for known in candidates:
         if not any(known > found for found in smallest) and all(is_served(slot, known) for slot in slots):
             smallest.append(known)
-    in_order = (tuple(name for name in needs.spec.interfaces if name in known) for known in smallest)
-    return Completeness(complete=False, if_known=tuple(in_order))
+    return smallest
+
+
+def _in_order(spec: NodeSpec, sets: list[Known]) -> tuple[tuple[str, ...], ...]:
+    return tuple(tuple(name for name in spec.interfaces if name in known) for known in sets if known)

@@ -76,6 +76,17 @@ class Needs:
         rest = remainder(self.spec, [(name, None) for name in target.names if name not in known])
         return whole if whole.rules or rest is None else self._look_up(rest, split, known)
 
+    def callable_rules(self, need: Need) -> list[Rule]:
+        """The rules that take a need's inputs, with those written for the case that some are known values."""
+        slot = need.kind, need.target
+        special = [
+            rule
+            for rule in self._by_slot.get(slot, ())
+            if (known := frozenset(p.selector.name for p in rule.parameters if only_point_masses(p.types)))
+            and rule in self._takers(slot, need.reads, known)
+        ]
+        return [rule for rule in (*need.rules, *special) if not rule.unsupported]
+
     def may_be_served(self, slot: Slot) -> bool:
         """False for a slot that no choice of known values can help."""
         return slot[0] is Kind.MARGINAL or slot in self._by_slot

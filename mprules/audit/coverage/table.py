@@ -1,11 +1,16 @@
 """A node's rules by target and algorithm, with their verdicts."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from itertools import zip_longest
+from typing import TYPE_CHECKING, NamedTuple
 
+from mprules.audit.catalogue import selection
+from mprules.audit.checking import Audit, Progress
 from mprules.audit.coverage.completeness import FactorisationCoverage, completeness, has_too_many_factorisations
 from mprules.audit.coverage.needs import Needs
+from mprules.audit.loading.targets import Scope
+from mprules.audit.mathematics.subjects import Assessment, Subject, subjects_of
 from mprules.rules.display import Displayable
 from mprules.rules.resolve.delivery import unfactorised
 from mprules.rules.resolve.registry import nodespec, registry
@@ -36,11 +41,22 @@ class Row:
         return [rule for rule in self.rules if rule.algorithm in algorithm.__mro__[1:]]
 
 
+class Checked(NamedTuple):
+    """A family, operation, definition or initial message, and what was found unless verification was skipped."""
+
+    subject: Subject
+    assessment: Assessment | None
+
+    @property
+    def status(self) -> str:
+        return self.assessment.status if self.assessment else "unchecked"
+
+
 @dataclass(frozen=True, repr=False)
 class Coverage(Displayable):
     """What a node's rules cover: `rows` by target, and `factorisations` by algorithm and factorisation."""
 
-    _renderer = "mprules.render.coverage_cards"
+    _renderer = "mprules.render.coverage.node"
 
     spec: NodeSpec
     algorithms: tuple[type, ...]
@@ -51,6 +67,8 @@ class Coverage(Displayable):
     """False for a node with too many factorisations to list them all."""
     verdicts: Mapping[Rule, "Verdict"]
     """Empty where verification was skipped; a rule declared unsupported has none."""
+    checks: tuple[Checked, ...]
+    """Of its definition and its initial messages."""
 
     @property
     def rules(self) -> list[Rule]:
@@ -62,33 +80,44 @@ class Coverage(Displayable):
             return "unsupported"
         return self.verdicts[rule].status if rule in self.verdicts else "unchecked"
 
+    def is_fragile(self, rule: Rule) -> bool:
+        """Whether a verified rule fails numerically on ordinary data."""
+        return self.status(rule) == "verified" and bool(self.verdicts[rule].findings)
+
+
+@dataclass(frozen=True)
+class CoverageReport:
+    """The coverage of some nodes, by name, and the checks of their own and their package's mathematics."""
+
+    nodes: Sequence[Coverage]
+    checks: Sequence[Checked]
+
 
 def rule_coverage(node: object, *, static: bool = False, seed: int = 0) -> Coverage:
     """A node's rules by target and algorithm, and what each factorisation lacks. `static` skips the verdicts."""
-    return coverage_of([nodespec(node)], static=static, seed=seed)[0]
+    return coverage_of(Scope([nodespec(node)]), static=static, seed=seed).nodes[0]
 
 
 def coverage_of(
-    specs: Iterable[NodeSpec],
+    scope: Scope,
     *,
     static: bool = False,
     seed: int = 0,
     time_limit: float | None = None,
-    progress: Callable[[int, int], None] | None = None,
-) -> list[Coverage]:
-    """The coverage of several nodes, by name; their rules are verified in one run."""
-    specs = sorted(specs, key=lambda spec: (spec.name.casefold(), spec.origin.module))
+    progress: Progress | None = None,
+) -> CoverageReport:
+    """The verdicts are those of `mprules check`, with nothing left out or suppressed."""
+    specs = sorted(scope.subjects, key=lambda spec: (spec.name.casefold(), spec.origin.module))
     rules = [rule for spec in specs for rule in registry.rules(spec.node) if not rule.unsupported]
-    verdicts: list[Verdict] = []
-    if rules and not static:
-        from mprules.audit.verification import TIME_LIMIT, verify_rules
+    subjects = subjects_of(scope)
+    audit = Audit(selection(None, ()), static=static, seed=seed, time_limit=time_limit)
+    checks = [Checked(*pair) for pair in zip_longest(subjects, ())]
+    checks = [each for each in checks if each.status != "inapplicable"]
+    verdicts = dict(zip(rules, audit.verify(rules, progress=progress), strict=not static))
+    return CoverageReport([_coverage(spec, verdicts, checks) for spec in specs], checks)
 
-        verdicts = verify_rules(rules, seed=seed, time_limit=time_limit or TIME_LIMIT, progress=progress)
-    by_rule = dict(zip(rules, verdicts, strict=False))
-    return [_coverage(spec, by_rule) for spec in specs]
 
-
-def _coverage(spec: NodeSpec, verdicts: Mapping[Rule, "Verdict"]) -> Coverage:
+def _coverage(spec: NodeSpec, verdicts: Mapping[Rule, "Verdict"], checks: list[Checked]) -> Coverage:
     # Neither order depends on the order of imports, so a published table changes only when the rules do.
     rules = sorted(registry.rules(spec.node), key=lambda rule: (rule.origin.module, rule.line))
     others = {each.algorithm for each in rules} | {each.algorithm for each in registry.dependencies(spec.node)}
@@ -96,6 +125,8 @@ def _coverage(spec: NodeSpec, verdicts: Mapping[Rule, "Verdict"]) -> Coverage:
     always = Needs(spec, spec.algorithm_type).slots(spec.factorisation or unfactorised(spec))
     slots = sorted(dict.fromkeys([*always, *((r.kind, r.target) for r in rules)]), key=lambda s: list(Kind).index(s[0]))
     rows = tuple(Row(*slot, tuple(rule for rule in rules if (rule.kind, rule.target) == slot)) for slot in slots)
-    factorisations = tuple(found for algorithm in algorithms for found in completeness(spec, algorithm))
     own = {rule: verdicts[rule] for rule in rules if rule in verdicts}
-    return Coverage(spec, algorithms, rows, factorisations, not has_too_many_factorisations(spec), own)
+    statuses = {rule: verdict.status for rule, verdict in own.items()}
+    factorisations = tuple(found for algorithm in algorithms for found in completeness(spec, algorithm, statuses))
+    own_checks = tuple(each for each in checks if each.subject.item is spec)
+    return Coverage(spec, algorithms, rows, factorisations, not has_too_many_factorisations(spec), own, own_checks)

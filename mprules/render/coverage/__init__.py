@@ -1,0 +1,1 @@
+"""Coverage for people to read. Only the page holds paths and line numbers, so the rest changes with the rules alone."""

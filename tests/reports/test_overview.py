@@ -1,0 +1,72 @@
+"""The overview that opens each format, and what `complete` promises."""
+
+import json
+
+import pytest
+from support.nodes import bare, declare, make_noisy
+from support.projects import NODE, RIGHT, UNDEFINED, WRONG
+
+from mprules import define_message_update_rule, rule_coverage
+from mprules.audit.coverage.overview import COLUMNS, has_gap, node_status, offers
+from mprules.distributions import Gamma, GammaShapeRate, PointMass, UnivariateNormal
+
+N = UnivariateNormal
+
+
+def row(coverage):
+    return [[offer.completeness.status for offer in offers(coverage, column)] for column in COLUMNS]
+
+
+def test_a_wrong_rule_spoils_just_the_factorisations_that_rest_on_it():
+    node = make_noisy()
+    assert row(rule_coverage(node, static=True)) == [["conditional"], ["unchecked"], ["unchecked"], ["unchecked"]]
+
+    @define_message_update_rule(node, "precision", q=["out", "mean"])
+    def observed(out: PointMass, mean: N) -> GammaShapeRate:
+        return GammaShapeRate(2.5, ((out.mean - mean.mean) ** 2 + mean.variance) / 2)
+
+    coverage = rule_coverage(node)
+    assert row(coverage)[1:] == [["wrong"], ["complete"], ["complete"]]
+    assert not coverage.factorisations[-1].messages.complete
+    assert node_status(coverage) == "wrong"
+
+
+def test_unverified_rules_are_not_complete():
+    node = bare("out", "x")
+
+    @define_message_update_rule(node, "out", m=["x"])
+    @define_message_update_rule(node, "x", m=["out"])
+    def passed_on(other: N) -> N:
+        return other
+
+    coverage = rule_coverage(node)
+    assert row(coverage)[0] == ["unverified"] and not coverage.factorisations[0].messages
+
+
+def test_messages_of_one_factorisation_and_the_energy_of_another_leave_a_gap():
+    node = bare("out", "x")
+    declare(node, "out", m={"x": N})
+    declare(node, "x", m={"out": N})
+    declare(node, None, q={"out": N, "x": Gamma})
+    coverage = rule_coverage(node, static=True)
+    assert row(coverage) == [["unchecked"], ["incomplete"], [], ["incomplete"]] and has_gap(coverage)
+
+
+@pytest.mark.parametrize("form", ["terminal", "markdown"])
+def test_the_counts_and_the_overview_come_first_and_factorisations_before_rules(project, form):
+    project.write("nodes.py", NODE, RIGHT, WRONG.replace("mean + 1", "mean - 1"), UNDEFINED)
+    text = project.run("coverage", "nodes.py", "--output-format", form).stdout
+    order = ["2 nodes: ✓ 1 complete, 1 with a gap", "mean field", "○ Opaque (gap)", "the node's default", "forwards"]
+    places = [text.index(each) for each in order]
+    assert places == sorted(places)
+
+
+def test_json_opens_with_the_overview_and_names_another_algorithm_that_does_better(project):
+    other = "@dataclass(frozen=True)\nclass Other(DefaultAlgorithm): ...\n"
+    project.write("nodes.py", NODE, RIGHT, other, WRONG.replace('m=["out"]', 'm=["out"], algorithm=Other'))
+    report = json.loads(project.run("coverage", "nodes.py", "--static", "--output-format", "json").stdout)
+    assert list(report)[:3] == ["format", "version", "overview"]
+    (node,) = report["overview"]
+    found = [(each["algorithm"], each["complete"]) for each in node["belief_propagation"]]
+    assert found == [("DefaultAlgorithm", False), ("Other", True)] and node["mean_field"] is None
+    assert "under Other" in project.run("coverage", "nodes.py", "--static").stdout.split("deterministic node:")[0]
