@@ -90,7 +90,7 @@ def test_search_filters_rows_by_visible_words(page):
     assert rules_found("VERIFIED increment") == ["forwards"]
     assert rules_found("unverified") == ["unknown"]
     assert rules_found("m[out]: normal") == ["backwards"]
-    assert shown(page, "nav a span:first-child") == ["increment"]
+    assert shown(page, "nav a > span:first-child") == ["increment"]
     assert rules_found("define_message_update_rule") == []  # Only in sources, which are closed.
     assert page.is_visible("#nothing") and page.inner_text("#count") == "0 matches"
     assert rules_found("opaque incomplete") == [] and len(shown(page, "tbody tr")) == 2
