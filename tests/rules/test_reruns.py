@@ -5,9 +5,9 @@ import sys
 
 import pytest
 from support.nodes import TAU, X, bare, failure
-from support.projects import IMPORTS, NODE, RIGHT
+from support.projects import IMPORTS, NODE, RIGHT, found
 
-from mprules import AmbiguousRuleError, call_message_update_rule, list_rules, nodespec
+from mprules import AmbiguousRuleError, call_message_update_rule, check_rules, list_rules, nodespec
 
 
 def forwards(node, x=X):
@@ -106,3 +106,33 @@ def test_a_node_whose_cell_runs_again_replaces_the_old_one(notebook):
     assert notebook(NODE + dependencies) is not old
     with pytest.raises(LookupError, match="not a declared node"):
         nodespec(old)
+
+
+def test_a_node_whose_cell_runs_again_keeps_the_rules_of_other_cells(notebook):
+    notebook(NODE + RIGHT.replace("forwards(x: UnivariateNormal", "deleted(x: Gamma"))
+    notebook(RIGHT)
+    node = notebook(NODE.replace("x + 1", "x + 2"))
+    assert found(check_rules(node)) == [("wrong-result", "forwards")]
+    assert check_rules(notebook(RIGHT.replace("+ 1", "+ 2"))) == []
+
+
+def test_rules_that_no_longer_fit_their_node_are_named(notebook):
+    notebook(NODE)
+    notebook(RIGHT)
+    node = notebook(NODE.replace("x", "y"))
+    assert found(check_rules(node)) == [("unchecked-declaration", "forwards")]
+    notebook(RIGHT.replace("x", "y"))
+    assert (check_rules(node), len(list_rules(node))) == ([], 1)
+
+
+def test_rules_that_a_reload_leaves_behind_are_named(modules):
+    importlib.reload(modules[0])
+    assert found(check_rules(modules[0].increment)) == [("unchecked-declaration", "forwards")]
+
+
+@pytest.mark.parametrize("magic", ["%%time", "%%capture", "%%prun -q"])
+def test_an_edited_cell_with_a_magic_replaces_its_rule(notebook, magic):
+    notebook(NODE)
+    notebook(magic + RIGHT)
+    node = notebook(f"{magic}\nstep = 5\n" + RIGHT.replace("+ 1", "+ step"))
+    assert (forwards(node), len(list_rules(node))) == (6, 1)

@@ -3,13 +3,13 @@
 import copyreg
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any
 
 from mprules._text import listing, name_of
 from mprules.rules.errors import DeclarationError, Faults, Problem
-from mprules.rules.resolve.reruns import replaces_module, replaces_node, replaces_rule
+from mprules.rules.resolve.reruns import is_namesake, keeps_rules, replaces_module, replaces_node, replaces_rule
 from mprules.rules.spec.algorithms import lineage
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.origin import Origin
@@ -72,6 +72,16 @@ class Registry:
             self.drop_reloaded()
         return list(self._rules.get(node, ()))
 
+    def left_behind(self, spec: NodeSpec) -> list[Rule]:
+        """The rules of earlier declarations of a node, unless it has got rules of the same names since."""
+        present = {(rule.origin.module, rule.name) for rule in self.rules(spec.node)}
+        rules = [rule for node in self._earlier_nodes(spec) for rule in self.rules(node)]
+        return [rule for rule in rules if (rule.origin.module, rule.name) not in present]
+
+    def _earlier_nodes(self, spec: NodeSpec) -> list[object]:
+        replaced = {node: rules for node, rules in self._rules.items() if rules and node not in self._nodes}
+        return [node for node, rules in replaced.items() if is_namesake(spec, rules[0].spec)]
+
     def rules_for(self, node: object, kind: Kind, target: Selector | None) -> list[Rule]:
         return [rule for rule in self.rules(node) if rule.kind is kind and rule.target == target]
 
@@ -100,15 +110,15 @@ class Registry:
             for old in [old for old in module.nodes if replaces_node(spec, old)]:
                 module.nodes.remove(old)
                 del self._nodes[old.node]
-                if old.node is not spec.node:
-                    self._drop_rules(old.node, lambda rule: True)
+                self._hand_over(old, spec)
         module.nodes.append(spec)
         self._nodes[spec.node] = spec
 
     def add_rule(self, rule: Rule) -> None:
         module = self.open(rule.origin)
         if module.origin.run is not rule.origin.run:
-            self._drop_rules(rule.node, lambda old: replaces_rule(rule, old))
+            for node in [rule.node, *self._earlier_nodes(rule.spec)]:
+                self._drop_rules(node, lambda old: replaces_rule(rule, old))
         module.rules.append(rule)
         self._rules.setdefault(rule.node, []).append(rule)
 
@@ -167,6 +177,23 @@ class Registry:
     def _clear_caches(self) -> None:
         for cache in self._caches:
             cache.clear()
+
+    def _hand_over(self, old: NodeSpec, new: NodeSpec) -> None:
+        """A node whose cell ran again keeps what other cells declared for it, if that still fits."""
+        if old.node is not new.node:
+            self._drop_rules(old.node, lambda rule: rule.origin.is_beside(old.origin))
+        if not keeps_rules(new, old):
+            return
+        for rule in self._rules.pop(old.node, ()):
+            declared = self._modules[rule.origin.module].rules
+            declared[declared.index(rule)] = kept = replace(rule, spec=new)
+            self._rules.setdefault(new.node, []).append(kept)
+        for dependencies in self._dependencies.pop(old.node, ()):
+            module = self._modules[dependencies.origin.module]
+            module.dependencies.remove(dependencies)
+            if not dependencies.origin.is_beside(old.origin):
+                module.dependencies.append(replace(dependencies, spec=new))
+                self._dependencies.setdefault(new.node, []).append(module.dependencies[-1])
 
     def _drop_rules(self, node: object, unwanted: Callable[[Rule], bool]) -> None:
         for rule in [rule for rule in self._rules.get(node, ()) if unwanted(rule)]:

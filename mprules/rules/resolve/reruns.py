@@ -1,5 +1,7 @@
 """Which earlier declarations a new one replaces, when a module is reloaded or a notebook's cell runs again."""
 
+from operator import attrgetter
+
 from mprules._text import name_of
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.origin import NAMELESS, Origin
@@ -19,10 +21,19 @@ def replaces_module(new: Origin, old: Origin, nodes: list[NodeSpec], rules: list
     return not any(new.namespace.get(name_of(each)) is each for each in own)
 
 
-def replaces_node(new: NodeSpec, old: NodeSpec) -> bool:
+def is_namesake(new: NodeSpec, old: NodeSpec) -> bool:
     name = _qualified(new.node)
-    is_namesake = "<" not in name and name == _qualified(old.node)
-    return new.origin.reruns(old.origin) and (old.node is new.node or is_namesake)
+    return "<" not in name and (new.origin.module, name) == (old.origin.module, _qualified(old.node))
+
+
+def replaces_node(new: NodeSpec, old: NodeSpec) -> bool:
+    return new.origin.reruns(old.origin) and (old.node is new.node or is_namesake(new, old))
+
+
+def keeps_rules(new: NodeSpec, old: NodeSpec) -> bool:
+    """Whether the rules that were declared for `old` are well formed for `new`."""
+    shape = attrgetter("type", "interfaces", "groups", "aliases", "factorisation", "algorithm_type")
+    return bool(shape(new) == shape(old))
 
 
 def replaces_rule(new: Rule, old: Rule) -> bool:

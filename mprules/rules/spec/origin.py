@@ -22,6 +22,8 @@ class Origin:
     """That module's `__spec__` at the time; reloading replaces it."""
     run: CodeType | None
     """The top-level code that was running; each notebook cell has its own."""
+    cell: object = None
+    """Stands for one run of one IPython cell: it is the result of the cell before."""
 
     @property
     def module(self) -> str:
@@ -35,8 +37,13 @@ class Origin:
         """Whether this may be a later run of the code that made `earlier`, as when a notebook's cell runs again."""
         if earlier.namespace is not self.namespace or earlier.run is self.run:
             return False
-        # IPython runs a cell's statements one by one, under a file name made from the cell's text.
-        return not ("get_ipython" in self.namespace and earlier.file == self.file and earlier.line != self.line)
+        # IPython runs a cell's statements one by one, each as code of its own.
+        return not (self.is_beside(earlier) and earlier.line != self.line)
+
+    def is_beside(self, other: "Origin") -> bool:
+        """Whether both were made in one run of a cell or module."""
+        in_ipython = "get_ipython" in self.namespace
+        return self.run is other.run or (in_ipython and self.cell is other.cell and self.file == other.file)
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
@@ -77,5 +84,6 @@ def call_site() -> tuple[Origin, Mapping[str, Any]]:
     imported = top_level is not None and not top_level.f_globals.get("__name__", "__").startswith("__")
     namespace = top_level.f_globals if top_level is not None and imported else caller.f_globals
     run = top_level.f_code if top_level is not None else None
-    origin = Origin(caller.f_code.co_filename, _LINES.line_of(caller), namespace, namespace.get("__spec__"), run)
+    cell = getattr(namespace["get_ipython"](), "last_execution_result", None) if "get_ipython" in namespace else None
+    origin = Origin(caller.f_code.co_filename, _LINES.line_of(caller), namespace, namespace.get("__spec__"), run, cell)
     return origin, ChainMap(*scopes)
