@@ -8,21 +8,28 @@ import traceback
 from contextlib import suppress
 
 from mprules_cli.app import app
+from mprules_cli.supervisor import supervised
 
 __all__ = ["app", "main"]
 
 
 def main() -> None:
+    supervised(_run)
+
+
+def _run() -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A name may hold letters that the terminal lacks.
     try:
         app(prog_name="mprules")
+    except SystemExit as ending:
+        return ending.code if isinstance(ending.code, int) else 2
     except Exception:
         traceback.print_exc()
-        sys.exit(2)  # Python's own code, 1, would claim that the check ran and found issues.
     finally:
         atexit.register(_close_output)
+    return 2  # Python's own code, 1, would claim that the check ran and found issues.
 
 
 def _close_output() -> None:

@@ -1,10 +1,12 @@
 """`mprules check`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from mprules_cli.common import Targets, load, project_settings, running_user_code
+from mprules.audit.settings import settings_for
+from mprules_cli.common import Targets, load, running_user_code, say
 
 if TYPE_CHECKING:
     from mprules.audit.issues import Report
@@ -24,27 +26,39 @@ def command(
         bool | None, typer.Option("--static/--no-static", help="Skip the numerical verification of rules.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Seeds the inputs on which rules are verified.")] = None,
-    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="The time allowed for one rule.")] = None,
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="When one call of a rule counts as a hang.")
+    ] = None,
     jobs: Annotated[int | None, typer.Option(min=1, help="How many rules to verify at once.")] = None,
 ) -> None:
     """Check the structure and the mathematics of rules. Exits with 1 if it finds errors, and 2 if it cannot run."""
     from mprules.audit.catalogue import selection
     from mprules.audit.checking import Audit
+    from mprules.audit.issues import Report
+    from mprules.audit.loading.projects import by_project
+    from mprules.audit.loading.targets import nothing_declared
     from mprules.render.progress import progress_bar
 
-    settings = project_settings(targets)
-    ignored = [*(() if select else settings.ignore), *(ignore or ())]
-    audit = Audit(
-        selection(select or settings.select, ignored),
-        static=settings.static if static is None else static,
-        seed=settings.seed if seed is None else seed,
-        time_limit=settings.time_limit if time_limit is None else time_limit,
-    )
-    scope = load(targets, settings)
+    options = {"strict": strict, "static": static, "seed": seed, "time_limit": time_limit}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    projects = []
+    for own, group in (by_project(targets) if targets else {settings_for(): []}).items():
+        settings = replace(own, **given)
+        ignored = [*(() if select else settings.ignore), *(ignore or ())]
+        selected = selection(select or settings.select, ignored)
+        audit = Audit(selected, static=settings.static, seed=settings.seed, time_limit=settings.time_limit)
+        if not (scope := load(group, settings)).is_empty or scope.unreached:
+            projects.append((settings, audit, scope))
+    if all(scope.is_empty for *_, scope in projects):
+        raise nothing_declared(" ".join(targets or ()))
     with running_user_code(), progress_bar() as progress:
-        report = audit.run(scope, jobs=jobs, progress=progress)
-    _print(report, output_format)
-    raise typer.Exit(int(report.fails(settings.strict if strict is None else strict)))
+        reports = [(own, audit.run(scope, jobs=jobs, progress=progress)) for own, audit, scope in projects]
+    whole = Report.joined([report for _, report in reports])
+    for settings, report in reports:
+        if report.static and not whole.static:
+            say(f"The settings in {settings.root} turn verification off, so its rules count as unverified.")
+    _print(whole, output_format)
+    raise typer.Exit(int(any(report.fails(settings.strict) for settings, report in reports)))
 
 
 def _print(report: "Report", output_format: OutputFormat) -> None:

@@ -1,19 +1,25 @@
 """What the commands share. Anything that needs numpy is imported inside a function, to keep `--help` quick."""
 
+import faulthandler
 import os
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from mprules.audit.errors import AuditError
-from mprules.audit.settings import Settings, find_settings
+from mprules.audit.settings import Settings, settings_for
 
 if TYPE_CHECKING:
     from mprules.audit.loading.targets import Scope
+
+_LAST_RESORT = 4
+"""Loading is ended outright after this many times an import's limit: stuck compiled code heeds no signal."""
 
 Targets = Annotated[
     list[str] | None,
@@ -63,16 +69,29 @@ def running_user_code() -> Iterator[None]:
 
 
 def project_settings(targets: list[str] | None = None) -> Settings:
-    """The settings nearest to the first target that is a path, or else to the working directory."""
-    return find_settings(*[Path(each) for each in targets or () if os.path.lexists(each)][:1], Path.cwd())
+    """For a command that makes one result of all its targets: the first path's settings, static only if all are."""
+    paths = [each for each in targets or () if os.path.lexists(each)]
+    is_static = all(settings_for(each).static for each in targets or ["."])
+    return replace(settings_for(*paths[:1]), static=is_static)
 
 
-def load(targets: list[str] | None, settings: Settings) -> "Scope":
-    """What the targets declare; without any, the project's own targets."""
+def load(targets: Sequence[str | Path] | None, settings: Settings) -> "Scope":
+    """What the targets declare; without any, the project's own targets. One given as a `Path` may declare nothing."""
     if not targets and not settings.targets:
         fail('No target is given. Name one, or set targets = ["my_package"] under [tool.mprules] in pyproject.toml.')
+    from mprules.audit.clock import TIME_LIMIT, long_step_limit
     from mprules.audit.loading.targets import load_targets
 
-    with running_user_code():
-        base = Path.cwd() if targets else settings.root
-        return load_targets(targets or settings.targets, base=base, excluded=settings.excludes)
+    longest = min(_LAST_RESORT * long_step_limit(settings.time_limit or TIME_LIMIT), threading.TIMEOUT_MAX / 2)
+    faulthandler.dump_traceback_later(longest, file=2, exit=True)
+    try:
+        with running_user_code():
+            return load_targets(
+                targets or settings.targets,
+                base=Path.cwd() if targets else settings.root,
+                excluded=settings.excludes,
+                time_limit=settings.time_limit,
+                may_be_empty=[each for each in targets or () if isinstance(each, Path)],
+            )
+    finally:
+        faulthandler.cancel_dump_traceback_later()

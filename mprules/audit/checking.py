@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from mprules.audit.catalogue import checks, selection
+from mprules.audit.clock import TIME_LIMIT
 from mprules.audit.errors import AuditError
 from mprules.audit.issues import Place, Report, RuleIssue, issue
 from mprules.audit.loading.targets import Scope, load_targets
@@ -16,9 +17,10 @@ from mprules.rules.spec.rule import Rule
 
 if TYPE_CHECKING:
     from mprules.audit.verification import Verdict
-    from mprules.engine.model.model import Model
 
 Progress = Callable[[int, int], None]
+
+_SUPPRESS = "write `# mprules: ignore[unverified-rule] the reason` above the rule."
 
 
 def check_rules(
@@ -37,7 +39,7 @@ def check_rules(
         select: The checks to run, by name, code or the start of a code. All by default.
         ignore: The checks to leave out.
         seed: Seeds the inputs on which the rules are verified.
-        time_limit: The seconds that one rule's verification may take.
+        time_limit: The seconds after which one call of a rule or definition counts as a hang.
 
     Raises:
         AuditError: A target cannot be imported or declares nothing, or a check is unknown.
@@ -46,7 +48,7 @@ def check_rules(
     if not flat:
         raise AuditError("check_rules needs a target: a module, an import name, a path or a node.")
     audit = Audit(selection(select, ignore), static=static, seed=seed, time_limit=time_limit)
-    return audit.run(load_targets(flat)).issues
+    return audit.run(load_targets(flat, time_limit=time_limit)).issues
 
 
 class Audit:
@@ -62,6 +64,8 @@ class Audit:
         numerical = {name for name in selected if checks()[name].group == "mathematics"}
         self.static = static or not numerical
         self._selected = selected - numerical if static else selected
+        if not self._selected:
+            raise AuditError("No check is left to run: each is unselected, ignored or skipped as not static.")
         self._seed, self._time_limit = seed, time_limit
         self._suppressions = Suppressions()
         self._silenced: set[RuleIssue] = set()
@@ -73,8 +77,8 @@ class Audit:
         # An unreachable rule has no defined result, so it is not verified.
         verdicts = self.verify([rule for rule in rules if rule not in unreachable], jobs=jobs, progress=progress)
         issues += [each for verdict in verdicts for each in self.issues_of(verdict)]
-        # A model's trial run has no time limit, so it waits until no rule hangs.
-        if not any(finding.check == "timeout" for verdict in verdicts for finding in verdict.findings):
+        # A rule that hangs would hang the trial run too.
+        if not any(each.check == "timeout" for each in issues):
             issues += self.models(scope)
         files = dict.fromkeys(file for module in scope.modules if (file := getattr(module, "__file__", None)))
         issues += self._reported(list(self._suppressions.faults(files, self._selected)))
@@ -87,11 +91,15 @@ class Audit:
         """The issues of the declarations and their tables."""
         malformed = [issue(problem.check, problem, problem.message, problem.hint) for problem in scope.problems]
         undefined = [_no_definition(spec) for spec in scope.nodes if not spec.has_definition]
-        return self._reported([*malformed, *undefined, *check_ties(scope.rules), *check_operations(scope.entries)])
+        ties = [*check_ties(scope.rules), *check_operations(scope.entries)]
+        return self._reported([*malformed, *undefined, *ties, *scope.unreached])
 
     def models(self, scope: Scope) -> list[RuleIssue]:
-        is_wanted = any(checks()[name].group == "models" for name in self._selected)
-        return self._reported(each for model in scope.models if is_wanted for each in _diagnosed(model))
+        if not scope.models or not any(checks()[name].group == "models" for name in self._selected):
+            return []
+        from mprules.audit.verification.model_trials import try_models
+
+        return self._reported(try_models(scope.models, self._seed, self._time_limit or TIME_LIMIT))
 
     def reachability(self, rule: Rule) -> list[RuleIssue]:
         return self._reported(filter(None, [check_reachable(rule)]))
@@ -101,7 +109,7 @@ class Audit:
     ) -> "list[Verdict]":
         if self.static or not rules:
             return []
-        from mprules.audit.verification import TIME_LIMIT, verify_rules
+        from mprules.audit.verification import verify_rules
 
         time_limit = self._time_limit or TIME_LIMIT
         return verify_rules(rules, seed=self._seed, time_limit=time_limit, jobs=jobs, progress=progress)
@@ -110,9 +118,9 @@ class Audit:
         rule = verdict.rule
         found = [issue(each.check, rule, each.message, each.hint, each.reproduction) for each in verdict.findings]
         if verdict.status == "unverified" and not found:
-            hint = "Test it against known values with mprules.testing, then suppress this warning with that reason."
+            hint = f"Test it against known values with mprules.testing, and {_SUPPRESS}"
             if not rule.spec.has_definition:
-                hint = f"Give {rule.spec.name} a definition."
+                hint = f"Give {rule.spec.name} a definition, or {_SUPPRESS}"
             found.append(issue("unverified-rule", rule, f"Not verified: {verdict.reason.rstrip('.')}.", hint))
         return self._reported(found)
 
@@ -128,13 +136,3 @@ def _no_definition(spec: NodeSpec) -> RuleIssue:
     message = "The node has no definition, so its rules cannot be verified."
     hint = f"Make {spec.name}({', '.join(spec.inputs)}) return {result}, or give {keywords}."
     return issue("no-definition", Place(spec.name, spec.origin.file, spec.origin.line), message, hint)
-
-
-def _diagnosed(model: "Model") -> list[RuleIssue]:
-    from mprules.engine.diagnose.diagnosis import diagnose
-
-    try:
-        return [issue(problem.check, problem, problem.message, problem.hint) for problem in diagnose(model)]
-    except Exception as error:  # The trial calls the user's rules.
-        message = f"A trial run raises {type(error).__name__}: {error}"
-        return [issue("invalid-model", Place("model", *model.site), message, "Call infer on it for the traceback.")]

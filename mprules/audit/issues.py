@@ -1,5 +1,6 @@
 """What an audit reports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -65,6 +66,19 @@ class Report:
     wrong: int = 0
     suppressed: int = 0
     static: bool = False
+
+    @classmethod
+    def joined(cls, reports: "Sequence[Report]") -> "Report":
+        """One report of several projects."""
+        issues = dict.fromkeys(each for report in reports for each in report.issues)
+        return cls(
+            sorted(issues, key=lambda each: (each.file, each.line, each.code)),
+            sum(report.rules for report in reports),
+            sum(report.verified for report in reports),
+            sum(report.wrong for report in reports),
+            sum(report.suppressed for report in reports),
+            static=all(report.static for report in reports),
+        )
 
     @property
     def unverified(self) -> int:

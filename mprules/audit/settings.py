@@ -1,14 +1,20 @@
 """`[tool.mprules]` in pyproject.toml. The pytest plugin reads it in every project, so this imports no numpy."""
 
+import os
+import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from mprules._text import suggestion
 from mprules.audit.errors import AuditError
+
+_LIKENESS = 0.85
+"""How like "mprules" a table's name must be, to be taken for a slip: one letter missing, added or misplaced."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +33,14 @@ class Settings:
 
     def excludes(self, path: Path) -> bool:
         """Whether a pattern in `exclude` matches the file's or folder's name, or its path from `root`."""
-        spellings = [path.name, path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else ""]
-        return any(fnmatch(each, Path(pattern).as_posix()) for pattern in self.exclude for each in spellings)
+        if self.root.is_relative_to(path):  # The project may itself lie in a folder called `build`.
+            return False
+        relative = [path.name, path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else ""]
+        return any(
+            fnmatch(spelling, pattern.as_posix())
+            for pattern in map(Path, self.exclude)
+            for spelling in ([path.as_posix()] if pattern.is_absolute() else relative)
+        )
 
 
 def _is_texts(value: object) -> bool:
@@ -48,14 +60,23 @@ _FORMS: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def find_settings(*starts: Path) -> Settings:
-    """The settings of the nearest pyproject.toml with `[tool.mprules]` at or above each of `starts` in turn."""
-    for start in starts:
-        start = start.resolve()
-        for folder in (start, *start.parents):
-            if (settings := read_settings(folder / "pyproject.toml")) is not None:
-                return settings
+def settings_for(target: str = ".") -> Settings:
+    """The nearest settings at or above a path; for a name, or a path in no project, the working directory's."""
+    for start in [Path(target).resolve(), Path.cwd()] if os.path.lexists(target) else [Path.cwd()]:
+        files = [file for folder in (start, *start.parents) if (file := folder / "pyproject.toml").is_file()]
+        if files:
+            return next(filter(None, map(read_settings, files)), Settings())
     return Settings()
+
+
+def _misnamed_tables(tables: dict[str, Any], above: tuple[str, ...] = ()) -> Iterator[str]:
+    """The tables that have about our name and mostly our keys, but are not [tool.mprules]."""
+    for name, table in tables.items():
+        if isinstance(table, dict) and (keys := (*above, name)) != ("tool", "mprules"):
+            is_alike = SequenceMatcher(None, re.sub(r"[\W_]", "", name.lower()), "mprules").ratio() >= _LIKENESS
+            if is_alike and table and 2 * len(table.keys() & _FORMS.keys()) >= len(table):
+                yield ".".join(keys)
+            yield from _misnamed_tables(table, keys)
 
 
 def read_settings(path: Path) -> Settings | None:
@@ -63,10 +84,12 @@ def read_settings(path: Path) -> Settings | None:
     if not path.is_file():
         return None
     try:
-        tools = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool")
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise AuditError(f"{path} cannot be read: {error}. It must be valid TOML, saved as UTF-8.") from None
-    if not isinstance(tools, dict) or (table := tools.get("mprules")) is None:
+    if slip := next(_misnamed_tables(document), None):
+        raise AuditError(f"{path}: nothing reads the table [{slip}]. Did you mean [tool.mprules]?")
+    if not isinstance(tools := document.get("tool"), dict) or (table := tools.get("mprules")) is None:
         return None
     if not isinstance(table, dict):
         raise AuditError(f"{path}: tool.mprules must be a table. Start it with the line [tool.mprules].")

@@ -21,8 +21,16 @@ UNVERIFIABLE = UNDEFINED + RIGHT.replace("increment", "Opaque")
         (WRONG, ["--ignore", "MP301"], 0),
         (WRONG, ["--select", "MP1,MP2"], 0),
         (MALFORMED, ["--static"], 1),
-        (UNVERIFIABLE, [], 0),
-        (UNVERIFIABLE, ["--strict"], 1),
+        (UNDEFINED, [], 0),
+        (UNDEFINED, ["--strict"], 1),
+        (UNVERIFIABLE, [], 1),
+        (UNVERIFIABLE, ["--static"], 0),
+        (UNVERIFIABLE.replace("@define_m", "# mprules: ignore[MP312] see the case table\n@define_m"), [], 0),
+        (UNVERIFIABLE.replace("@define_m", "# mprules: ignore[MP312]\n@define_m"), [], 1),
+        (RIGHT, ["--select", ""], 2),
+        (RIGHT, ["--select", " , "], 2),
+        (RIGHT, ["--ignore", "ALL"], 2),
+        (RIGHT, ["--select", "MP301", "--static"], 2),
         (RIGHT, ["--select", "MP7"], 2),
         (RIGHT, ["--seed=-1"], 2),
         (RIGHT, ["--time-limit=nan"], 2),
@@ -72,7 +80,7 @@ def test_json_and_the_summary(project):
     assert [[issue[key] for key in ("code", "severity", "rule", "file", "line")] for issue in report["issues"]] == [
         ["MP301", "error", "backwards", str(path), 13],
         ["MP112", "warning", "Opaque", str(path), 17],
-        ["MP312", "warning", "forwards", str(path), 21],
+        ["MP312", "error", "forwards", str(path), 21],
     ]
     assert project.json("nodes.py", "--static")["summary"] == {"rules": 3, "verified": 0, "unverified": 3}
 
@@ -196,6 +204,12 @@ class TestSettings:
             ("[tool.mprules]\nignore = ['MP000']", "'MP000' is not the code"),
             ("[tool.mprules", "line 1"),
             ("[tool]\nmprules = 1", "must be a table"),
+            ("[tool.mprule]\nstrict = true", "[tool.mprule]. Did you mean [tool.mprules]?"),
+            ("[tool.MPRules]\nstrict = true", "Did you mean [tool.mprules]?"),
+            ("[tools.mp-rules]\nstrict = true", "Did you mean [tool.mprules]?"),
+            ("[mprules]\nstrict = true", "Did you mean [tool.mprules]?"),
+            ("[tool.uv.sources]\nmprules = { path = '..' }", "No target is given"),
+            ("[tool.mprules]\nselect = []", "selection of checks is empty"),
             ("", "No target is given"),
         ],
     )

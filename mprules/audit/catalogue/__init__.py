@@ -58,7 +58,10 @@ def matching(pattern: str) -> list[Check]:
 
 def selection(select: Iterable[str] | None, ignore: Iterable[str]) -> frozenset[str]:
     """The names of the checks to run. Where both lists match a check, the narrower pattern decides."""
-    patterns = [(matching(each), True) for each in _split(["ALL"] if select is None else select)]
+    wanted = ["ALL"] if select is None else _split(select)
+    if not wanted:
+        raise AuditError("The selection of checks is empty. Name some, or leave it out to run them all.")
+    patterns = [(matching(each), True) for each in wanted]
     patterns += [(matching(each), False) for each in _split(ignore)]
     patterns.sort(key=lambda pattern: -len(pattern[0]))
     chosen = {check.name: is_selected for found, is_selected in patterns for check in found}

@@ -12,7 +12,7 @@ from mprules.audit.coverage.needs import Need
 from mprules.audit.coverage.overview import COLUMNS, applies, node_status, offers
 from mprules.audit.coverage.table import Checked, Coverage, CoverageReport
 from mprules.audit.errors import AuditError
-from mprules.audit.loading.discovery import import_root
+from mprules.audit.loading.namespaces import import_root
 from mprules.rules.resolve.delivery import formula
 from mprules.rules.spec.rule import Rule
 from mprules.rules.spec.selectors import Read

@@ -6,7 +6,7 @@ import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -14,7 +14,9 @@ from types import ModuleType
 
 from mprules._text import listing, suggestion
 from mprules.audit.errors import AuditError
-from mprules.audit.loading.discovery import Excluded, import_root, is_package, submodules
+from mprules.audit.loading.discovery import Excluded, submodules
+from mprules.audit.loading.guard import Hang, HardExit, catching_exit, interrupting_after
+from mprules.audit.loading.namespaces import import_root, imports_of, is_package
 from mprules.distributions import domains
 from mprules.rules.resolve.registry import registry
 
@@ -31,29 +33,57 @@ def search_in(folder: Path) -> None:
     importlib.invalidate_caches()
 
 
-def import_name(name: str) -> ModuleType:
-    with _importing(name):
+def import_name(name: str, limit: float) -> ModuleType:
+    """`limit`, here and below, is the seconds that one import may take."""
+    with _importing(name, limit):
         return importlib.import_module(name)
 
 
-def import_submodules(package: ModuleType, excluded: Excluded) -> None:
+def import_submodules(package: ModuleType, excluded: Excluded, limit: float) -> None:
     for folder in filter(Path.is_dir, map(Path, getattr(package, "__path__", ()))):
         for parts in submodules(folder, excluded):
-            import_name(".".join((package.__name__, *parts)))
+            import_name(".".join((package.__name__, *parts)), limit)
 
 
-def import_path(path: Path) -> ModuleType:
+def import_path(path: Path, namespaces: Iterable[Path], limit: float) -> ModuleType:
     """The module that a file or a package's folder holds, even where another has the same name."""
     path = path.parent if path.name == "__init__.py" else path
-    root = import_root(path)
+    root = import_root(path, namespaces)
     search_in(root)
     top, *rest = path.relative_to(root).parts
-    if (root / top).is_file() or is_package(root / top):
-        top = _import_top_level(root / top).__name__
-    return import_name(".".join([top, *(part.removesuffix(".py") for part in rest)]))
+    if (root / top).is_file():
+        _require_own_siblings(path)
+    if is_namespace := not ((root / top).is_file() or is_package(root / top)):
+        sys.path.insert(0, str(root))  # The working copy comes before an installed one.
+    else:
+        top = _import_top_level(root / top, limit).__name__
+    try:
+        module = import_name(".".join([top, *(part.removesuffix(".py") for part in rest)]), limit)
+    finally:
+        if is_namespace and str(root) in sys.path:
+            sys.path.remove(str(root))
+    if is_namespace:
+        _require_name(module.__name__, path)
+    return module
 
 
-def _import_top_level(path: Path) -> ModuleType:
+def _require_name(name: str, path: Path) -> None:
+    if (other := _holder(name)) != (path / "__init__.py" if path.is_dir() else path).resolve():
+        raise AuditError(
+            f"{path} cannot be imported: the name {name!r} is taken by {other}. "
+            "Rename it, or check the two in separate runs."
+        )
+
+
+def _require_own_siblings(file: Path) -> None:
+    """A file must not get another checked folder's module in place of the one beside it."""
+    for name in {imported.parts[0] for imported in imports_of(file) if not imported.level}:
+        sibling = file.parent / f"{name}.py"
+        if sibling != file and sibling.is_file() and name in _loaded_text and name in sys.modules:
+            _require_name(name, sibling)
+
+
+def _import_top_level(path: Path, limit: float) -> ModuleType:
     file = path / "__init__.py" if path.is_dir() else path
     name = path.name.removesuffix(".py").replace(".", "_")
     if path.is_file():
@@ -65,17 +95,13 @@ def _import_top_level(path: Path) -> ModuleType:
             registry.forget(name)
         _loaded_text[name] = text
     if name in sys.modules:
-        if (other := _holder(name)) != file.resolve():
-            raise AuditError(
-                f"{path} cannot be imported: the name {name!r} is taken by {other}. "
-                "Rename the package, or check the two in separate runs."
-            )
+        _require_name(name, path)
         return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, file)
     if spec is None or spec.loader is None:
         raise AuditError(f"{path} is not a Python module.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    with _importing(name):
+    with _importing(name, limit):
         try:
             spec.loader.exec_module(module)
         except BaseException:
@@ -93,12 +119,13 @@ def _holder(name: str) -> Path | None:
 
 
 @contextmanager
-def _importing(name: str) -> Iterator[None]:
+def _importing(name: str, limit: float) -> Iterator[None]:
     before = registry.modules()
     # Cached bytecode is dated to the second, so a sign flipped straight after a check would go unseen by the next.
     was_set, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        yield
+        with catching_exit(), interrupting_after(limit):
+            yield
     except KeyboardInterrupt:
         raise
     except BaseException as error:
@@ -117,9 +144,12 @@ def _failure(name: str, error: BaseException) -> str:
     place = _users_line(error, name.partition(".")[0])
     if isinstance(error, ModuleNotFoundError) and not place and f"{name}.".startswith(f"{error.name}."):
         return f"{name!r} is no file, folder or importable module. Check its spelling, or install its package."
+    advice = 'Put what it runs as a script under `if __name__ == "__main__":`'
     if isinstance(error, SystemExit):
-        advice = 'Put what it runs as a script under `if __name__ == "__main__":`.'
-        return f"Importing {name} calls sys.exit({error.code!r}). {advice}{place}"
+        function = "os._exit" if isinstance(error, HardExit) else "sys.exit"
+        return f"Importing {name} calls {function}({error.code!r}). {advice}.{place}"
+    if isinstance(error, Hang):
+        return f"Importing {name} {error}. {advice}, or raise the time limit.{place}"
     reason = error.msg if isinstance(error, SyntaxError) else str(error)
     headline = f"Importing {name} fails with {type(error).__name__}: {reason}".removesuffix(": ")
     return headline + place + _name_hint(error)
