@@ -36,7 +36,9 @@ class Project(pytest.File):
 
             selected = selection(settings.select, settings.ignore)
             self.audit = Audit(selected, static=settings.static, seed=settings.seed, time_limit=settings.time_limit)
-            scope = load_targets(settings.targets, base=settings.root, excluded=settings.excludes)
+            scope = load_targets(
+                settings.targets, base=settings.root, excluded=settings.excludes, time_limit=settings.time_limit
+            )
         except AuditError as error:
             raise self.CollectError(str(error)) from None
         self.strict = settings.strict
@@ -49,11 +51,12 @@ class Project(pytest.File):
         for module, rules in by_module.items():
             yield RuleModule.from_parent(self, name=module, project=self, rules=rules)
 
-    def fail_on(self, issues: "list[RuleIssue]") -> None:
-        from mprules.render.issue_text import full
+    def fail_on(self, item: pytest.Item, issues: "list[RuleIssue]") -> None:
+        from mprules.render.issue_text import concise, full
 
         if any(issue.severity == "error" or self.strict for issue in issues):
             pytest.fail("\n".join(text.plain for text in full(issues)), pytrace=False)
+        item.user_properties += [("mprules-warning", text.plain) for text in concise(issues)]
 
 
 class Structure(pytest.Item):
@@ -64,7 +67,7 @@ class Structure(pytest.Item):
         self.issues = project.audit.structure(scope)
 
     def runtest(self) -> None:
-        self.project.fail_on(self.issues + self.project.audit.models(self.scope))
+        self.project.fail_on(self, self.issues + self.project.audit.models(self.scope))
 
     def reportinfo(self) -> tuple[os.PathLike[str], int, str]:
         return self.path, 0, "the structure of the rules"
@@ -102,11 +105,11 @@ class RuleItem(pytest.Item):
 
     def runtest(self) -> None:
         project = self.rule_module.project
-        project.fail_on(project.audit.reachability(self.rule))
+        project.fail_on(self, project.audit.reachability(self.rule))
         if project.audit.static:
             pytest.skip("[tool.mprules] turns verification off")
         verdict = self.rule_module.verdict(self.rule)
-        project.fail_on(project.audit.issues_of(verdict))
+        project.fail_on(self, project.audit.issues_of(verdict))
         if verdict.status == "wrong":
             pytest.xfail("its issues are suppressed or ignored")
         if verdict.status == "unverified":

@@ -22,14 +22,16 @@ def test_each_rule_is_an_item(project):
     known = "# mprules: ignore[wrong-result] known" + WRONG.replace(
         "backwards(out: UnivariateNormal", "known(out: NormalMeanVariance"
     )
-    project.write("nodes.py", NODE, RIGHT, WRONG, known, UNVERIFIABLE, MALFORMED)
+    excused = "# mprules: ignore[MP312] tested by hand" + WRONG.replace("increment", "Opaque")
+    project.write("nodes.py", NODE, RIGHT, WRONG, known, UNVERIFIABLE, excused, MALFORMED)
     outcomes, output = run_pytest(project)
     assert outcomes == {
         "structure": "FAILED",
         "nodes::forwards": "PASSED",
         "nodes::backwards": "FAILED",
         "nodes::known": "XFAIL",
-        "nodes::forwards-2": "SKIPPED",
+        "nodes::forwards-2": "FAILED",
+        "nodes::backwards-2": "SKIPPED",
         OWN_TEST: "PASSED",
     }
     assert "MP103 misspelt" in output and "nodes.py:13: MP301 backwards" in output and "reproduce: " in output
@@ -51,11 +53,47 @@ def test_choosing_items(project, arguments, expected):
     assert run_pytest(project, *arguments)[0] == dict.fromkeys(expected, "PASSED")
 
 
-def test_strict_fails_an_unverified_rule_also_under_xdist(project):
+def test_strict_fails_a_warning_also_under_xdist(project):
     project.write("pyproject.toml", SETTINGS, 'strict = true\n[tool.pytest.ini_options]\ntestpaths = ["tests"]')
     project.write("nodes.py", NODE, RIGHT, UNVERIFIABLE)
     _, output = run_pytest(project, "-n2")
     assert "2 failed, 2 passed" in output and "MP312 forwards" in output
+
+
+def collected(project, *arguments, folder="."):
+    """The settings files that a run would collect, and its header. Their targets are missing, which is quick."""
+    options = ["-m", "pytest", "--collect-only", "-p", "mprules.testing.plugin", *arguments]
+    output = project.spawn(*options, folder=folder, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1").stdout
+    return re.findall(r"ERROR collecting (\S+)", output), re.findall(r"^mprules: (.*)", output, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("testpaths", "folder", "argument"),
+    [('["test*"]', "tests", "tests"), ("[]", "test", "test"), ('["kit/*/checks"]', "kit/a/checks", "kit/a/checks/")],
+)
+def test_a_folder_of_tests_brings_the_rules(project, testpaths, folder, argument):
+    project.write("pyproject.toml", SETTINGS, f"oops = 1\n[tool.pytest.ini_options]\ntestpaths = {testpaths}")
+    project.write(f"{folder}/test_own.py", "def test_own(): pass")
+    assert collected(project, argument)[0] == ["pyproject.toml"]
+
+
+@pytest.mark.parametrize("testpaths", ["[]", '["packages/*/tests"]'])
+def test_a_monorepo_brings_every_project_but_no_fixture(project, testpaths):
+    project.write("pyproject.toml", f"[tool.pytest.ini_options]\ntestpaths = {testpaths}")
+    for name in ("a", "b", "b/tests/fixture"):
+        project.write(f"packages/{name}/pyproject.toml", "[tool.mprule]\ntargets = []")
+        project.write(f"packages/{name}/tests/notes.txt", "")
+    assert collected(project)[0] == ["packages/a/pyproject.toml", "packages/b/pyproject.toml"]
+
+
+def test_the_header_says_whether_rules_are_included_and_warnings_are_shown(project):
+    project.write("pyproject.toml", SETTINGS)
+    project.write("nodes.py", NODE, UNDEFINED)
+    output = run_pytest(project)[1]
+    assert "mprules: rules of nodes included, from pyproject.toml" in output and "MP112 Opaque" in output
+    assert collected(project, "tests/test_own.py")[1] == [
+        "rules of nodes not included; add pyproject.toml to the arguments for them"
+    ]
 
 
 def test_a_target_that_does_not_import_is_a_collection_error(project):
@@ -74,4 +112,4 @@ def test_an_unrelated_project_loads_nothing(project):
     """
     project.write("test_it.py", listing)
     output = project.spawn("-m", "pytest", "-s", "-p", "no:hypothesispytest").stdout
-    assert "['mprules', 'mprules.testing', 'mprules.testing.plugin']" in output
+    assert "['mprules', 'mprules.testing', 'mprules.testing.plugin', 'mprules.testing.projects']" in output
