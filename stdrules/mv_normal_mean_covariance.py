@@ -6,6 +6,7 @@ from mprules import (
     define_factor_node,
     define_marginal_update_rule,
     define_message_update_rule,
+    domains,
 )
 from mprules.distributions import (
     Flat,
@@ -22,7 +23,10 @@ from ._families import Definite, Vector
 from ._residuals import joint_residual, mean_norm, noise, normal_energy, residual
 
 define_factor_node(
-    type=Stochastic, interfaces=["out", "mean", "covariance"], aliases={"mean": ["mu"], "covariance": ["cov"]}
+    type=Stochastic,
+    interfaces=["out", "mean", "covariance"],
+    domains={"covariance": domains.positive_semidefinite("d")},
+    aliases={"mean": ["mu"], "covariance": ["cov"]},
 )(MvNormalMeanCovariance)
 
 

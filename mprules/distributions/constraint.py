@@ -35,6 +35,10 @@ class LinearConstraint(Composite, MultivariateNormal):
         return self._parts[1].value
 
     @property
+    def structure(self) -> object:
+        return super().structure, self.matrix.shape[-2]
+
+    @property
     def event_shape(self) -> tuple[int, ...]:
         return (self.matrix.shape[-1],)
 

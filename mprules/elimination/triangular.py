@@ -5,9 +5,11 @@ infinite (a constraint), zero (padding) or negative (an improper site). No norma
 digits are lost as by adding precisions.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -16,6 +18,10 @@ CANCELLED = 1e-11
 """What is left of a constraint's entry, as a share of the terms that cancelled, if that is only rounding error."""
 _MOST_WORK_BY_COLUMNS = 1200
 """Above this many rows times columns squared, a call to LAPACK for each problem is quicker."""
+_TILE = 1 << 15
+"""So many numbers fit in a cache."""
+_NULL_PIVOT = 1e-14
+"""A pivot this small beside its diagonal entry is rounding error."""
 
 
 class Triangle(NamedTuple):
@@ -44,9 +50,32 @@ def _by_reflections(rows: Floats, precisions: Floats, count: int) -> Triangle:
     # Under a square of zeros, Householder's method is Gram-Schmidt: unequal weights and empty columns do it no harm.
     padded = np.zeros((problems, width, width + height)).mT
     np.multiply(rows, np.sqrt(precisions)[..., None], out=padded[:, width:])
-    upper = np.asarray(np.linalg.qr(padded, "r"))[:, :count]
+    return _with_unit_diagonal(np.asarray(np.linalg.qr(padded, "r"))[:, :count])
+
+
+def _with_unit_diagonal(upper: Floats) -> Triangle:
     pivots = upper.diagonal(0, 1, 2)
     return Triangle(upper / np.where(pivots, pivots, np.inf)[..., None], pivots * pivots, 0.0)
+
+
+def summarise(blocks: Sequence[Floats], precisions: Floats, count: int) -> Triangle:
+    """One triangle for the equations of `count` items on the same unknowns, worked through a cacheful at a time.
+
+    `blocks` of columns stand side by side. They and the finite `precisions` have a first axis of `count`, or of 1.
+    """
+    height, ends = precisions.shape[1], np.cumsum([block.shape[2] for block in blocks]).tolist()
+    width, roots = ends[-1], np.sqrt(precisions)
+    step = min(count, max(_TILE // width, 8 * width) // height + 1)
+    work = np.zeros((width + step * height, width), order="F")
+    tile = work[width:].T.reshape(width, step, height)
+    for start in range(0, count, step):
+        size = min(step, count - start)
+        scale, *parts = (each if len(each) == 1 else each[start : start + size] for each in (roots, *blocks))
+        for part, end in zip(parts, ends, strict=True):
+            np.multiply(part.transpose(2, 0, 1), scale, out=tile[end - part.shape[2] : end, :size])
+        tile[:, size:] = 0.0
+        scipy.linalg.lapack.dgeqrf(work, lwork=64 * width, overwrite_a=True)  # The top stays triangular.
+    return _with_unit_diagonal(work[None, : width - 1])
 
 
 def _by_columns(columns: Floats, precisions: Floats, count: int) -> Triangle:
@@ -94,7 +123,3 @@ def independent_parts(matrix: Floats) -> tuple[Floats, Floats]:
         lower[:, j, j] = 1.0
         rest[:, j + 1 :, j + 1 :] -= column[:, :, None] * rest[:, None, j, j + 1 :]
     return lower, pivots
-
-
-_NULL_PIVOT = 1e-14
-"""A pivot this small beside its diagonal entry is rounding error."""

@@ -31,6 +31,10 @@ class NoDataError(ModelError):
     """A result depends on data that has not been given yet."""
 
 
+class NoPredictionError(ModelError):
+    """A prediction cannot be made right. It is raised when that one is read, and spoils no other result."""
+
+
 class ConvergenceWarning(RuntimeWarning):
     """The iterations ran out before the marginals settled."""
 

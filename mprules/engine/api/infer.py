@@ -1,6 +1,7 @@
 """`infer`: run a model once."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Unpack
 
 from mprules._text import listing
@@ -10,7 +11,7 @@ from mprules.engine.api.posteriors import presented
 from mprules.engine.cells.cell import pull
 from mprules.engine.diagnose.diagnosis import explained
 from mprules.engine.display import Tick, progress_bar
-from mprules.engine.errors import NoDataError, StalledError
+from mprules.engine.errors import NoDataError, NoPredictionError, StalledError
 from mprules.engine.model.data_inputs import DataInputs
 from mprules.engine.model.model import Model
 from mprules.engine.run.attempts import attempted
@@ -18,6 +19,9 @@ from mprules.engine.run.options import Options, Settings
 from mprules.engine.run.run import Run, paused_collection
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.rules.explain.not_found import RuleNotFoundError
+
+_EARLY_CHECKS = (12, 100)
+"""Iterations after which a long run is checked for lost digits, which may be why it does not settle."""
 
 
 def infer(
@@ -66,18 +70,20 @@ def _infer(run: Run, wants_free_energy: bool, tick: Tick) -> InferenceResult:
         run.read(constraint)
     energies = []
     for iteration in run.iterate():
+        if iteration in _EARLY_CHECKS:
+            run.require_digits()
         if wants_free_energy:
             energies.append(run.read(run.free_energy))
         tick("iterations", iteration, run.settings.iterations)
     posteriors: dict[str, Any] = {}
     with unchecked():
-        for solution in run.solutions():
-            pull(solution)
-        for cell in cells:
-            pull(cell)
+        for count, cell in enumerate([*run.solutions(), *cells], 1):
+            with suppress(NoPredictionError):
+                pull(cell)
+            if not count % 1000:
+                tick("posteriors", count, len(cells))
         run.require_digits()
         for (name, vertex), cell in zip(latent.items(), cells, strict=True):
-            posteriors[name] = presented(pull(cell), vertex.size, name)
-            if not len(posteriors) % 1000:
-                tick("posteriors", len(posteriors), len(cells))
+            if not cell.is_stale:
+                posteriors[name] = presented(cell.value, vertex.size, name)
     return InferenceResult(run, posteriors, energies if wants_free_energy else None)

@@ -17,6 +17,10 @@ class IndexMap:
     size: int | None
     is_many_to_one: ClassVar[bool] = False
 
+    def source(self, element: int) -> int | None:
+        """The variable's element that this element of the node reads, if it reads one."""
+        return element
+
     def readers(self, element: int, among: int) -> range:
         """Those of the node's first `among` elements that read this element of the variable."""
         return range(element, element + 1)
@@ -31,8 +35,11 @@ class Shared(IndexMap):
 
     is_many_to_one = True
 
+    def source(self, element: int) -> int | None:
+        return 0
+
     def readers(self, element: int, among: int) -> range:
-        return range(min(self.size or 1, among))
+        return range(among)
 
     def totals(self, counts: Counts) -> Counts:
         return int(np.broadcast_to(counts, self.size or 1).sum())
@@ -40,6 +47,9 @@ class Shared(IndexMap):
 
 class Previous(IndexMap):
     """Each element reads the one before it, and the first reads nothing."""
+
+    def source(self, element: int) -> int | None:
+        return element - 1 if element else None
 
     def readers(self, element: int, among: int) -> range:
         return range(element + 1, element + 2)
@@ -50,6 +60,9 @@ class Previous(IndexMap):
 
 class First(IndexMap):
     """The first element alone reads a variable from outside the plate."""
+
+    def source(self, element: int) -> int | None:
+        return None if element else 0
 
     def readers(self, element: int, among: int) -> range:
         return range(1)

@@ -25,6 +25,8 @@ class Affine(NamedTuple):
     offset: Floats
 
     def times(self, matrix: Floats) -> "Affine":
+        if matrix.shape == (1, 1, 1) and matrix.item() == 1:
+            return self
         terms = {vertex: _product(matrix, own) for vertex, own in self.terms.items()}
         return Affine(terms, _product(matrix, self.offset[..., None])[..., 0])
 
@@ -37,13 +39,21 @@ def total(parts: Iterable[Affine]) -> Affine:
     first, *rest = parts
     terms, offset = dict(first.terms), first.offset
     for part in rest:
-        offset = offset + part.offset
+        offset = offset if _is_zero(part.offset) else part.offset if _is_zero(offset) else offset + part.offset
         for vertex, matrix in part.terms.items():
             terms[vertex] = terms[vertex] + matrix if vertex in terms else matrix
     return Affine(terms, offset)
 
 
+def _is_zero(array: Floats) -> bool:
+    return len(array) == 1 and not array.any()
+
+
 def _product(a: Floats, b: Floats) -> Floats:
+    if len(a) > 1 and _is_zero(b):
+        return np.zeros((1, a.shape[1], b.shape[2]))
+    if b.shape == (1, 1, 1) and b.item() == 1:
+        return a
     if a.shape[2] == 1:
         return a * b
     product: Floats = linalg.matmul(a[0] if len(a) == 1 else a, b[0] if len(b) == 1 else b)

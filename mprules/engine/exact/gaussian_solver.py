@@ -29,7 +29,8 @@ from mprules.engine.exact.gaussian_system import GaussianSystem, Posterior, Resi
 from mprules.engine.exact.linearisation import Conditional, Linearisation, Shape
 from mprules.engine.exact.solver import Inflow, Solver, Surroundings
 from mprules.engine.model.shapes import output_shape
-from mprules.engine.topology.regions import Coupling, Region, sender_kind
+from mprules.engine.topology.couplings import Coupling
+from mprules.engine.topology.regions import Region, sender_kind
 from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 
 
@@ -72,7 +73,7 @@ class GaussianSolver(Solver):
         for coupling in self._region.couplings:
             if not (coupling.node.factor.spec.is_deterministic or coupling.is_variational):
                 yield coupling.node, Computed(energy_of(coupling), [self.solution])
-        yield self._unknowns.own[0].edges[0].node, Computed(self._negative_entropy, [self.solution])
+        yield self._unknowns.own[-1].edges[0].node, Computed(self._negative_entropy, [self.solution])
 
     def _negative_entropy(self, solution: _Solution) -> Any:
         posterior = solution.posterior

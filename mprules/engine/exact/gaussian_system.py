@@ -13,12 +13,15 @@ import numpy as np
 from mprules.elimination.fronts import Fronts
 from mprules.elimination.gaussian import Equations, GaussianSolution
 from mprules.elimination.junction_tree import ABSENT, Integers
-from mprules.elimination.triangular import Floats
+from mprules.elimination.triangular import Floats, summarise
 from mprules.engine.exact.affine import Affine, Measurements, constant, total
 from mprules.engine.exact.linearisation import Shape
-from mprules.engine.topology.regions import Coupling, Region
+from mprules.engine.topology.couplings import Coupling
+from mprules.engine.topology.regions import Region
 from mprules.engine.topology.vertices_and_nodes import Mask, Vertex
 
+_TALL = 256
+"""More elements than this on the same unknowns are summarised before they join the others."""
 _MOST_TERMS = 8
 """Outside a plate, an expression of more unknowns becomes one. Else each step of a long sum would hold them all."""
 
@@ -39,7 +42,13 @@ class Unknowns:
                 if output not in copied and (node.size or len(used) <= max(_MOST_TERMS, len(inputs))):
                     self.derived[output], terms[output] = coupling, used
         aliases = {copy.node.vertices[0] for copy in copies}
-        self.own = [vertex for vertex in region.vertices if vertex not in self.derived and vertex not in aliases]
+        # Eliminated before what defines it, a vertex is solved for from its own equation. The other way round, a decay
+        # would run backwards and magnify errors. So later vertices get lower numbers, and chains' starts go last.
+        order = {
+            coupling.node.vertices[0]: i for i, coupling in enumerate(region.couplings) if not coupling.node.is_copy
+        }
+        own = [vertex for vertex in region.vertices if vertex not in self.derived and vertex not in aliases]
+        self.own = sorted(own, key=lambda vertex: (vertex.size is None, -order.get(vertex, -1)))
         counts, lengths = [each.size or 1 for each in self.own], [math.prod(shapes[each]) for each in self.own]
         self.sizes = np.repeat(lengths, counts)
         self._ends = np.cumsum(np.multiply(counts, lengths))
@@ -52,7 +61,6 @@ class Unknowns:
             numbers = self._numbers[output] = np.full((output.size or 1, math.prod(shapes[output])), ABSENT)
             numbers[1:] = self._numbers[followed][:-1] if 1 in copy.positions else ABSENT
             numbers[:1] = self._numbers[start] if 2 in copy.positions else ABSENT
-        # Taken first, a start would be solved for from the next element: a decay run backwards, magnifying errors.
         starts = {copy.node.vertices[2] for copy in copies}
         self.last = np.repeat([vertex in starts for vertex in self.own], counts)
 
@@ -101,14 +109,16 @@ class GaussianSystem:
     def solve(self, residuals: Sequence[Residuals], asked: Iterable[Affine]) -> "Posterior":
         """Each affine function that will be `asked` for must have its unknowns in one clique."""
         by_shape: dict[tuple[int, ...], list[Equations]] = {}
+        shapes = []
         for each in residuals:
             equations = self._equations(each)
+            shapes.append(equations.precisions.shape)
             by_shape.setdefault(equations.rows.shape[1:], []).append(equations)
         batches = [
             alike[0] if len(alike) == 1 else Equations(*map(np.concatenate, zip(*alike, strict=True)))
             for alike in by_shape.values()
         ]
-        key = [(*each.quantities.terms, each.precisions.shape[1], each.size) for each in residuals]
+        key = [(*each.quantities.terms, *shape) for each, shape in zip(residuals, shapes, strict=True)]
         if self._plan is None or self._plan[0] != key:
             covered = {places[:-2] for places in key}
             scopes: dict[int, list[Integers]] = {}
@@ -123,6 +133,10 @@ class GaussianSystem:
     def _equations(self, residuals: Residuals) -> Equations:
         (terms, offset), precisions, size = residuals
         unknowns, height = self._unknowns.of(terms), precisions.shape[1]
+        if len(unknowns) == 1 and size > _TALL and precisions.min() >= 0 and precisions.max() < np.inf:
+            rows, precisions, _ = summarise([*terms.values(), offset[..., None]], precisions, size)
+            rows[..., -1] *= -1
+            return Equations(unknowns, rows, precisions)
         columns, start = np.empty((unknowns.shape[1] + 1, size, height)), 0
         for matrix in (*terms.values(), -offset[..., None]):
             columns[start : start + matrix.shape[2]] = np.moveaxis(matrix, 2, 0)

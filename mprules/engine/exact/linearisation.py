@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ from mprules.engine.batch.plate_values import (
 from mprules.engine.cells.cell import Cell, Elementwise
 from mprules.engine.cells.rule_cells import RuleCell, RuleContext
 from mprules.engine.errors import UnsolvableError
-from mprules.engine.topology.regions import Coupling
+from mprules.engine.topology.couplings import Coupling
 from mprules.rules.call.dispatcher import Dispatcher
 from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.spec.group import Group
@@ -46,6 +46,7 @@ _NARROW = 2.0**-400
 _NO_NOISE = 2.0**-330
 """An output's variance below this comes from such stand-ins alone."""
 _AGREEMENT = 1e-9
+_PROVED_ELEMENTS = 256
 
 
 class Conditional(NamedTuple):
@@ -103,9 +104,9 @@ class Linearisation(Cell):
         )
         try:
             with np.errstate(all="ignore"):
-                conditional, output_at = probe.conditional()
                 if kinds not in self._pulls:
-                    self._pulls[kinds] = probe.prove(conditional, output_at)
+                    self._pulls[kinds] = probe.sample().prove()
+                conditional, _ = probe.conditional()
                 return conditional._replace(pull=probe.pull()) if self._pulls[kinds] else conditional
         except (ValueError, TypeError, ArithmeticError, AttributeError, LookupError) as error:
             reason = f"{self._coupling.node.factor} is not linear-Gaussian: {type(error).__name__}"
@@ -143,15 +144,28 @@ class _Probe:
             with suppress(RuleNotFoundError):
                 offset, covariance = self._moments(output_at(zeros))
                 break
+        offset = offset if offset.any() else np.zeros_like(offset[:1])
         slopes = []
         for k, zero in enumerate(zeros):
             steps = _FAR * np.eye(zero.size).reshape(-1, *zero.shape)
             means = [self._moments(output_at([*zeros[:k], step, *zeros[k + 1 :]]))[0] for step in steps]
-            slopes.append(np.stack(np.broadcast_arrays(*[(mean - offset) / _FAR for mean in means]), -1))
+            slope = np.empty((len(means), *np.broadcast_shapes(offset.shape, *(mean.shape for mean in means))))
+            for column, mean in zip(slope, means, strict=True):
+                np.subtract(mean, offset, out=column)
+            slope /= _FAR
+            slopes.append(np.moveaxis(slope, 0, 2))
         return Conditional(slopes, offset, np.where(abs(covariance) < _NO_NOISE, 0.0, covariance)), output_at
 
-    def prove(self, conditional: Conditional, output_at: _OutputAt) -> bool:
+    def sample(self) -> "_Probe":
+        """The same at some of the elements, which all run one rule."""
+        if self.size is None or self.size <= _PROVED_ELEMENTS:
+            return self
+        chosen = np.linspace(0, self.size - 1, _PROVED_ELEMENTS).astype(np.intp)
+        return replace(self, parameters=[select(each, chosen) for each in self.parameters], size=_PROVED_ELEMENTS)
+
+    def prove(self) -> bool:
         """Check it at another point, and against a rule that keeps normals normal. Says whether there is a pull."""
+        conditional, output_at = self.conditional()
         points = [
             3 * np.cos(1 + k + 2 * np.arange(prod(self.shapes[at]))).reshape(self.shapes[at])
             for k, at in enumerate(self._joined)

@@ -6,8 +6,9 @@ from typing import NamedTuple, Protocol
 
 from mprules.engine.cells.cell import Cell, Elementwise
 from mprules.engine.cells.rule_cells import RuleContext
+from mprules.engine.topology.couplings import Coupling
 from mprules.engine.topology.factor_graph import FactorGraph
-from mprules.engine.topology.regions import Coupling, Region
+from mprules.engine.topology.regions import Region
 from mprules.engine.topology.vertices_and_nodes import Edge, Mask, Node, Vertex
 
 

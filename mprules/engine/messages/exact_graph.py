@@ -3,20 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import NoReturn
 
 from mprules.engine.batch.index_maps import First
-from mprules.engine.batch.plate_values import FLAT
+from mprules.engine.batch.plate_values import FLAT, MixedBatch
 from mprules.engine.cells.callbacks import Callbacks
-from mprules.engine.cells.cell import Cell, Elementwise
+from mprules.engine.cells.cell import Cell, Computed, Elementwise
 from mprules.engine.cells.product_cells import product
+from mprules.engine.cells.routing_cells import Choice
 from mprules.engine.cells.rule_cells import PushedForward
+from mprules.engine.errors import NoPredictionError
 from mprules.engine.exact.gaussian_solver import GaussianSolver
 from mprules.engine.exact.solver import Inflow, Solver, SolverClass
-from mprules.engine.messages.message_graph import made_once
+from mprules.engine.messages.message_graph import by_interface, gate, made_once
 from mprules.engine.messages.predictions import PredictiveGraph
+from mprules.engine.topology.couplings import Algebra, Coupling, algebra_at
 from mprules.engine.topology.factor_graph import FactorGraph
-from mprules.engine.topology.loops import End, closing, is_plainly_a_forest, live_clusters
-from mprules.engine.topology.regions import Algebra, Coupling, Region
+from mprules.engine.topology.loops import End, closing, live_clusters
+from mprules.engine.topology.regions import Region, RegionFinder
 from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex
 from mprules.rules.spec.selectors import Selector
 from mprules.rules.spec.services import Services
@@ -26,12 +30,13 @@ SOLVERS: dict[Algebra, SolverClass] = {Algebra.GAUSSIAN: GaussianSolver}
 
 class ExactGraph(PredictiveGraph):
     def __init__(
-        self, topology: FactorGraph, variational: bool, services: Services, callbacks: Callbacks, regions: list[Region]
+        self, topology: FactorGraph, variational: bool, services: Services, callbacks: Callbacks, finder: RegionFinder
     ) -> None:
         super().__init__(topology, variational, services, callbacks)
+        self._finder = finder
         self.quiet = replace(self.context, callbacks={})
         self.solvers = {
-            region: SOLVERS[region.algebra](region, self) for region in regions if region.algebra in SOLVERS
+            region: SOLVERS[region.algebra](region, self) for region in finder.regions() if region.algebra in SOLVERS
         }
         self.region_of = {vertex: each for each in self.solvers if not each.is_predictive for vertex in each.vertices}
         self.predictive_region_of = {
@@ -49,9 +54,7 @@ class ExactGraph(PredictiveGraph):
             ]
             return [*outside, (self.region_of[vertex], First(None))] if vertex in self.region_of else outside
 
-        return not is_plainly_a_forest(self.topology) and any(
-            closing(self.topology, self.topology.vertices.values(), ends)
-        )
+        return not self._finder.is_forest and any(closing(self.topology, self.topology.vertices.values(), ends))
 
     def _solver_of(self, vertex: Vertex) -> Solver:
         return self.solvers[self.region_of[vertex]]
@@ -86,10 +89,69 @@ class ExactGraph(PredictiveGraph):
         return edge.vertex not in self.region_of and super()._can_divide(edge)
 
     def prediction(self, vertex: Vertex) -> Cell:
-        region = self.predictive_region_of.get(vertex)
-        if region is None or vertex.node not in region.predicted:
-            return super().prediction(vertex)
-        return self._predicted_exactly(vertex)
+        if self._is_predicted_by_region(vertex):
+            return self._predicted_exactly(vertex)
+        # A chain that is approximate anyway keeps its posterior, although its last elements are predictions.
+        is_kept = vertex.value is None and vertex.edges and (self.variational or self.has_unsolved_loops)
+        if (
+            vertex.node
+            and self._may_refuse
+            and not is_kept
+            and self._finder.dependence.at_dropped_elements(vertex.node)
+        ):
+            return _refusal(vertex.node)
+        return super().prediction(vertex)
+
+    @property
+    def _may_refuse(self) -> bool:
+        return self._finder.solves_loops and not self._finder.is_forest
+
+    def _is_predicted_by_region(self, vertex: Vertex) -> bool:
+        return vertex in self.predictive_region_of and vertex.node in self.predictive_region_of[vertex].predicted
+
+    def imputation(self, vertex: Vertex) -> Cell:
+        node = vertex.node
+        if node is None or vertex.value is FLAT:
+            return super().imputation(vertex)
+        if self._needs_joint(node):
+            replica = self._replica(node)
+        elif self._is_predicted_by_region(vertex):
+            replica = self.predictor(node, self.context, lambda: by_interface(node, self.posterior))
+        else:
+            return super().imputation(vertex)
+        if type(vertex.value) is not MixedBatch:
+            return replica
+        return Choice([replica, self.posterior(vertex), gate(vertex.value.labels > 0, vertex.size)], vertex.size)
+
+    def _needs_joint(self, node: Node) -> bool:
+        """Whether an observed node's inputs are dependent, or one is a vector whose covariance may have lost digits."""
+        has_vector = any(each.variable.shape and each in self.region_of for each in node.vertices[1:])
+        return (has_vector and algebra_at(node, 0) is Algebra.GAUSSIAN) or self._finder.dependence.at_active_elements(
+            node
+        )
+
+    def _replica(self, node: Node) -> Cell:
+        """What the node would give if it were observed once more."""
+        if node.factor.spec.is_deterministic:
+            return self.known(node.vertices[0])
+        if node not in self._replicas:
+            return _refusal(node) if self._finder.solves_loops else super().prediction(node.vertices[0])
+        solver, twin = self._replicas[node]
+        return solver.marginal(twin)
+
+    @cached_property
+    def _replicas(self) -> dict[Node, tuple[Solver, Vertex]]:
+        observed = [
+            each.node
+            for each in self.topology.vertices.values()
+            if each.node and each.value is not None and each.value is not FLAT
+        ]
+        found = self._finder.replicas(
+            each for each in observed if not each.factor.spec.is_deterministic and self._needs_joint(each)
+        )
+        regions = {region for region, _ in found.values() if region.algebra in SOLVERS}
+        solvers = {region: SOLVERS[region.algebra](region, self) for region in regions}
+        return {node: (solvers[region], twin) for node, (region, twin) in found.items() if region in solvers}
 
     @made_once
     def _predicted_exactly(self, vertex: Vertex) -> Cell:
@@ -123,3 +185,13 @@ class ExactGraph(PredictiveGraph):
         if coupling.is_predictive:
             return self.predictor(node, self.quiet, list)
         return PushedForward(self.quiet, node, node.wiring.conditional(coupling.positions), list)
+
+
+def _refusal(node: Node) -> Cell:
+    def refuse() -> NoReturn:
+        raise NoPredictionError(
+            f"There is no prediction from {node.factor}. Its inputs depend on each other through nodes that cannot be "
+            "eliminated. With loops='propagate' they are taken as independent, which is an approximation."
+        )
+
+    return Computed(refuse, size=node.size)

@@ -141,7 +141,8 @@ class MessageGraph:
         vertex = node.vertices[position]
         if vertex.known:
             return self.known(vertex)
-        return self.flat if position == 0 else self.posterior(vertex)
+        is_unread = position == 0 or (node.is_copy and (self.predicts_apart or node.size == 1))
+        return self.flat if is_unread else self.posterior(vertex)
 
     @made_once
     def _leaving(self, edge: Edge) -> Cell:

@@ -6,6 +6,7 @@ which lose half as many, so such a run is repeated with it.
 """
 
 from collections.abc import Iterable
+from itertools import accumulate, compress
 
 import numpy as np
 
@@ -17,12 +18,10 @@ from mprules.engine.errors import LostDigitsError
 from mprules.engine.messages.exact_graph import ExactGraph
 from mprules.engine.topology.vertices_and_nodes import Vertex
 
-_SUSPECT = 1e8
-"""The condition number of a correlation matrix from which elimination takes over."""
+_MOST_MAGNIFICATION = 1e11
+"""How far rounding errors may be magnified, in standard deviations, before elimination takes over."""
 _HOPELESS = 1e12
-"""The one from which a result is refused, if rules must still read that matrix."""
-_MOST_MAGNIFIED = 1e11
-"""The same for the condition number times the mean in standard deviations, which scales the mean's error."""
+"""The condition number from which a result is refused, if rules must still read that matrix."""
 _ELEMENTS = 48
 """So many of a plate's first elements are looked at, and as many from along the rest."""
 
@@ -36,20 +35,20 @@ def require_digits(graph: ExactGraph, vertices: Iterable[Vertex], is_last_resort
             for entry in _samples(vertex, graph.marginal(vertex), graph.arriving(own) if own else None):
                 by_size.setdefault(entry[1].shape[1], []).append(entry)
     for entries in by_size.values():
-        owners, *arrays = zip(*entries, strict=True)
-        mean, covariance, before = map(np.concatenate, arrays)
-        variance = covariance.diagonal(0, 1, 2)
+        owners, means, *covariances = zip(*entries, strict=True)
+        mean, both = np.concatenate(means), np.concatenate([*covariances[0], *covariances[1]])
+        variance, earlier_variance = both.diagonal(0, 1, 2).reshape(2, *mean.shape)
+        spread = np.where(variance > 0, variance, np.inf)
         with np.errstate(all="ignore"):
-            condition = _condition(covariance)
+            after, before = _condition(both).reshape(2, -1)
             # A singular message is harmless, unless the data then shrink it by as much.
-            shrinkage = np.nan_to_num(before.diagonal(0, 1, 2) / variance, posinf=0.0).max(1)
-            if (shrinkage > _SUSPECT).any():
-                condition = np.maximum(condition, np.minimum(shrinkage, _condition(before)))
-            magnified = (condition - 1) * np.nan_to_num(abs(mean) / np.sqrt(variance), posinf=0.0).max(1)
-        is_lost = condition > _HOPELESS if is_last_resort else (condition > _SUSPECT) | (magnified > _MOST_MAGNIFIED)
-        for index in np.flatnonzero(is_lost):
-            vertex = owners[np.searchsorted(np.cumsum([len(entry[1]) for entry in entries]), index, "right")]
-            if not is_last_resort or not _may_be_singular(vertex):
+            before = np.minimum(before, (earlier_variance / spread).max(1))
+            measures = np.maximum([after, before, (mean * mean / spread).max(1) ** 0.5], 1)
+        starts = [0, *accumulate(map(len, means[:-1]))]
+        after, before, deviations = np.maximum.reduceat(measures, starts, 1)
+        is_lost = after > _HOPELESS if is_last_resort else (after * before - 1) * deviations > _MOST_MAGNIFICATION
+        for vertex in compress(owners, is_lost):
+            if not (is_last_resort and _may_be_singular(vertex)):
                 raise LostDigitsError(
                     f"The entries of {vertex.variable.label!r} are so nearly collinear that rounding error would "
                     "decide the result. Centre and scale the inputs, or give it a narrower prior."
@@ -95,4 +94,4 @@ def _condition(covariance: Floats) -> Floats:
     correlation = (
         covariance / scale[:, None] / scale[..., None] + np.eye(deviation.shape[1]) * (deviation == 0)[:, None]
     )
-    return 1 / np.maximum(np.linalg.eigvalsh(np.nan_to_num(correlation))[:, 0], 0.0)
+    return 1 / np.maximum(np.linalg.eigvalsh(np.where(np.isfinite(correlation), correlation, 0.0))[:, 0], 0.0)

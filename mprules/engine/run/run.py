@@ -20,7 +20,7 @@ from mprules.engine.run.schedule import Schedule
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.factorisation import wire
 from mprules.engine.topology.loops import loop_breakers
-from mprules.engine.topology.regions import find_regions
+from mprules.engine.topology.regions import RegionFinder
 from mprules.engine.topology.vertices_and_nodes import Vertex
 from mprules.rules.spec.services import Services, no_correction
 
@@ -37,8 +37,8 @@ class Run:
         variational = wire(topology, settings.factorisation)
         services = Services(settings.ctx)
         services.setdefault("matrix_correction", no_correction)
-        regions = find_regions(topology, settings.strategy, settings.loops == "exact")
-        self.graph = ExactGraph(topology, variational, services, checked_callbacks(settings.callbacks), regions)
+        finder = RegionFinder(topology, settings.strategy, settings.loops == "exact")
+        self.graph = ExactGraph(topology, variational, services, checked_callbacks(settings.callbacks), finder)
         marginals = initial_values(topology, settings.init, "init")
         messages = initial_values(topology, settings.init_messages, "init_messages")
         if marginals and loop_breakers(topology, messages):

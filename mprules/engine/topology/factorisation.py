@@ -40,13 +40,18 @@ def wire(topology: FactorGraph, factorisation: Blocks | None) -> bool:
     return variational
 
 
-def number_components(topology: FactorGraph, blocks: dict[Vertex, int]) -> None:
-    """Number the sets of variables that messages connect, in the order of their blocks and then of their creation."""
+def connected_by_messages(topology: FactorGraph) -> DisjointSets[Vertex]:
     connected: DisjointSets[Vertex] = DisjointSets()
     for node in topology.nodes:
         for cluster in node.wiring.clusters if node.edges else ():
             for position in cluster[1:]:
                 connected.join(node.vertices[cluster[0]], node.vertices[position])
+    return connected
+
+
+def number_components(topology: FactorGraph, blocks: dict[Vertex, int]) -> None:
+    """Number the sets of variables that messages connect, in the order of their blocks and then of their creation."""
+    connected = connected_by_messages(topology)
     numbers: dict[Vertex, int] = {}
     for vertex in sorted((each for each in topology.vertices.values() if each.edges), key=lambda v: blocks.get(v, 0)):
         vertex.component = numbers.setdefault(connected.find(vertex), len(numbers))

@@ -48,18 +48,25 @@ def live_clusters(vertex: Vertex) -> list[End]:
 
 
 def closing(
-    topology: FactorGraph, vertices: Iterable[Vertex], ends_of: Callable[[Vertex], list[End]]
+    topology: FactorGraph, vertices: Iterable[Vertex], ends_of: Callable[[Vertex], list[End]], as_if_long: bool = False
 ) -> Iterator[Vertex]:
-    """Join the vertices to their ends in turn, and yield each that would close a loop."""
+    """Join the vertices to their ends in turn, and yield each that would close a loop.
+
+    With `as_if_long`, a plate too short to close a loop counts as a longer one would: its cells form the same cycles.
+    """
     # Each chain lets a loop reach one element further, so a plate has a loop exactly when this many elements do.
     unrolled = 2 + max(Counter(copy.factor.plate for copy in topology.copies).values(), default=0)
     joined: DisjointSets[Hashable] = DisjointSets()
+
+    def length(size: int | None) -> int:
+        return 1 if size is None else unrolled if as_if_long else min(size, unrolled)
+
     for vertex in vertices:
-        for element in range(min(vertex.size or 1, unrolled)):
+        for element in range(length(vertex.size)):
             ends = [
                 joined.find((end, reader))
                 for end, index_map in ends_of(vertex)
-                for reader in index_map.readers(element, unrolled)
+                for reader in index_map.readers(element, length(index_map.size))
             ]
             if len(set(ends)) < len(ends):
                 yield vertex

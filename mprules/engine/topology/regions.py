@@ -6,21 +6,21 @@ their rules run. If one is not, the run starts again with that kind of node rule
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from enum import Enum
-from functools import cached_property, lru_cache
+from functools import cached_property
 
-from mprules.distributions import domains
+from mprules.engine.topology.couplings import (
+    Algebra,
+    Coupling,
+    algebra_at,
+    is_latent_vector,
+    live_coupling,
+    predictive_coupling,
+)
+from mprules.engine.topology.dependence import Dependence
 from mprules.engine.topology.disjoint_sets import DisjointSets
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.loops import End, closing, is_plainly_a_forest
-from mprules.engine.topology.vertices_and_nodes import Mask, Node, Vertex
-from mprules.rules.resolve.registry import registry
-from mprules.rules.spec.node import NodeSpec
-
-
-class Algebra(Enum):
-    GAUSSIAN = "linear-Gaussian"
-    DISCRETE = "discrete"
+from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 
 
 @dataclass(frozen=True)
@@ -31,39 +31,6 @@ class Strategy:
     """Whether Gaussian trees of vectors are eliminated too, because their messages lost digits."""
     ruled_out: frozenset[Hashable] = frozenset()
     """The `kind` of a coupling, the `sender_kind` of a message, or the `name` of a region."""
-
-
-@dataclass(frozen=True, eq=False)
-class Coupling:
-    """A node as a factor over the variables at `positions`. Its other variables are parameters of that factor.
-
-    A `predictive` one stands for the node where it has dropped out, or everywhere if it is deterministic.
-    """
-
-    node: Node
-    positions: tuple[int, ...]
-    is_predictive: bool
-
-    @property
-    def kind(self) -> Hashable:
-        wiring = self.node.wiring
-        return wiring.spec, wiring.algorithm, wiring.labels, self.positions, self.is_predictive
-
-    @property
-    def vertices(self) -> list[Vertex]:
-        return [self.node.vertices[position] for position in self.positions]
-
-    @property
-    def mask(self) -> Mask:
-        """The elements at which it holds."""
-        if not self.is_predictive:
-            return self.node.active
-        return self.node.factor.spec.is_deterministic or self.node.active is False or ~self.node.active
-
-    @property
-    def is_variational(self) -> bool:
-        """Whether some parameter is unknown, so that the factor is an average over its marginal."""
-        return len(self.node.wiring.clusters) > 1
 
 
 def sender_kind(node: Node, position: int) -> Hashable:
@@ -104,57 +71,106 @@ class Region:
         for coupling in self.couplings:
             for position, vertex in zip(coupling.positions, coupling.vertices, strict=True):
                 ends[vertex][coupling.node, coupling.node.maps[position]] = None
-        return any(closing(topology, self.vertices, lambda vertex: [*ends[vertex]]))
+        return any(closing(topology, self.vertices, lambda vertex: [*ends[vertex]], as_if_long=True))
 
 
-def find_regions(topology: FactorGraph, strategy: Strategy, solves_loops: bool) -> list[Region]:
-    """The regions that need elimination: those for inference, and then those for predictions."""
-    pinned = {vertex for vertex in topology.vertices.values() if _is_pinned_awkwardly(vertex)}
-    if not (pinned or strategy.solves_trees) and (not solves_loops or is_plainly_a_forest(topology)):
-        return []
+class RegionFinder:
+    """Says which regions a run eliminates. Unless it `solves_loops`, those are trees that messages cannot serve."""
 
-    def is_needed(region: Region, solved: set[Vertex]) -> bool:
-        if strategy.ruled_out and not strategy.ruled_out.isdisjoint([region.name, *_senders(region)]):
+    def __init__(self, topology: FactorGraph, strategy: Strategy, solves_loops: bool) -> None:
+        self._topology, self._strategy, self.solves_loops = topology, strategy, solves_loops
+        self.is_forest = is_plainly_a_forest(topology)
+        self.dependence = Dependence(topology)
+
+    def regions(self) -> list[Region]:
+        """Those for inference, and then those for predictions."""
+        insisted = {*self._constrained(), *self._vectors}
+        if not insisted and (self.is_forest or not self.solves_loops):
+            return []
+        inferring = [each for each in _connected(self._live, self._vectors, False) if self._is_needed(each, insisted)]
+        solved = {vertex for region in inferring for vertex in region.vertices}
+        return inferring + [each for each in self._predicting([]) if self._is_needed(each, solved)]
+
+    def replicas(self, nodes: Iterable[Node]) -> dict[Node, tuple[Region, Vertex]]:
+        """For observed nodes: a second, unobserved output on the same inputs, with a region that can predict it."""
+        twins = {twin: node for node in nodes if (twin := predictive_coupling(_unobserved(node)))}
+        return {
+            twins[coupling]: (region, coupling.vertices[0])
+            for region in self._predicting([*twins])
+            if not twins.keys().isdisjoint(region.couplings) and self._is_allowed(region)
+            for coupling in region.couplings
+            if coupling in twins
+        }
+
+    def _constrained(self) -> list[Vertex]:
+        found = [vertex for vertex in self._topology.vertices.values() if vertex.edges and _is_constrained(vertex)]
+        # Messages on a tree of numbers carry their Jacobians.
+        return found if self._topology.copies or any(vertex.variable.shape for vertex in found) else []
+
+    @cached_property
+    def _vectors(self) -> list[Vertex]:
+        return [*filter(is_latent_vector, self._topology.vertices.values())] if self._strategy.solves_trees else []
+
+    @cached_property
+    def _live(self) -> list[Coupling]:
+        return self._remaining(live_coupling(node, self._strategy.solves_trees) for node in self._topology.nodes)
+
+    def _remaining(self, couplings: Iterable[Coupling | None]) -> list[Coupling]:
+        ruled_out = self._strategy.ruled_out
+        return [each for each in couplings if each and not (ruled_out and each.kind in ruled_out)]
+
+    def _predicting(self, extra: list[Coupling]) -> list[Region]:
+        if not (dropped := self._remaining(map(predictive_coupling, self._topology.nodes)) + extra):
+            return []
+        replaced = {each.node for each in dropped if each.node.factor.spec.is_deterministic}
+        order = {node: number for number, node in enumerate(self._topology.nodes)}
+        couplings = [*(each for each in self._live if each.node not in replaced), *dropped]
+        couplings.sort(key=lambda each: order.get(each.node, len(order)))
+        return [region for region in _connected(couplings, [], True) if region.predicted]
+
+    def _is_needed(self, region: Region, insisted: set[Vertex]) -> bool:
+        if region.has_loop(self._topology):
+            return self.solves_loops and self._is_allowed(region)
+        if region.is_predictive:
+            is_doubtful = self.solves_loops and any(map(self.dependence.at_dropped_elements, region.predicted))
+            return (is_doubtful or not insisted.isdisjoint(region.vertices)) and self._is_allowed(region)
+        is_awkward = any(each.variable.shape or (each.node and each.node.is_copy) for each in region.vertices)
+        is_insisted = region.algebra is Algebra.GAUSSIAN and is_awkward and not insisted.isdisjoint(region.vertices)
+        return is_insisted and self._is_allowed(region)
+
+    def _is_allowed(self, region: Region) -> bool:
+        ruled_out = self._strategy.ruled_out
+        if ruled_out and not ruled_out.isdisjoint([region.name, *_senders(region)]):
             return False
-        if region.has_loop(topology):
-            return solves_loops
-        return not solved.isdisjoint(region.vertices) and (region.is_predictive or region.algebra is Algebra.GAUSSIAN)
+        return not region.is_predictive or not self._is_tied_outside(region)
 
-    live = [
-        each
-        for node in topology.nodes
-        if (each := _live_coupling(node, strategy.solves_trees)) and each.kind not in strategy.ruled_out
-    ]
-    vectors = [each for each in topology.vertices.values() if strategy.solves_trees and _is_latent_vector(each)]
-    insisted = pinned.union(vectors)
-    regions = [each for each in _connected(live, vectors, False) if is_needed(each, insisted)]
-    dropped = [each for node in topology.nodes if (each := _predictive_coupling(node))]
-    dropped = [each for each in dropped if each.kind not in strategy.ruled_out]
-    replaced = {each.node for each in dropped if each.node.factor.spec.is_deterministic}
-    couplings = [*(each for each in live if each.node not in replaced), *dropped]
-    solved = {vertex for region in regions for vertex in region.vertices}
-    predicting = (
-        [each for each in _connected(couplings, [], True) if any(c.is_predictive for c in each.couplings)]
-        if dropped
-        else []
-    )
-    return regions + [each for each in predicting if is_needed(each, solved)]
+    def _is_tied_outside(self, region: Region) -> bool:
+        """Whether things that enter a predictive region as independent are joined by nodes outside it."""
+        joined: DisjointSets[Vertex] = DisjointSets()
+        for coupling in region.couplings:
+            live = [edge.vertex for at, edge in coupling.node.edges.items() if (coupling.node, at) in region.absorbed]
+            for vertex in live[1:]:
+                joined.join(live[0], vertex)
+        inferred = {joined.find(vertex) for vertex in region.vertices if vertex.edges}
+        roots = [each for each in region.vertices if each.needed is not True and each.node not in region.predicted]
+        return self.dependence.ties(inferred, roots, any(each.node.is_copy for each in region.couplings))
 
 
-def _is_latent_vector(vertex: Vertex) -> bool:
-    node = vertex.node
-    if node is None or not vertex.edges or len(vertex.variable.shape or ()) != 1:
-        return False
-    return _algebra_at(node, 0) is Algebra.GAUSSIAN
+def _unobserved(node: Node) -> Node:
+    output = Vertex(node.vertices[0].variable, None, node.size)
+    twin = output.node = Node(node.factor, [output, *node.vertices[1:]])
+    twin.wiring, twin.active = node.wiring, False
+    return twin
 
 
-def _is_pinned_awkwardly(vertex: Vertex) -> bool:
-    """Whether noise-free observations bear on it in a way that leaves messages without a density to carry."""
-    if not (vertex.may_be_pinned and vertex.edges):
-        return False
-    if vertex.variable.shape:
+def _is_constrained(vertex: Vertex) -> bool:
+    """Whether a noise-free observation bears on it: of a function of it, or of some of its entries."""
+    if vertex.may_be_pinned and vertex.variable.shape:
         return True
-    return any(edge.node.factor.spec.is_deterministic and edge.node.size for edge in vertex.edges)
+    return any(
+        edge.node.vertices[0].may_be_pinned and edge.position and edge.node.factor.spec.is_deterministic
+        for edge in vertex.edges
+    )
 
 
 def _senders(region: Region) -> Iterator[Hashable]:
@@ -164,55 +180,10 @@ def _senders(region: Region) -> Iterator[Hashable]:
                 yield sender_kind(edge.node, edge.position)
 
 
-@lru_cache(maxsize=1024)
-def _algebra(spec: NodeSpec, interface: str) -> Algebra | None:
-    names = {domain.name for domain in spec.domain(interface).alternatives}
-    if names & {domains.real.name, domains.real_vector.name}:
-        return Algebra.GAUSSIAN
-    return Algebra.DISCRETE if names <= {domains.binary.name, domains.one_hot.name} else None
-
-
-def _algebra_at(node: Node, position: int) -> Algebra | None:
-    seen = set()
-    while node.is_copy and node not in seen and (followed := node.vertices[1].node):
-        seen.add(node)
-        node, position = followed, 0
-    return _algebra(node.factor.spec, node.factor.slots[position][0])
-
-
-def _live_coupling(node: Node, takes_vectors: bool) -> Coupling | None:
-    if not node.edges:
-        return None
-    if node.is_copy:
-        return Coupling(node, tuple(node.edges), False)
-    spec = node.factor.spec
-    # An observed function of one variable is a constraint on it. Any other node on one variable just sends a message.
-    joints = [cluster for cluster in node.wiring.clusters if len(cluster) > 1 or (spec.is_deterministic and cluster[0])]
-    if takes_vectors and len(node.edges) == 1 and all(_is_latent_vector(edge.vertex) for edge in node.edges.values()):
-        joints = node.wiring.clusters  # Its noise may be singular.
-    if len(joints) != 1 or registry.dependencies(spec.node):
-        return None
-    algebras = {_algebra_at(node, position) for position in joints[0]}
-    is_conditional = algebras == {Algebra.DISCRETE} or algebras == {Algebra.GAUSSIAN} == {_algebra_at(node, 0)}
-    return Coupling(node, tuple(joints[0]), False) if is_conditional else None
-
-
-def _predictive_coupling(node: Node) -> Coupling | None:
-    output = node.vertices[0]
-    is_whole = node.active is True and not (output.has_gaps and node.factor.spec.is_deterministic)
-    if is_whole or (output.known and not output.has_gaps) or (algebra := _algebra_at(node, 0)) is None:
-        return None
-    uncertain = [at for at, vertex in enumerate(node.vertices) if vertex.has_gaps or not vertex.known]
-    positions = [at for at in uncertain if _algebra_at(node, at) is algebra]
-    if len(positions) < 2 or (node.factor.spec.is_deterministic and positions != uncertain):
-        return None
-    return Coupling(node, tuple(positions), True)
-
-
 def _connected(couplings: list[Coupling], alone: Iterable[Vertex], is_predictive: bool) -> Iterable[Region]:
     """The couplings in connected sets. A vertex in `alone` has a region even if it is on none of them."""
     joined: DisjointSets[tuple[Algebra | None, Vertex]] = DisjointSets()
-    keys = [[(_algebra_at(each.node, each.positions[0]), vertex) for vertex in each.vertices] for each in couplings]
+    keys = [[(algebra_at(each.node, each.positions[0]), vertex) for vertex in each.vertices] for each in couplings]
     for members in keys:
         for key in members[1:]:
             joined.join(members[0], key)

@@ -1,0 +1,108 @@
+"""Whether the inputs of a node may be dependent a posteriori, so that their marginals cannot give its prediction."""
+
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+
+import numpy as np
+
+from mprules.distributions import domains
+from mprules.engine.topology.couplings import Algebra, algebra_at
+from mprules.engine.topology.disjoint_sets import DisjointSets
+from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.engine.topology.factorisation import connected_by_messages
+from mprules.engine.topology.vertices_and_nodes import Mask, Node, Vertex
+
+_Element = tuple[Vertex, int, int]
+"""An element of a vertex, and the earliest element of its plate that is traced from there."""
+
+_SCALES = {domains.positive.name, domains.positive_definite.name, domains.positive_semidefinite.name}
+
+
+class Dependence:
+    """Traces values back to their sources of randomness: dropped nodes, and components of the posterior.
+
+    A set of sources is a whole number with a bit for each.
+    """
+
+    def __init__(self, topology: FactorGraph) -> None:
+        self._topology = topology
+        self._reach = 2 + len(topology.copies)
+        self._bits: dict[Hashable, int] = {}
+        self._found: dict[_Element, int] = {}
+
+    def at_dropped_elements(self, node: Node) -> bool:
+        return node.active is not True and self._among_inputs(node, node.active is False or ~node.active)
+
+    def at_active_elements(self, node: Node) -> bool:
+        return self._among_inputs(node, node.active)
+
+    def ties(self, inferred: Iterable[Vertex], dropped: Iterable[Vertex], along_plate: bool) -> bool:
+        """Whether any two of these share a source. `along_plate` counts a dropped vertex's elements apart."""
+        sources = [self._bit(self._components.find(vertex)) for vertex in inferred]
+        for vertex in dropped:
+            elements = self._first(vertex.needed is False or ~vertex.needed, vertex.size)[-1 - along_plate :]
+            sources += [self._sources((vertex, element, element - self._reach)) for element in elements]
+        return _overlap(sources)
+
+    def _among_inputs(self, node: Node, mask: Mask) -> bool:
+        if node.is_copy or len(_uncertain_inputs(node)) < 2:
+            return False
+        inputs = (self._inputs(node, element, element - self._reach) for element in self._first(mask, node.size))
+        return any(_overlap(map(self._sources, each)) for each in inputs)
+
+    def _first(self, mask: Mask, size: int | None) -> list[int]:
+        """Enough of the elements at which the mask holds to show every way in which they are tied."""
+        return list(np.flatnonzero(np.broadcast_to(mask, size))[: self._reach].tolist()) if size else [0]
+
+    @cached_property
+    def _components(self) -> DisjointSets[Vertex]:
+        return connected_by_messages(self._topology)
+
+    def _bit(self, source: Hashable) -> int:
+        return 1 << self._bits.setdefault(source, len(self._bits))
+
+    def _inputs(self, node: Node, element: int, earliest: int) -> list[_Element]:
+        read = [(node.vertices[at], node.maps[at].source(element)) for at in _uncertain_inputs(node)]
+        return [(vertex, at, earliest if vertex.size else 0) for vertex, at in read if at is not None]
+
+    def _sources(self, wanted: _Element) -> int:
+        waiting = [wanted]
+        while waiting:
+            vertex, element, earliest = key = waiting[-1]
+            if key in self._found:
+                waiting.pop()
+            elif vertex.needed if isinstance(vertex.needed, bool) else vertex.needed[element]:
+                self._found[key] = 0 if vertex.known else self._bit(self._components.find(vertex))
+            else:
+                inputs = self._inputs(vertex.node, element, earliest) if vertex.node and element >= earliest else []
+                if unseen := [each for each in inputs if each not in self._found]:
+                    waiting += unseen
+                    continue
+                self._found[key] = 0 if vertex.node and vertex.node.factor.spec.is_deterministic else self._bit(key[:2])
+                for each in inputs:
+                    self._found[key] |= self._found[each]
+        return self._found[wanted]
+
+
+def _uncertain_inputs(node: Node) -> list[int]:
+    inputs = enumerate(node.vertices[1:], 1)
+    return [at for at, vertex in inputs if (vertex.has_gaps or not vertex.known) and not _is_set_apart(node, at)]
+
+
+def _is_set_apart(node: Node, position: int) -> bool:
+    """A scale of noise leaves the noises that share it uncorrelated. A table may be factorised apart."""
+    spec = node.factor.spec
+    if spec.is_deterministic or algebra_at(node, position) is not None:
+        return False
+    if algebra_at(node, 0) is Algebra.GAUSSIAN:
+        return {each.name for each in spec.domain(node.factor.slots[position][0]).alternatives} <= _SCALES
+    return algebra_at(node, 0) is Algebra.DISCRETE and len(node.wiring.clusters) > 1
+
+
+def _overlap(sets: Iterable[int]) -> bool:
+    seen = 0
+    for each in sets:
+        if seen & each:
+            return True
+        seen |= each
+    return False

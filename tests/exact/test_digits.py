@@ -1,0 +1,147 @@
+"""Ill-conditioned models against arithmetic of 120 digits. Each answer is right to a thousandth of its deviation."""
+
+import mpmath
+import numpy as np
+import pytest
+
+from mprules import Model, ModelError, infer
+from stdrules import GammaShapeRate, MvNormalMeanCovariance, NormalMeanPrecision, NormalMeanVariance, SoftDot
+
+PRECISE = mpmath.mp.clone()
+PRECISE.dps = 120
+
+
+def exact(array):
+    return PRECISE.matrix(np.asarray(array, float).tolist())
+
+
+def floats(matrix):
+    return np.array(matrix.tolist(), float)
+
+
+def assert_right(mean, variance, true_mean, true_variance):
+    np.testing.assert_array_less(abs(mean - true_mean), 1e-3 * np.sqrt(true_variance))
+    np.testing.assert_allclose(variance, true_variance, rtol=2e-3)
+
+
+def design(rng, n=30):
+    """Regressors as people bring them."""
+    kind = rng.integers(4)
+    if kind == 0:
+        return np.c_[np.ones(n), 10 ** rng.uniform(0, 9.5) + np.arange(n)]
+    if kind == 1:
+        return np.vander(rng.choice([10, 100, 2000]) + np.arange(n), rng.integers(2, 5))
+    if kind == 2:
+        return np.c_[np.ones(n), np.eye(3)[np.arange(n) % 3]]
+    x = rng.normal(size=n)
+    return np.c_[x, x + 10 ** rng.uniform(-9, 0) * rng.normal(size=n), rng.normal(size=n)]
+
+
+def least_squares(X, y, noise, prior):
+    """The posterior's mean and covariance, in high precision."""
+    covariance = (exact(X).T * exact(X) / noise + PRECISE.eye(X.shape[1]) / prior) ** -1
+    return covariance * exact(X).T * exact(y) / noise, covariance
+
+
+def regression_case(seed):
+    rng = np.random.default_rng(seed)
+    X, noise, prior = design(rng), 10 ** rng.uniform(-4, 1), 10 ** rng.uniform(0, 20)
+    y = np.linspace(1, 3, len(X)) ** 2 + noise**0.5 * rng.normal(size=len(X))
+    return X, y, noise, prior
+
+
+@pytest.mark.parametrize("form", ["dot", "soft dot", "scalars"])
+@pytest.mark.parametrize("seed", range(16))
+def test_a_regression_keeps_its_digits(seed, form):
+    X, y, noise, prior = regression_case(seed)
+    mean, covariance = least_squares(X[:-1], y[:-1], noise, prior)
+    y[-1] = np.nan
+    g, d = Model(), X.shape[1]
+    if form == "scalars":
+        weights = [g.add(f"w{j}", NormalMeanVariance, 0, prior) for j in range(d)]
+    else:
+        w = g.add("w", MvNormalMeanCovariance, np.zeros(d), prior * np.eye(d))
+    with g.plate(len(y)) as t:
+        if form == "soft dot":
+            g.add("y", SoftDot, w, t.each(X), 1 / noise, observed=y)
+        else:
+            fit = (
+                t.each(X) @ w if form == "dot" else sum(each * t.each(x) for each, x in zip(weights, X.T, strict=True))
+            )
+            g.add("y", NormalMeanVariance, fit, noise, observed=y)
+    result = infer(g)
+    found = [
+        np.hstack([getattr(each, moment) for each in result.posteriors.values()]) for moment in ("mean", "variance")
+    ]
+    assert_right(*found, floats(mean)[:, 0], floats(covariance).diagonal())
+    spread = floats(exact(X) * covariance * exact(X).T).diagonal() + noise
+    assert_right(result.predictions["y"].mean, result.predictions["y"].variance, floats(exact(X) * mean)[:, 0], spread)
+    X, y = exact(X[:-1]), exact(y[:-1])
+    misfit = ((y.T * y)[0] - (y.T * X * mean)[0]) / noise
+    log_volume = len(y) * PRECISE.log(2 * PRECISE.pi * noise) - PRECISE.log(PRECISE.det(covariance / prior))
+    assert result.log_evidence == pytest.approx(-float(misfit + log_volume) / 2, abs=1e-3, rel=1e-8)
+
+
+def smoothed(A, Q, z, noise, vague, y):
+    """Rauch-Tung-Striebel."""
+    A, Q, z = exact(A), exact(Q), exact(z)
+    mean, covariance, steps = PRECISE.zeros(len(z), 1), PRECISE.eye(len(z)) * vague, []
+    for value in y:
+        ahead, wide = A * mean, A * covariance * A.T + Q
+        steps.append((mean, covariance, ahead, wide))
+        gain = wide * z / ((z.T * wide * z)[0] + noise)
+        mean, covariance = ahead + gain * (value - (z.T * ahead)[0]), wide - gain * z.T * wide
+    found = []
+    for earlier, spread, ahead, wide in reversed(steps):
+        found.append((floats(mean)[:, 0], floats(covariance).diagonal()))
+        gain = spread * A.T * wide**-1
+        mean, covariance = earlier + gain * (mean - ahead), spread + gain * (covariance - wide) * gain.T
+    return np.array(found[::-1]).transpose(1, 0, 2)
+
+
+def chain_case(seed):
+    rng = np.random.default_rng(seed)
+    trend, season = (
+        np.array([[1.0, 1], [0, 1]]),
+        np.array([[1.0, 0, 0, 0], [0, -1, -1, -1], [0, 1, 0, 0], [0, 0, 1, 0]]),
+    )
+    cases = [(trend, [1.0, 0]), (season, [1.0, 1, 0, 0]), (np.eye(3) + np.eye(3, k=1), [1.0, 0, 0])]
+    A, z = [*cases, (rng.normal(size=(3, 3)) / 2, rng.normal(size=3))][rng.integers(4)]
+    shocks = 10 ** rng.uniform(-8, 0, len(A)) * (np.arange(len(A)) < rng.integers(1, 6))
+    noise, vague = 10 ** rng.uniform(-6, 1), 10 ** rng.uniform(0, 14)
+    y = rng.choice([0, 5, 1e4]) + noise**0.5 * rng.normal(size=12).cumsum()
+    return A, np.diag(shocks), np.array(z), noise, vague, y
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_chain_with_a_vague_start_and_singular_noise_keeps_its_digits(seed):
+    A, Q, z, noise, vague, y = case = chain_case(seed)
+    g = Model()
+    start = g.add("start", MvNormalMeanCovariance, np.zeros(len(A)), vague * np.eye(len(A)))
+    with g.plate(len(y)) as t:
+        x = g.add("x", MvNormalMeanCovariance, A @ t.previous("x", start=start), Q)
+        g.add("y", NormalMeanVariance, z @ x, noise, observed=y)
+    found = infer(g).posteriors["x"]
+    assert_right(found.mean, found.variance, *smoothed(*case))
+
+
+def timestamps(soft):
+    time, g = 1.7e9 + np.arange(60), Model()
+    y = np.arange(60) / 30 + 0.1 * np.random.default_rng(0).normal(size=60)
+    w, tau = g.add("w", MvNormalMeanCovariance, np.zeros(2), 1e24 * np.eye(2)), g.add("tau", GammaShapeRate, 1e-9, 1e-9)
+    with g.plate(60) as t:
+        row = t.each(np.c_[np.ones(60), time])
+        g.add("y", *((SoftDot, w, row) if soft else (NormalMeanPrecision, row @ w)), tau, observed=y)
+    return infer(g, factorisation="mean-field", init={"tau": GammaShapeRate(1, 1)}), np.polyfit(
+        np.arange(60), y, 1, cov=True
+    )
+
+
+def test_a_variational_regression_on_timestamps_is_least_squares():
+    result, (slopes, covariance) = timestamps(soft=False)
+    assert_right(result.posteriors["w"].mean[1], result.posteriors["w"].variance[1], slopes[0], covariance[0, 0])
+
+
+def test_it_is_refused_where_a_rule_must_read_the_covariance():
+    with pytest.raises(ModelError, match=r"'w' are so nearly collinear.*Centre"):
+        timestamps(soft=True)
