@@ -34,6 +34,8 @@ def offers(coverage: Coverage, column: Column) -> list[Offer]:
         for each in coverage.factorisations
         if _belongs(coverage.spec, each.clusters, column)
     ]
+    if column == "structured":  # The others run only once known values have reduced them to some other kind.
+        found = [offer for offer in found if is_written_for(coverage, offer.factorisation)] or found
     found.sort(key=lambda offer: (offer.rank, not is_written_for(coverage, offer.factorisation), _fewest_known(offer)))
     own = [offer for offer in found if offer.factorisation.algorithm is coverage.algorithms[0]][:1]
     return own + [best for best in found[:1] if not own or best.rank < own[0].rank]

@@ -33,7 +33,7 @@ FACTORISATION_KEY = {
     "incomplete": ("incomplete", "A rule is missing or unsupported, whatever is known."),
     "wrong": ("wrong", "The rules are there, but one that it rests on is wrong."),
     "unverified": ("unverified", "The rules are there, but one that it rests on could not be verified."),
-    "unchecked": ("unchecked", "The rules are there, and verification was skipped."),
+    "unchecked": ("complete, unchecked", "The rules are there, and verification was skipped."),
     "inapplicable": (
         "does not apply",
         "The node has no such factorisation. A deterministic node uses its belief propagation rules in every model.",
@@ -56,9 +56,10 @@ def marked(status: str, words: str = "") -> list[Span]:
 
 def judgement(found: Completeness) -> Line:
     """Such as `complete`, `only if out is known` or `wrong`."""
-    line: list[Span | str] = [*marked(found.status, "only if " if found.status == "conditional" else found.status)]
+    words = {"conditional": "only if ", "unchecked": "complete, unchecked"}
+    line: list[Span | str] = [*marked(found.status, words.get(found.status, ""))]
     if found.if_known:
-        line += [", and only if "] * (found.status != "conditional") + [*condition(found.if_known)]
+        line += ["; runs only if "] * (found.status != "conditional") + [*condition(found.if_known)]
     return [*line, *[dim(" (approximate)")] * any(rule.approximates for rule in found.rules)]
 
 

@@ -40,8 +40,12 @@ def coverage_card(coverage: Coverage) -> Card:
 @card_of.register
 def _on_its_own(coverage: Coverage) -> Card:
     card = coverage_card(coverage)
-    blocks: list[Block] = [overview_table([coverage]), *card.blocks, *checks_table(coverage.checks)]
+    blocks: list[Block] = [overview_table([coverage]), *card.blocks, *own_checks(coverage)]
     return replace(card, blocks=[*blocks, Lines([rule_tally([coverage])])])
+
+
+def own_checks(coverage: Coverage) -> list[Table]:
+    return checks_table(coverage.checks, "The declaration")
 
 
 def typed_inputs(rule: Rule) -> list[str]:

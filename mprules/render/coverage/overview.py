@@ -18,25 +18,30 @@ HOW_TO_READ = (
 
 
 def overview_card(report: CoverageReport) -> Card:
+    shown = statuses_shown(report.nodes)
     key: list[Line] = [
         [*marked(status, name), dim(f": {meaning}")]
         for status, (name, meaning) in FACTORISATION_KEY.items()
-        if status in statuses_shown(report.nodes)
+        if status in shown
     ]
     blocks: list[Block] = [Lines(tallies(report)), overview_table(report.nodes), Lines([[dim(HOW_TO_READ)], *key])]
     return Card("", blocks=[*blocks, *checks_table(report.checks)])
 
 
 def overview_table(nodes: Sequence[Coverage], links: Sequence[str] = ()) -> Table:
-    names = Counter(each.spec.name for each in nodes)
+    shared = namesakes(nodes)
     rows: list[list[Cell]] = []
     for index, coverage in enumerate(nodes):
         spec = coverage.spec
         title = Span(spec.name, link=links[index] if links else "")
         name: list[Line] = [[MARKS[node_status(coverage)], " ", title, *[dim(" (gap)")] * has_gap(coverage)]]
-        name += [["  ", dim(spec.origin.module)]] * (names[spec.name] > 1)
+        name += [["  ", dim(spec.origin.module)]] * (spec.name in shared)
         rows.append([name, *(_cell(coverage, column) for column in COLUMNS)])
     return Table(["node", *COLUMNS], rows)
+
+
+def namesakes(nodes: Sequence[Coverage]) -> set[str]:
+    return {name for name, count in Counter(each.spec.name for each in nodes).items() if count > 1}
 
 
 def statuses_shown(nodes: Sequence[Coverage]) -> set[str]:
@@ -63,13 +68,11 @@ def _where(coverage: Coverage, column: Column, offer: Offer) -> Line:
     judged, algorithm = offer.completeness, offer.factorisation.algorithm
     parts: list[Line] = [[code(formula(offer.factorisation.clusters))]] if column == "structured" else []
     if column == "free energy" and not coverage.spec.is_deterministic:
-        alike = {
-            factorisation_name(coverage.spec, each.clusters)
-            for each in coverage.factorisations
-            if each.algorithm is algorithm
-            and (each.both.status, each.both.if_known) == (judged.status, judged.if_known)
-        }
-        parts.append([dim(", ".join(sorted(alike)))])
+        found = [each for each in coverage.factorisations if each.algorithm is algorithm]
+        alike = [each for each in found if (each.both.status, each.both.if_known) == (judged.status, judged.if_known)]
+        names = sorted({factorisation_name(coverage.spec, each.clusters) for each in alike})
+        is_any = coverage.is_exhaustive and 1 < len(alike) == len(found)
+        parts.append([dim("any factorisation" if is_any else ", ".join(names))])
     if algorithm is not coverage.algorithms[0]:
         parts.append([dim(f"under {algorithm.__name__}")])
     return joined(parts, " ")
@@ -107,7 +110,7 @@ def _listed(total: str, parts: Iterable[list[Span]]) -> Line:
     return [Span(total, "strong"), *([": ", *listed] if listed else [])]
 
 
-def checks_table(checks: Sequence[Checked]) -> list[Table]:
+def checks_table(checks: Sequence[Checked], heading: str = "Families and definitions") -> list[Table]:
     """A row for each check that did not pass, then one for the others of each kind. No table, with no checks."""
     rows: list[list[Cell]] = []
     others: dict[tuple[str, str], list[str]] = {}
@@ -118,4 +121,4 @@ def checks_table(checks: Sequence[Checked]) -> list[Table]:
         else:
             others.setdefault((kind, each.status), []).append(name)
     rows += [[[[kind]], [marked(status)], [[", ".join(sorted(names))]]] for (kind, status), names in others.items()]
-    return [Table(["kind", "status", "name"], rows, "Families and definitions")] if rows else []
+    return [Table(["kind", "status", "name"], rows, heading)] if rows else []

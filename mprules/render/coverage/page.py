@@ -15,6 +15,7 @@ from mprules.render.rule_cards import source_code
 from mprules.render.web import render
 from mprules.rules.spec.rule import Rule
 
+_MOST_IN_TITLE = 2
 _HELPERS = {helper.__name__: helper for helper in (node_status, published_path, published_reason, source_code)}
 
 
@@ -28,7 +29,8 @@ class _NodeEntry(NamedTuple):
 def coverage_page(report: CoverageReport) -> str:
     nodes = report.nodes
     modules = [each.spec.origin.module for each in nodes] + [r.origin.module for c in nodes for r in c.rules]
-    title = ", ".join(sorted({module.partition(".")[0] for module in modules}))
+    packages = sorted({module.partition(".")[0] for module in modules})
+    title = ", ".join(packages) if len(packages) <= _MOST_IN_TITLE else f"{packages[0]} and {len(packages) - 1} more"
     anchors = _anchors([(["node", each.spec.name], each.spec.origin.module) for each in nodes])
     entries = [
         _NodeEntry(anchor, node.coverage_card(each), each, _rule_anchors(anchor, each.rules))

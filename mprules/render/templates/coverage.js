@@ -3,7 +3,7 @@
 const root = document.documentElement;
 const [search, count, menu, theme] = ["search", "count", "menu", "theme"].map((id) => document.getElementById(id));
 const sections = [...document.querySelectorAll("section")];
-const links = [...document.querySelectorAll("nav a")]; // One for each section, in the same order.
+const links = sections.map((section) => document.querySelector(`nav a[href="#${CSS.escape(section.id)}"]`));
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
 let hits = [];
 let position = 0;
