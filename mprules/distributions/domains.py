@@ -1,6 +1,7 @@
 """Where the values of a parameter or an interface lie.
 
-Call a domain to tie sizes by name, `real_matrix("d", "k")`, and join domains with `|` where several ranks are allowed.
+Call a domain to tie sizes by name, `real_matrix("d", "k")`, or by arithmetic on names, `real_vector("d*k")`. Join
+domains with `|` where several ranks are allowed.
 """
 
 from __future__ import annotations
@@ -12,9 +13,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mprules.integration.charts import Box, Chart, Definite, Simplex
-from mprules.integration.integrals import OutOfReach
+from mprules.integration.integrals import Array, OutOfReach
 
 from .elementwise import Value, describe, sum_last
+from .sizes import Size, checked
 
 # How far a sum may be from 1, or a matrix from its transpose: single-precision rounding passes.
 _ROUNDING = 1e-6
@@ -26,7 +28,8 @@ class Domain:
     """A set of finite numbers, vectors or matrices.
 
     `test` maps finite values, with any leading axes, to one truth value each; `requirement` says the same in words.
-    `bounds` hold for every entry. `sizes` gives each axis a name (equal names, equal lengths) or a fixed length.
+    `bounds` hold for every entry. `sizes` gives each axis a fixed length, a name (equal names, equal lengths) or
+    arithmetic on names.
     """
 
     name: str
@@ -36,14 +39,14 @@ class Domain:
     bounds: tuple[float, float] = (-math.inf, math.inf)
     discrete: bool = False
     square: bool = False
-    sizes: tuple[str | int, ...] = ()
+    sizes: tuple[Size, ...] = ()
 
-    def __call__(self, *sizes: str | int) -> Domain:
+    def __call__(self, *sizes: Size) -> Domain:
         if self.square and len(sizes) == 1:
             sizes *= 2
         if len(sizes) != self.rank:
             raise ValueError(f"{self.name} has {self.rank} axes, but got the sizes {sizes}; give one size per axis")
-        return replace(self, sizes=sizes)
+        return replace(self, sizes=tuple(map(checked, sizes)))
 
     def __or__(self, other: Domain) -> Domain:
         members = tuple(dict.fromkeys(self.alternatives + other.alternatives))
@@ -69,6 +72,11 @@ class Domain:
         return self.discrete and self.bounds == _UNIT
 
     @property
+    def is_periodic(self) -> bool:
+        """Whether values a whole turn apart are the same. `bounds` then give one turn."""
+        return self.name == angle.name
+
+    @property
     def has_simplex_columns(self) -> bool:
         return self.name in (simplex.name, column_stochastic.name)
 
@@ -81,6 +89,11 @@ class Domain:
         if self.square or self.name == probability_table.name:
             raise OutOfReach(f"there is no quadrature over the domain {self.name}")
         return Box(shape, max(within[0], self.bounds[0]), min(within[1], self.bounds[1]))
+
+    def reduced(self, values: Value) -> Array:
+        """The values, with angles brought within `bounds`."""
+        low, high = self.bounds
+        return np.asarray(values - (high - low) * np.round(values / (high - low)) if self.is_periodic else values)
 
     def holds(self, values: Value) -> Value:
         """One truth value for each value in an array with any leading axes."""
@@ -142,7 +155,7 @@ class DomainUnion(Domain):
 
     members: tuple[Domain, ...] = ()
 
-    def __call__(self, *sizes: str | int) -> Domain:
+    def __call__(self, *sizes: Size) -> Domain:
         raise ValueError(f"tie the sizes of each alternative of {self!r} before joining them with |")
 
     def __repr__(self) -> str:
@@ -259,6 +272,7 @@ nonzero = Domain("nonzero", 0, "nonzero", _is_nonzero)
 positive = Domain("positive", 0, "positive", _is_positive, _HALF_LINE)
 nonnegative = Domain("nonnegative", 0, "zero or positive", _is_nonnegative, _HALF_LINE)
 unit_interval = Domain("unit_interval", 0, "between 0 and 1", _is_probability, _UNIT)
+angle = Domain("angle", 0, "an angle in radians", bounds=(-math.pi, math.pi))
 binary = Domain("binary", 0, "0 or 1", _is_binary, _UNIT, discrete=True)
 count = Domain("count", 0, "a count (0, 1, 2, ...)", _is_count, _HALF_LINE, discrete=True)
 

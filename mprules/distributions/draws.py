@@ -28,7 +28,7 @@ class Style(Enum):
     ALIKE = auto()
     """Distributions of one family share their last parameter, as gammas must to have a sum."""
     VAGUE = auto()
-    """Gammas have a shape below 1, as vague priors do. Many an integral does not exist for them."""
+    """Shape parameters are low, as in vague priors. Many an integral does not exist for them."""
 
     @property
     def is_extreme(self) -> bool:
@@ -45,11 +45,14 @@ class Draw(np.random.Generator):
     """Where the example's mass should lie."""
     centre: Array | None = None
     """If set, the example should be concentrated about this value."""
+    low_shapes: tuple[float, float] | None = None
+    """If set, the range of shape parameters."""
 
     def __init__(self, rng: np.random.Generator, style: Style = Style.ORDINARY, mirrored: bool = False) -> None:
         self.rng, self.style, self._mirrored = np.random.default_rng(rng), style, mirrored
         super().__init__(self.rng.bit_generator)
         self._used = {1.0}
+        self.shapes_drawn: list[float] = []
 
     @staticmethod
     def of(rng: np.random.Generator) -> Draw:
@@ -82,6 +85,11 @@ class Draw(np.random.Generator):
     def positive(self) -> float:
         scale = self.scale(40, 0.02)
         return self.between(0.3 * scale, 7.5 * scale)
+
+    def shape_parameter(self, least: float) -> float:
+        """One that decides which moments exist. Ordinarily it is above `least`."""
+        self.shapes_drawn.append(self.between(*self.low_shapes or (least * self.scale(10, 1), 7 * self.scale(30, 1))))
+        return self.shapes_drawn[-1]
 
     def real(self) -> float:
         scale = self.scale(8, 0.1)

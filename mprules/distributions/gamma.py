@@ -10,7 +10,7 @@ import scipy
 
 from . import domains
 from .base import Distribution, cached
-from .draws import NARROW, Draw, Style, rounded_as
+from .draws import NARROW, Draw, rounded_as
 from .elementwise import Value, digamma, everywhere, log, log_gamma
 from .errors import NoClosedFormError
 from .exponential_family import ExponentialFamily
@@ -92,10 +92,7 @@ class Gamma(ExponentialFamily):
     @classmethod
     def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
         """One that has E[1/x], unless a vague one is asked for."""
-        draw = Draw.of(rng)
-        a, mean = _shape_and_mean(draw, 2.3)
-        if draw.style is Style.VAGUE and draw.centre is None:
-            a = draw.between(0.55, 0.85)
+        a, mean = _shape_and_mean(Draw.of(rng), 2.3)
         return rounded_as(cls, GammaShapeRate(a, float(f"{a / mean:.3g}")))
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
@@ -187,7 +184,7 @@ class InverseGamma(ExponentialFamily):
     @classmethod
     def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
         a, mean = _shape_and_mean(Draw.of(rng), 3.3)
-        return rounded_as(cls, InverseGamma(a, float(f"{(a - 1) * mean:.3g}")))
+        return rounded_as(cls, InverseGamma(a, float(f"{max(a - 1, 1) * mean:.3g}")))
 
     def sample(self, rng: np.random.Generator, n: int | None = None) -> Value:
         return 1 / self._reciprocal("samples").sample(rng, n)
@@ -200,7 +197,7 @@ class InverseGamma(ExponentialFamily):
 def _shape_and_mean(draw: Draw, least_shape: float) -> tuple[float, float]:
     if draw.centre is not None:
         return draw.between(0.5, 2) / NARROW**2, abs(float(draw.centre))
-    return draw.between(least_shape, 7), draw.positive()
+    return draw.shape_parameter(least_shape), draw.positive()
 
 
 def _positive_expectation(shape: Value, function: Callable[[Value], Value], batch: tuple[int, ...]) -> Value:

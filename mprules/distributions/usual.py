@@ -16,6 +16,7 @@ from .multivariate_normal import MultivariateNormal, MvNormalMeanCovariance
 from .normal import NormalMeanVariance, UnivariateNormal
 from .point_mass import PointMass
 from .poisson import Poisson
+from .uniform import Uniform
 from .wishart import Wishart
 
 USUAL_FAMILIES: tuple[type[Distribution], ...] = (
@@ -30,5 +31,7 @@ def usual_for(domain: Domain) -> type:
         if domain.name != domains.real_vector.name:
             raise OutOfReach(f"there is no usual density on the domain {domain.name} to weigh its result by")
         return MvNormalMeanCovariance
+    if domain.is_periodic:
+        return Uniform
     low, high = np.isfinite(domain.bounds)
     return Beta if low and high else GammaShapeRate if low else NormalMeanVariance

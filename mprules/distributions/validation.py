@@ -7,7 +7,9 @@ import numpy as np
 
 from .domains import Domain, as_numbers
 from .elementwise import Value
+from .sizes import Axis, SizeMismatch, solve
 
+_BATCH = "batch_size"
 _checking = ContextVar("checking", default=True)
 is_checking = _checking.get
 
@@ -41,17 +43,13 @@ def owned(value: object, domain: Domain, label: str, batched: bool | None = None
 
 def check_sizes_agree(family: str, domains: Mapping[str, Domain], params: Sequence[Value]) -> None:
     """Refuse parameters that differ in the batch's length or in a size tied by name."""
-    seen: dict[str | int, tuple[str, int]] = {}
+    axes = []
     for (name, domain), param in zip(domains.items(), params, strict=True):
-        if type(param) is float:
-            continue
-        axes = list(zip(domain.sizes, param.shape[param.ndim - domain.rank :], strict=False))
-        if param.ndim > domain.rank:
-            axes.append(("of the batch", len(param)))
-        for size, length in axes:
-            first, expected = seen.setdefault(size, (name, length))
-            if length != expected:
-                raise ValueError(
-                    f"{family}: the size {size} is {expected} in {first} but {length} in {name}, "
-                    f"whose shape is {param.shape}; make them agree"
-                )
+        if type(param) is not float:
+            shape = param.shape
+            sizes = (_BATCH,) * (len(shape) - domain.rank) + domain.sizes
+            axes += [Axis(size, length, name, shape) for size, length in zip(sizes, shape, strict=False)]
+    try:
+        solve(axes)
+    except SizeMismatch as mismatch:
+        raise ValueError(f"{family}: {mismatch}; make them agree") from None

@@ -20,6 +20,10 @@ class OverLimit(OutOfReach):
     """A method would, but at too high a cost."""
 
 
+class Divergent(OutOfReach):
+    """The right answer may not exist."""
+
+
 class Integrals(NamedTuple):
     """The logarithm of each integral; and points, each with its share of the integral `rows` that it belongs to."""
 

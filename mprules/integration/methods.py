@@ -5,6 +5,9 @@ a wider range, so the change between two steps estimates the error, and an integ
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from itertools import combinations, product
 
@@ -25,6 +28,7 @@ from mprules.integration.integrals import (
 EFFORTS = range(5)
 MOST_DIMENSIONS = 4
 """Of an integrand that is neither Gaussian nor, under a marginal, a sum of its usual statistics."""
+_most_dimensions = ContextVar("most_dimensions", default=MOST_DIMENSIONS)
 
 _POINTS_PER_AXIS = (
     (33, 65, 257, 1025, 4097),
@@ -54,9 +58,19 @@ def integrate(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integ
     return on_grid(h, count, dimension, points_per_axis(dimension, effort), effort)
 
 
+@contextmanager
+def grids_up_to(dimensions: int) -> Iterator[None]:
+    """Inside, an integral that needs a grid in more dimensions is out of reach."""
+    token = _most_dimensions.set(dimensions)
+    try:
+        yield
+    finally:
+        _most_dimensions.reset(token)
+
+
 def points_per_axis(dimension: int, effort: int) -> int:
-    if dimension > MOST_DIMENSIONS:
-        raise OutOfReach(f"it needs a numerical integral in {dimension} dimensions, and the limit is {MOST_DIMENSIONS}")
+    if dimension > (limit := _most_dimensions.get()):
+        raise OutOfReach(f"it needs a numerical integral in {dimension} dimensions, and the limit is {limit}")
     return _POINTS_PER_AXIS[dimension - 1][effort]
 
 

@@ -67,6 +67,13 @@ def event_shape_of(distribution: Any) -> tuple[int, ...] | None:
     return getattr(distribution, "event_shape", None)
 
 
+def normal_moments(distribution: Any) -> tuple[Array, Array] | None:
+    """The mean and covariance of a normal over vectors, ours or scipy's; None for anything else."""
+    if isinstance(distribution, MultivariateNormal):
+        return (distribution.mean, distribution.covariance) if distribution.is_proper else None
+    return (distribution.mean, distribution.cov) if hasattr(distribution, "cov_object") else None
+
+
 def density_method(distribution: Any, discrete: bool) -> Callable[[Any], Any]:
     """`logpdf`, or for a discrete distribution of scipy's, `logpmf`."""
     counts = hasattr(distribution, "logpmf") and (discrete or not hasattr(distribution, "logpdf"))
@@ -81,6 +88,8 @@ def log_density(distribution: Any, values: Array, discrete: bool = False) -> Arr
     if isinstance(distribution, PointMass):
         return log_equality(values, distribution.value)
     method = density_method(distribution, discrete)
+    if isinstance(support := getattr(distribution, "support", None), Domain):
+        values = support.reduced(values)
     if has_trusted_logpdf(distribution):
         return np.asarray(method(values), dtype=float)
     discrete = discrete or getattr(getattr(distribution, "support", None), "discrete", False)
@@ -130,7 +139,7 @@ def samples_of(distribution: Any, shape: tuple[int, ...], rng: np.random.Generat
 def has_light_tails(distribution: Any, variable: Quantity) -> bool:
     """Whether a scalar density falls fast enough to have a variance with room to spare."""
     support = support_of(distribution) or variable.domain
-    if support.rank or support.discrete:
+    if support.rank or support.discrete or support.is_periodic:
         return True
     values = np.array([1e4, -1e4, 1e6, -1e6])
     near, far = np.where(support.holds(values), log_density(distribution, values), -np.inf).reshape(2, 2)

@@ -15,9 +15,10 @@ from mprules.numerics.tables import (
     Array,
     Block,
     Cloud,
-    OutOfReach,
+    Divergent,
     Table,
     by_choice,
+    comes_from_far_tail,
     concatenate,
     cross,
     independent,
@@ -31,7 +32,6 @@ Function = Callable[[Table], Array]
 _FEW_POINTS = 150
 _NEGLIGIBLE = 1e-9
 _SPAN_TOLERANCE = 1e-9
-_FAR_TAIL_WEIGHT, _MOST_FROM_FAR_TAIL = 1e-15, 1e-3
 _ANCHORS = (1, 3, 12)
 
 
@@ -73,8 +73,8 @@ class Expectation:
             cloud = self.cloud(effort, given, code)
             values = self._function(cross(given, cloud.table)).reshape(len(rows), -1)
             expected[rows] = _weighted_sum(values, cloud.weights)
-            if effort > 1:
-                _require_light_tails(values, cloud.weights)
+            if effort > 1 and comes_from_far_tail(values, cloud.weights).any():
+                raise Divergent("an expectation that defines its result is infinite, or comes from far out in a tail")
         return expected
 
     def cloud(self, effort: int, given: Table | None = None, code: int = 0) -> Cloud:
@@ -146,7 +146,9 @@ class Expectation:
             tables.append(cross(rest, difference.table))
             differences.append(difference.weights)
         values = np.split(self._function(concatenate(tables)), np.cumsum([length(table) for table in tables])[:-1])
-        return {block: _use(*found) for block, *found in zip(usual, values, differences, strict=True)}
+        uses = {block: _use(*found) for block, *found in zip(usual, values, differences, strict=True)}
+        # With no compact cloud to compare, nothing has shown the function to be within the span.
+        return uses | {b: _Use.OTHERWISE for b, use in uses.items() if use is _Use.WITHIN_SPAN and not compact[b]}
 
 
 def _is_real_number(block: Block) -> bool:
@@ -174,9 +176,3 @@ def _weighted_sum(logs: Array, weights: Array) -> Array:
     total[np.isneginf(logs) @ abs(weights) > _NEGLIGIBLE] = -np.inf
     total[~(logs < np.inf) @ abs(weights) > _NEGLIGIBLE] = np.nan
     return np.asarray(total)
-
-
-def _require_light_tails(values: Array, weights: Array) -> None:
-    terms = abs(np.where(np.isfinite(values), values, 0.0) * weights)
-    if (terms[:, abs(weights) < _FAR_TAIL_WEIGHT].sum(1) > _MOST_FROM_FAR_TAIL * (1 + terms.sum(1))).any():
-        raise OutOfReach("an expectation that defines its result is infinite, or comes from far out in a tail")

@@ -12,9 +12,11 @@ from mprules.numerics.tables import (
     Array,
     Block,
     Cloud,
+    OutOfReach,
     Table,
     choices,
     class_index,
+    comes_from_far_tail,
     flatten,
     independent,
     length,
@@ -91,6 +93,19 @@ def has_density(distribution: Any, variables: Block) -> bool:
         except ValueError:
             return False
     return True
+
+
+def has_fourth_moments(distribution: Any, variables: Block) -> bool:
+    """False if they are infinite, or come from so far out in a tail that no quadrature can be trusted with them."""
+    if isinstance(distribution, (*NORMALS, PointMass)) or variables[0].is_choice:
+        return True
+    try:
+        table, weights = cloud_of(distribution, variables, 1, np.random.default_rng(0))
+    except OutOfReach:
+        return True  # Nothing is known against them, and whoever asks for them will meet this obstacle.
+    centred = (values := flatten(table, variables)) - weights @ values
+    standard = np.nan_to_num(centred / np.sqrt(weights @ centred**2))
+    return not comes_from_far_tail(standard.T**4, weights).any()
 
 
 def is_normalised(distribution: Any) -> bool:

@@ -1,14 +1,16 @@
-"""The sets over which continuous variables are integrated: all their values, or those that give an observed output."""
+"""The values of continuous variables that give an observed output."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from itertools import combinations, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from mprules.integration.charts import Box
 from mprules.integration.integrals import require_within_limit
-from mprules.numerics.frames import frame_of
+from mprules.numerics.preimages import Preimage
+from mprules.numerics.spaces import Lifted, Space
 from mprules.numerics.tables import (
     Array,
     OutOfReach,
@@ -28,56 +30,48 @@ class NoDensity(OutOfReach):
     """The variables that are integrated out cannot move the output in every direction."""
 
 
-class Lifted(NamedTuple):
-    """Values of all variables. Row i comes from the point `sources[i]`; a point may give no row, or several."""
-
-    sources: Array
-    table: Table
-    log_jacobian: Array
+class _Nonlinear(Exception):
+    """The function cannot be solved one entry at a time, nor as a linear system."""
 
 
-class Space:
-    """Every value of some continuous variables, in coordinates fitted to the distributions `guides`."""
+def level_set(
+    guides: Mapping[Quantity, Any], function: Callable[[Table], Array], output: Quantity, known: Table, effort: int
+) -> Space:
+    """The values at which `function` equals the variable `output`."""
+    space = Space(guides)
+    is_curved = output.domain.has_simplex_columns or (output.domain.square and output.size > 1)
+    size = output.domain.chart(output.shape, output.domain.bounds).size if is_curved else output.size
+    if not space.dimension:
+        raise NoDensity("an observed output makes the exact message a Dirac delta, with no density to compare")
+    if space.dimension < size:
+        raise NoDensity("the observed output has more dimensions than the inputs that are not known")
+    if not is_curved and all(isinstance(frame.chart, Box) for frame in space.frames.values()):
+        with suppress(_Nonlinear):
+            return _Pivoted(space, function, output, known, effort)
+    if space.dimension > size:
+        raise OutOfReach(
+            f"its density needs a nonlinear function of {space.dimension} unknown numbers solved for {size} of them"
+        )
+    return Preimage(space, function, output, effort)
 
-    def __init__(self, guides: Mapping[Quantity, Any]) -> None:
-        self.frames = {variable: frame_of(variable, guide) for variable, guide in guides.items()}
-        self.dimension = sum(frame.chart.size for frame in self.frames.values())
 
-    def lift(self, known: Table, z: Array) -> Lifted:
-        table, log_jacobian, start = dict(known), np.zeros(len(z)), 0
-        for variable, frame in self.frames.items():
-            table[variable], log_part = frame.values(z[:, start : start + frame.chart.size])
-            log_jacobian += log_part
-            start += frame.chart.size
-        return Lifted(np.arange(len(z)), table, log_jacobian)
+class _Pivoted(Space):
+    """A level set on which as many entries as the output has, the pivots, are solved for, and the others stay free.
 
-
-class LevelSet(Space):
-    """The values at which `function` equals the variable `output`.
-
-    As many entries as the output has, the pivots, are solved for; the others stay free. The delta function leaves
-    1 / |det ∂function/∂pivots| at each solution.
+    The delta function leaves 1 / |det ∂function/∂pivots| at each solution.
     """
 
     def __init__(
-        self,
-        guides: Mapping[Quantity, Any],
-        function: Callable[[Table], Array],
-        output: Quantity,
-        known: Table,
-        effort: int,
+        self, space: Space, function: Callable[[Table], Array], output: Quantity, known: Table, effort: int
     ) -> None:
-        super().__init__(guides)
+        self.frames, self.dimension = space.frames, space.dimension
         self._function, self._output, self._effort = function, output, effort
-        self._axes: list[tuple[Box, float, float]] = []
-        for frame in self.frames.values():
-            if not isinstance(frame.chart, Box):
-                raise OutOfReach("an observed output cannot be solved for a simplex or a positive definite matrix")
+        self._axes: list[tuple[Any, float, float]] = []
+        self._has_one_root: list[bool] = []
+        """For each entry, whether an affine function of it has just one. Angles wrap round, and may have more."""
+        for variable, frame in self.frames.items():
             self._axes += [(frame.chart, *each) for each in zip(frame.centre, frame.spread, strict=True)]
-        if not self.dimension:
-            raise NoDensity("an observed output makes the exact message a Dirac delta, with no density to compare")
-        if self.dimension < output.size:
-            raise NoDensity("the observed output has more dimensions than the inputs that are not known")
+            self._has_one_root += [not (variable.domain.is_periodic or output.domain.is_periodic)] * variable.size
         self._pivots, self._is_affine = self._choose_pivots(known)
         self._free = [axis for axis in range(self.dimension) if axis not in self._pivots]
         self.dimension = len(self._free)
@@ -117,7 +111,7 @@ class LevelSet(Space):
         candidates = []
         for pivots in map(list, islice(combinations(axes, self._output.size), 200)):
             volume = abs(np.linalg.det(jacobian[..., pivots])).min() if valid.any() else 0.0
-            is_affine = all(affine[axis] for axis in pivots)
+            is_affine = all(affine[axis] and self._has_one_root[axis] for axis in pivots)
             unbounded = all(np.isinf(self._axes[axis][0].low) for axis in pivots)
             if volume > (_LEAST_DETERMINANT if len(pivots) > 1 else 0):
                 candidates.append((is_affine, unbounded, volume, pivots))
@@ -125,7 +119,7 @@ class LevelSet(Space):
             raise NoDensity("no input moves the observed output everywhere")
         is_affine, _, _, pivots = max(candidates)
         if not is_affine and len(pivots) > 1:
-            raise OutOfReach("a nonlinear function cannot be solved for an observed output of several dimensions")
+            raise _Nonlinear
         return pivots, is_affine
 
     def lift(self, known: Table, z: Array) -> Lifted:
@@ -156,7 +150,7 @@ class LevelSet(Space):
 
         def excess(rows: Array, z: Array) -> Array:
             outputs = self._outputs(select(known, rows), x[rows], axis, self._entry(axis, z)[0])
-            return np.asarray((outputs - observed[rows])[:, 0])
+            return self._output.domain.reduced((outputs - observed[rows])[:, 0])
 
         steps = (40 if self._free else 400) * (1 + self._effort)
         require_within_limit(len(x) * steps)

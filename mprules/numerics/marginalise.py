@@ -8,12 +8,12 @@ import numpy as np
 
 from mprules.integration.integrals import Integrals, log_sum_by
 from mprules.integration.methods import integrate
-from mprules.numerics.level_sets import Lifted, Space
 from mprules.numerics.point_sets import discrete_values
+from mprules.numerics.spaces import Lifted, Space
 from mprules.numerics.tables import (
     Array,
     Cloud,
-    OutOfReach,
+    Divergent,
     Quantity,
     Table,
     by_choice,
@@ -43,7 +43,10 @@ class _Part:
 
     def log_integrand(self, rows: Array, z: Array) -> Array:
         lifted, logs = self._terms(rows, z)
-        return logs if type(self.space) is Space else log_sum_by(lifted.sources, logs, len(z))
+        if type(self.space) is Space:
+            return logs
+        is_known = self.space.finds_every_point | np.isin(np.arange(len(z)), lifted.sources)
+        return np.where(is_known, log_sum_by(lifted.sources, logs, len(z)), np.nan)
 
     def cloud(self, integrals: Integrals, log_total: float) -> Cloud | None:
         shares = integrals.shares * np.exp(integrals.logs - log_total)[integrals.rows]
@@ -90,6 +93,6 @@ class Marginalised:
     def cloud(self) -> Cloud:
         """The normalised integrand, where `known` has one row."""
         if not np.isfinite(self.logs[0]):
-            raise OutOfReach("the integral that defines its result is zero or does not converge")
+            raise Divergent("the integral that defines its result is zero or does not converge")
         clouds = (part.cloud(integrals, self.logs[0]) for part, integrals in self._parts)
         return mixed([(1.0, cloud) for cloud in clouds if cloud])

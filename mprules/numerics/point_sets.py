@@ -33,6 +33,8 @@ from mprules.numerics.tables import (
 _MOST_TOTAL_WEIGHT = 1e4
 """Signed weights that are larger than this in all would amplify rounding errors."""
 _MATCH_TOLERANCE = 1e-10
+_FAINT_END, _MOST_AT_ENDS = 1e-7, 1e-4
+"""An expectation is taken to be infinite if a grid's faint last points hold more than this share of it."""
 
 
 class Span(Enum):
@@ -186,28 +188,40 @@ def _compact_normal(normal: Any, block: Block, span: Span, rng: np.random.Genera
     return Cloud(split(_as_normal(normal, points), block), weights)
 
 
-def _compact_scalar(distribution: Any, block: Block, span: Span, effort: int, rng: np.random.Generator) -> Cloud:
-    cloud = dense(distribution, block, max(1, effort))
-    x, weights = cloud.table[block[0]], cloud.weights
-    centred = x - weights @ x
-    low, high = bounds_of(distribution)
-    if span is Span.POWERS:
-        features = [centred**power for power in range(1, 5)]
-    elif as_one(distribution, block).domain.discrete:
-        features = [centred, centred**2, gammaln(abs(x) + 1)]
-    elif low >= 0:
-        features = [centred, np.log(x), np.log1p(-x) if high <= 1 else 1 / x]
-    else:
-        features = [centred, centred**2]
-    count = len(features) + 2
+def _compact_scalar(distribution: Any, block: Block, span: Span, effort: int, rng: np.random.Generator) -> Cloud | None:
+    cloud = dense(distribution, block, 1)
+    features = _scalar_features(distribution, block, span, cloud)
+    # A feature with no finite expectation is left out, so that a function which needs it proves outside the span.
+    terms = abs(features * cloud.weights[:, None])
+    ends = [end for end in (0, -1) if cloud.weights[end] < _FAINT_END]
+    is_finite = terms[ends].sum(0) <= _MOST_AT_ENDS * terms.sum(0)
+    if effort > 1:
+        cloud = dense(distribution, block, effort)
+        features = _scalar_features(distribution, block, span, cloud)
+    x, weights, features = cloud.table[block[0]], cloud.weights, features[:, is_finite]
+    count = features.shape[1] + 2
     order = np.argsort(x)
     quantiles = (np.arange(count) + rng.uniform(0.2, 0.8, count)) / count
     chosen = np.unique(order[np.searchsorted(weights[order].cumsum(), quantiles)])
     if len(chosen) < count:
         chosen = np.argsort(-weights)[:count]
-    table = np.column_stack(features)
-    matched = _matching_weights(table[chosen], weights @ table)
-    return cloud if matched is None else Cloud({block[0]: x[chosen]}, matched)
+    matched = _matching_weights(features[chosen], weights @ features)
+    return None if matched is None else Cloud({block[0]: x[chosen]}, matched)
+
+
+def _scalar_features(distribution: Any, block: Block, span: Span, cloud: Cloud) -> Array:
+    x, support = cloud.table[block[0]], as_one(distribution, block).domain
+    centred = x - cloud.weights @ x
+    low, high = bounds_of(distribution)
+    if span is Span.POWERS:
+        return np.asarray(centred[:, None] ** [1, 2, 3, 4])
+    if support.discrete:
+        return np.column_stack([centred, centred**2, gammaln(abs(x) + 1)])
+    if support.is_periodic:
+        return np.column_stack([np.cos(x), np.sin(x)])
+    if low >= 0:
+        return np.column_stack([centred, np.log(x), np.log1p(-x) if high <= 1 else 1 / x])
+    return np.column_stack([centred, centred**2])
 
 
 def _by_known_statistics(

@@ -10,9 +10,12 @@ import numpy as np
 from mprules._text import member_label
 from mprules.distributions import Domain
 from mprules.integration.integrals import Array as Array
+from mprules.integration.integrals import Divergent as Divergent
 from mprules.integration.integrals import OutOfReach as OutOfReach
 from mprules.integration.integrals import OverLimit as OverLimit
 from mprules.integration.integrals import require_within_limit
+
+_FAR_TAIL_WEIGHT, _MOST_FROM_FAR_TAIL = 1e-12, 1e-3
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +51,12 @@ class Cloud(NamedTuple):
 
     table: Table
     weights: Array
+
+
+def comes_from_far_tail(values: Array, weights: Array) -> Array:
+    """For each row of values at a cloud's points, whether its expectation is infinite or too far out to find."""
+    terms = abs(np.where(np.isfinite(values), values, 0.0) * weights)
+    return np.asarray(terms[:, abs(weights) < _FAR_TAIL_WEIGHT].sum(1) > _MOST_FROM_FAR_TAIL * (1 + terms.sum(1)))
 
 
 def choices(shape: tuple[int, ...]) -> Array:
@@ -100,6 +109,12 @@ def mixed(parts: Sequence[tuple[float, Cloud]]) -> Cloud:
 def flatten(table: Table, block: Iterable[Quantity]) -> Array:
     """The block's values side by side, a row each."""
     return np.hstack([table[variable].reshape(-1, variable.size) for variable in block])
+
+
+def embedded(table: Table, block: Iterable[Quantity]) -> Array:
+    """As `flatten`, but an angle is its cosine and sine, whose moments do not depend on where a turn begins."""
+    columns = [(variable, flatten(table, [variable])) for variable in block]
+    return np.hstack([np.hstack([np.cos(x), np.sin(x)]) if v.domain.is_periodic else x for v, x in columns])
 
 
 def split(rows: Array, block: Block) -> Table:

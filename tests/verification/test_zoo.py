@@ -13,6 +13,7 @@ MODULES = [
     f"verification.zoo.{name}"
     for name in ("known_bugs", "stochastic", "deterministic", "approximate", "awkward", "extents", "own_classes")
 ]
+SLOW_MODULES = [f"verification.zoo.{name}" for name in ("singular", "changes_of_variable")]
 CHECKS = {"wrong_logscale": "wrong-logscale", "wrong_raises": "rule-raises", "wrong_mutates": "mutated-input"}
 
 
@@ -48,6 +49,13 @@ def test_a_wrong_rule_is_caught(rule, verdicts):
     expected = next((check for prefix, check in CHECKS.items() if rule.name.startswith(prefix)), usual)
     assert verdicts[rule].status == "wrong"
     assert [finding.check for finding in verdicts[rule].findings] == [expected]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("module", SLOW_MODULES)
+def test_published_nodes_are_verified_and_their_slips_caught(module):
+    found = {verdict.rule.name: (verdict.status, verdict.reason) for verdict in verify_rules(rules_of(module))}
+    assert found == {name: ("wrong" if name.startswith("wrong") else "verified", "") for name in found}
 
 
 def test_every_row_of_the_known_bugs_has_a_twin():

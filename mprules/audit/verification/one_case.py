@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mprules.audit.verification.cases.admitted_families import BROAD
 from mprules.audit.verification.cases.case import Case
 from mprules.audit.verification.checks.behaviour import NotANumber, require_usable, run_watched, validated
 from mprules.audit.verification.checks.invoke import Fault, Outcome, Raised, fault, run
@@ -16,7 +15,7 @@ from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.report import hints
 from mprules.audit.verification.report.reproduction import literal, numbers
 from mprules.distributions import Domain, Flat, ImproperError, LogPdf, MixtureDistribution, PointMass, domains
-from mprules.distributions.draws import Draw
+from mprules.distributions.draws import Draw, Style
 from mprules.numerics.adapters import support_of
 from mprules.numerics.joints import is_normalised
 from mprules.numerics.level_sets import NoDensity
@@ -65,10 +64,8 @@ class Trial:
         attribute = "logscale" if raised.in_logscale else "value"
         hint = hints.for_exception(raised.error, self.case)
         found = fault("rule-raises", self.case, f"{raised.who} {raised}", hint=hint, attribute=attribute)
-        error, parameters = raised.error, self.case.rule.parameters
-        takes_anything = any(cls in BROAD for parameter in parameters for cls in parameter.types)
-        lacks_moment = isinstance(error, AttributeError) and any(error.obj is given for given in self.case.inputs)
-        if isinstance(error, NotImplementedError) or (takes_anything and lacks_moment):
+        error = raised.error
+        if isinstance(error, NotImplementedError):
             return Refused(found)
         if isinstance(error, ValueError | ArithmeticError):
             self._require_answer()
@@ -77,7 +74,7 @@ class Trial:
     def _require_answer(self) -> None:
         """Raise `NoAnswer` where a rule is allowed to fail: at extreme scales, or if the definition gives no answer."""
         case = self.case
-        if case.style.is_extreme or not case.rule.spec.has_definition or case.has_flat_input:
+        if case.style in (Style.LARGE, Style.SMALL) or not case.rule.spec.has_definition or case.has_flat_input:
             raise NoAnswer
         integrand = case.integrand(self._definition, self._draw.rng)
         if case.rule.kind is Kind.ENERGY:
@@ -85,19 +82,19 @@ class Trial:
         elif integrand.is_forward:
             answers = [np.array([integrand.posterior(effort)[1]]) for effort in (0, 1)]
         elif integrand.compares_reals:
-            raise NoAnswer
+            raise NoAnswer("known real numbers give the observed output or not, so there is no density to compare")
         else:
             points = trial_points(integrand, None, self._draw, 3)
             try:
                 answers = [integrand.log_values(points, effort) for effort in (1, 2)]
-            except NoDensity:
+            except NoDensity as no_density:
                 unknown = [*integrand.hidden, *integrand.free]
                 spare = sum(variable.size for variable in unknown) - case.output.size
                 is_solvable = spare == 0 or (spare > 0 and case.rule.kind is Kind.MARGINAL)
                 ignored = self._definition.ignored_inputs(integrand.valid_point)
                 if is_solvable and not any(variable.domain.discrete or variable in ignored for variable in unknown):
                     return
-                raise NoAnswer from None
+                raise NoAnswer(str(no_density)) from None
         finite = np.isfinite(answers).all(0)
         if not finite.any() or abs(relative(*answers))[finite].max() > _STABLE_ANSWER:
             raise NoAnswer

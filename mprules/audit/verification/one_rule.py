@@ -1,7 +1,7 @@
 """Trying one rule on enough cases to reach a verdict."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,23 +9,28 @@ import numpy as np
 
 from mprules.audit.verification.cases.case import Case, draw_case
 from mprules.audit.verification.cases.domain_inference import layouts_for
-from mprules.audit.verification.cases.selection import ABOVE_ONE, THREE, CaseSelector, Goal, Setup
+from mprules.audit.verification.cases.extents import SMALLEST
+from mprules.audit.verification.cases.follow_ups import Pass, follow_ups
+from mprules.audit.verification.cases.selection import CaseSelector, Goal, Setup
+from mprules.audit.verification.cases.shape_search import free_lengths
 from mprules.audit.verification.checks.behaviour import OtherShape, require_repeatable
 from mprules.audit.verification.checks.consistency import require_agreement
+from mprules.audit.verification.checks.fragile import fragility
 from mprules.audit.verification.checks.invoke import Fault
-from mprules.audit.verification.comparisons.judgement import Doubt
 from mprules.audit.verification.comparisons.standards import Standard, standard_of
 from mprules.audit.verification.one_case import Refused, Trial
 from mprules.audit.verification.process.meter import Meter
+from mprules.audit.verification.record import Record, is_suspect, with_hidden_failure
 from mprules.audit.verification.report import hints
 from mprules.audit.verification.variants import Variants
 from mprules.audit.verification.verdicts import Check, Finding, MeasuredError, Status
 from mprules.claims import Claim
 from mprules.distributions.draws import Draw, Style
+from mprules.integration.methods import MOST_DIMENSIONS, grids_up_to
 from mprules.numerics.tables import OutOfReach
 from mprules.rules.definition.evaluate import BrokenDefinition, Definition
 from mprules.rules.definition.integrand import NoAnswer
-from mprules.rules.spec.rule import Rule
+from mprules.rules.spec.rule import Kind, Rule
 
 _BUDGET, _EARLY_BUDGET = 0.15, 0.75
 """The estimated seconds after which a rule gets no further case. The larger holds until it has had the usual number."""
@@ -33,7 +38,8 @@ _FEWEST_CASES, _USUAL_CASES = 6, 12
 _PASSES_PER_POOR_CASE = 2
 """A local approximation or a sampler may be poor at an unlucky place, if it passes more often than this for each."""
 _CASE_COST = 3e-3
-_REDRAWS, _CHANCES_PER_GOAL, _MOST_SIMPLER_CASES = 6, 2, 12
+_REDRAWS, _MOST_SIMPLER_CASES = 6, 12
+_CHANCES_PER_GOAL, _CHANCES_PER_REFUSED_GOAL = 2, 24
 _NO_DEFINITION = "its node has no definition to compare it with"
 
 
@@ -70,11 +76,7 @@ class _Examination:
         self._definition = Definition(rule.spec, meter)
         self._standard = standard_of(rule)
         self._selector = self._make_selector()
-        self._passed: list[Setup] = []
-        self._answered: set[Goal] = set()
-        """What the rule has been judged on, or has declined."""
-        self._obstacles: list[tuple[Setup, OutOfReach]] = []
-        self._refusals: list[Fault] = []
+        self._record = Record.for_setups(self._selector.pool)
         self._poor: list[Fault] = []
         self._variants = Variants(self._selector, self._definition, meter)
 
@@ -102,51 +104,44 @@ class _Examination:
         return selector
 
     def conclude(self) -> Conclusion:
+        record = self._record
         for setup in self._setups():
             self._try_and_simplify(setup)
-        if self._poor and len(self._passed) <= _PASSES_PER_POOR_CASE * len(self._poor):
+        if self._poor and len(record.passes) <= _PASSES_PER_POOR_CASE * len(self._poor):
             raise self._poor[0]
-        if not self._passed and self._refusals and not self._obstacles:
-            hint = "If it takes no input at all, declare it with unsupported=."
-            raise Fault(replace(self._refusals[0].finding, hint=hint))
+        record.require_no_blanket_refusal()
         if not self._rule.spec.has_definition:
             raise OutOfReach(_NO_DEFINITION)
-        for setup, obstacle in self._obstacles:
-            if not self._passed or isinstance(obstacle, Doubt):
-                raise obstacle
-            # Many right rules are too costly to integrate at size 3, so that size is tried but not required.
-            for goal in sorted(goal for goal in setup.goals - self._covered() if goal.extent != THREE):
-                raise OutOfReach(f"with {goal}, {obstacle}")
-        if not self._passed:
-            raise OutOfReach("the definition gives no finite answer for any input that was tried")
-        if Goal(extent=ABOVE_ONE) in self._unanswered(self._selector.pool):
-            raise OutOfReach(f"with {ABOVE_ONE}, the definition gives no finite answer for any input that was tried")
-        return Conclusion("verified")
-
-    def _covered(self) -> set[Goal]:
-        """The goals passed. Extreme inputs do not count: they may be near point masses, at a wide tolerance."""
-        return {goal for setup in self._passed if not setup.style.is_extreme for goal in setup.goals}
-
-    def _unanswered(self, setups: Iterable[Setup]) -> set[Goal]:
-        return {goal for setup in setups for goal in setup.basic_goals} - self._answered
+        record.require_enough()
+        if all(set(free_lengths(each.setup.layout[1:])) == {SMALLEST} for each in record.passes):
+            advice = f"give the sizes in domains=, as in real_vector('rows*columns') or real_vector({SMALLEST})"
+            raise OutOfReach(f"no size above {SMALLEST} was found that the definition accepts; {advice}")
+        cases = [each.case for each in record.ordinary_passes]
+        return Conclusion("verified", findings=fragility(cases, self._definition, self._meter))
 
     def _setups(self) -> Iterator[Setup]:
-        essential = self._selector.essential()
+        record, essential = self._record, self._selector.essential()
         yield from essential
-        for count, setup in enumerate(self._selector.further(essential), len(essential)):
-            allowance = _BUDGET if count >= _USUAL_CASES or self._obstacles else _EARLY_BUDGET
-            if self._meter.spent > allowance and max(count, 2 * len(self._obstacles)) >= _FEWEST_CASES:
+        count = len(essential)
+        for setup in follow_ups(record.ordinary_passes, self._definition):
+            if self._standard is Standard.EXACT or not setup.style.is_extreme:
+                count += 1
+                yield setup
+        for tried, setup in enumerate(self._selector.further(essential), count):
+            allowance = _BUDGET if tried >= _USUAL_CASES or record.obstacles else _EARLY_BUDGET
+            if self._meter.spent > allowance and max(tried, 2 * len(record.obstacles)) >= _FEWEST_CASES:
                 break
             if self._standard is Standard.EXACT or not setup.style.is_extreme:
                 yield setup
         # A goal that is still undecided is tried again, in the simplest setups that have it.
         chances: Counter[Goal] = Counter()
-        wanted = {goal for setup, _ in self._obstacles for goal in setup.goals}
-        wanted |= {goal for goal in self._unanswered(essential) if goal.extent}
+        wanted, refused = record.undecided, record.refused
         for setup in sorted(self._selector.pool, key=lambda setup: setup.complexity):
-            if goals := [g for g in (setup.goals & wanted) - self._covered() if chances[g] < _CHANCES_PER_GOAL]:
+            goals = setup.goals & wanted
+            if any(chances[g] < (_CHANCES_PER_REFUSED_GOAL if g in refused else _CHANCES_PER_GOAL) for g in goals):
                 chances.update(goals)
                 yield replace(setup, seed=setup.seed + 1)
+                wanted -= record.covered
 
     def _try_and_simplify(self, setup: Setup) -> None:
         try:
@@ -174,38 +169,54 @@ class _Examination:
         classes = next(self._selector.parametrisations(setup), plainest)
         for attempt in range(1 if style.is_extreme else _REDRAWS):
             draw = Draw(np.random.default_rng([self._seed, setup.seed, attempt]), style, setup.mirrored)
+            draw.low_shapes, self._definition.refusal = setup.low_shapes, None
             self._meter.start_case()
             try:
                 self._meter.charge(_CASE_COST / (1 + attempt))
                 if case := draw_case(self._rule, setup.layout, setup.k, classes, draw, self._definition):
-                    self._try_case(setup, case, draw)
+                    with grids_up_to(1 if setup.is_large else MOST_DIMENSIONS):
+                        self._try_case(setup, case, draw)
+                else:
+                    self._unanswerable(setup, NoAnswer("the definition accepts no input that was tried"))
                 return
-            except NoAnswer:
-                continue
+            except NoAnswer as no_answer:
+                self._unanswerable(setup, no_answer)
             except OtherShape:
-                self._answered |= setup.basic_goals
+                self._record.excused |= setup.goals
                 return
             except Refused as refused:
-                self._refusals.append(refused.fault)
-                self._answered |= setup.basic_goals
+                if not style.is_extreme:
+                    self._record.refusals.append((setup, refused.fault))
                 if attempt > 1:
                     return
                 if style is Style.ORDINARY:
                     style, classes = Style.ALIKE, plainest
             except OutOfReach as obstacle:
-                if not style.is_extreme:
-                    self._obstacles.append((setup, obstacle))
+                if not style.is_extreme and (not setup.is_large or is_suspect(obstacle)):
+                    self._record.obstacles.append((setup, obstacle))
                 return
 
+    def _unanswerable(self, setup: Setup, no_answer: NoAnswer) -> None:
+        reason = str(no_answer) or "the definition gives no finite answer for any input that was tried"
+        if (refusal := self._definition.refusal) and not self._record.passes:
+            reason += f"; the definition raises {type(refusal).__name__} ({refusal})"
+        if not setup.style.is_extreme:
+            self._record.unanswerable.append((setup, with_hidden_failure(reason, no_answer)))
+
     def _try_case(self, setup: Setup, case: Case, draw: Draw) -> None:
+        spent, has_shape_parameters = self._meter.spent, bool(draw.shapes_drawn)
         trial = Trial(case, self._definition, self._meter, draw)
         outcome = trial.check_behaviour(self._selector.other_targets(setup))
-        if not any(other.families == setup.families for other in self._passed[3:]):
+        if not any(other.setup.families == setup.families for other in self._record.passes[3:]):
             require_repeatable(case, outcome, self._meter)
         try:
             if not self._rule.spec.has_definition:
                 raise OutOfReach(_NO_DEFINITION)
             trial.check_mathematics(outcome)
+        except NoAnswer:
+            if case.rule.kind is Kind.ENERGY and outcome.value == np.inf:
+                self._record.excused |= setup.goals  # It agrees that the energy is infinite.
+            raise
         except OutOfReach:
             require_agreement(case, outcome, self._meter)
             self._variants.try_batches(setup, case, draw)
@@ -214,10 +225,9 @@ class _Examination:
             if self._standard not in (Standard.LOCAL, Standard.SAMPLING):
                 raise
             self._poor.append(found)
-            self._answered |= setup.basic_goals
+            self._record.excused |= setup.goals
             return
-        self._passed.append(setup)
-        self._answered |= setup.basic_goals
+        self._record.passes.append(Pass(setup, case, self._meter.spent - spent, has_shape_parameters))
         if self._standard in (Standard.EXACT, Standard.MOMENTS):
             self._variants.try_parametrisations(setup, case, outcome, draw)
         self._variants.try_batches(setup, case, draw)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mprules._text import member_label
+from mprules.distributions.sizes import length_of
 from mprules.engine.model.variables import Shape, Slot
 from mprules.rules.spec.node import NodeSpec
 
@@ -23,7 +24,7 @@ def output_shape(spec: NodeSpec, slots: Sequence[Slot], shapes: Sequence[Shape])
         return shapes[0]
     options = spec.domains[spec.output].alternatives if spec.output in spec.domains else ()
     if len(options) == 1 and len(options[0].sizes) == options[0].rank:
-        lengths = tuple(sizes.get(size) if isinstance(size, str) else size for size in options[0].sizes)
+        lengths = tuple(length_of(size, sizes) for size in options[0].sizes)
         return None if None in lengths else tuple(length for length in lengths if length)
     if spec.function is not None and None not in shapes[1:]:
         try:

@@ -61,6 +61,21 @@ class Definition:
     def outputs(self, table: Table, shape: tuple[int, ...]) -> Array:
         return self._evaluate({v: column for v, column in table.items() if v.name != self.spec.output}, shape)
 
+    def distributions(self, table: Table) -> list[Any]:
+        """The output's distribution at each row; None where the definition refuses it."""
+        found = []
+        with self._budget.in_definition():
+            self._call_cost = self._call_cost or self._measure(select(table, [0]))
+            self._budget.charge(self._call_cost * length(table), self.careful)
+            for arguments in self._rows(table):
+                self._budget.heartbeat()
+                try:
+                    found.append(self._callable(*arguments))
+                except Exception as error:
+                    self._refused(error)
+                    found.append(None)
+        return found
+
     def ignored_inputs(self, point: Table) -> list[Quantity]:
         """The continuous inputs on which a deterministic node's output does not depend near this row of values."""
         inputs = [v for v in point if v.name != self.spec.output and not v.domain.discrete]

@@ -11,14 +11,19 @@ from mprules.numerics.adapters import log_equality
 from mprules.numerics.expectation import Expectation
 from mprules.numerics.frames import frame_of
 from mprules.numerics.joints import draws_of, log_density_of
-from mprules.numerics.level_sets import LevelSet, Space
+from mprules.numerics.level_sets import level_set
 from mprules.numerics.marginalise import Marginalised
 from mprules.numerics.point_sets import Span
+from mprules.numerics.spaces import Space
 from mprules.numerics.tables import Array, Block, Cloud, OutOfReach, Quantity, Table, by_choice, cross, length, select
 from mprules.rules.definition.evaluate import Definition
+from mprules.rules.definition.singular_noise import SingularNoise
 from mprules.rules.spec.rule import Kind
 
 _CAREFUL_FROM_EFFORT = 2
+_TYPICAL_OUTPUTS = 7
+_LEAST_SPREAD = 1e-4
+"""Of an output, beside its size. In smaller units, its rounding would pass for curvature."""
 _NEGLIGIBLE_MASS = 1e-9
 """The most weight that a pushforward may lose to values that the definition refuses."""
 
@@ -74,7 +79,10 @@ class Integrand:
         self.known |= {variable: valid_point[variable] for variable in self.unread}
         self.free = tuple(variable for variable in targets if variable not in self.known)
         """The variables that the result is a density of."""
-        self._expectation = Expectation(definition.log_density, self._marginals, Span.STATISTICS, rng)
+        self._noise = noise = SingularNoise.at(definition, valid_point)
+        unknown = [*self.hidden, *self.free]
+        self._constraint = noise.constraint(valid_point, unknown, self._marginals, rng) if noise else None
+        self._expectation = Expectation((noise or definition).log_density, self._marginals, Span.STATISTICS, rng)
         self._forward: Expectation | None = None
 
     @property
@@ -89,7 +97,9 @@ class Integrand:
 
     @property
     def is_constrained(self) -> bool:
-        """Whether the output is given exactly and varies continuously, so that f is a Dirac delta."""
+        """Whether f holds a Dirac delta: the output is given exactly and varies continuously, or has singular noise."""
+        if self._constraint:
+            return True
         if not self.is_deterministic or self.output in self.messages or self.output.domain.discrete:
             return False
         return any(not v.domain.discrete for v in (*self.hidden, *self.free) if v != self.output)
@@ -156,18 +166,22 @@ class Integrand:
         self, known: Table, hidden: Mapping[Quantity, Any], messages: Mapping[Quantity, Any], effort: int
     ) -> Marginalised:
         self._definition.careful = effort >= _CAREFUL_FROM_EFFORT
-        constrained = self.is_constrained and self.output not in messages
+        is_delta = self.is_deterministic and self.is_constrained and self.output not in messages
 
-        def level_set(guides: Mapping[Quantity, Any], given: Table) -> Space:
-            return LevelSet(guides, self.outputs, self.output, given, effort)
+        def space_of(guides: Mapping[Quantity, Any], given: Table) -> Space:
+            if self._noise and self._constraint:
+                return level_set(guides, self._constraint, self._noise.residual, given, effort)
+            return level_set(guides, self.outputs, self.output, given, effort)
 
-        potential = partial(self._potential, messages, constrained, effort)
-        return Marginalised(potential, known, hidden, effort, level_set if constrained else None)
+        if self._noise and self._constraint:
+            known = cross(known, {self._noise.residual: np.zeros((1, self._noise.residual.size))})
+        potential = partial(self._potential, messages, is_delta, effort)
+        return Marginalised(potential, known, hidden, effort, space_of if is_delta or self._constraint else None)
 
-    def _potential(self, messages: Mapping[Quantity, Any], constrained: bool, effort: int, table: Table) -> Array:
+    def _potential(self, messages: Mapping[Quantity, Any], is_delta: bool, effort: int, table: Table) -> Array:
         logs = self.log_messages(table, messages) + self._switched_off(table)
         possible = np.flatnonzero(logs > -np.inf)
-        if constrained or not len(possible):
+        if is_delta or not len(possible):
             return logs
         table = table if len(possible) == len(logs) else select(table, possible)
         if not self.is_deterministic:
@@ -178,7 +192,7 @@ class Integrand:
         if output in messages:
             fit = self.log_messages({output: outputs}, messages)
         else:
-            fit = log_equality(outputs, table[output])
+            fit = log_equality(table[output] + output.domain.reduced(outputs - table[output]), table[output])
         logs[possible] += np.where(refused, np.nan, fit)
         return logs
 
@@ -194,10 +208,16 @@ class Integrand:
     def _pushforward(self, effort: int) -> tuple[Cloud, float]:
         self._definition.careful = effort >= _CAREFUL_FROM_EFFORT
         if self._forward is None:
-            direction = self._rng.normal(size=self.output.size)
+            # In units of the output's own spread, so that neither its scale nor an offset hides a curvature.
+            typical = np.nan_to_num(self.typical_outputs(_TYPICAL_OUTPUTS).reshape(_TYPICAL_OUTPUTS, -1))
+            centre = np.median(typical, axis=0)
+            spread = np.maximum(np.median(abs(typical - centre), axis=0), _LEAST_SPREAD * abs(centre))
+            direction = self._rng.uniform(0.5, 1.5, self.output.size) / np.where(spread > 0, spread, 1)
 
             def powers(table: Table) -> Array:
-                return np.asarray((self.outputs(table).reshape(length(table), -1) @ direction)[:, None] ** [1, 2, 3, 4])
+                outputs = self.outputs(table).reshape(length(table), -1)
+                standard = np.cos(outputs) if self.output.domain.is_periodic else outputs - centre
+                return np.asarray((standard @ direction)[:, None] ** [1, 2, 3, 4])
 
             blocks: dict[Block, Any] = {(variable,): message for variable, message in self.messages.items()}
             self._forward = Expectation(powers, blocks, Span.POWERS, self._rng)

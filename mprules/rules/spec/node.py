@@ -10,6 +10,7 @@ from typing import Any
 from mprules._text import name_of, plural, suggestion
 from mprules.distributions import Distribution, domains
 from mprules.distributions.domains import Domain
+from mprules.distributions.sizes import Axis, SizeMismatch, solve
 from mprules.rules.display import Displayable
 from mprules.rules.errors import Malformed
 from mprules.rules.spec.algorithms import DefaultAlgorithm
@@ -165,20 +166,13 @@ class NodeSpec(Displayable):
 
     def tie_sizes(self, shapes: Iterable[tuple[str, str, tuple[int, ...]]]) -> dict[str, int]:
         """The value of each named size, from `(interface, label, shape)` triples; a mismatch raises."""
-        sizes: dict[str, int] = {}
-        set_by: dict[str, tuple[str, tuple[int, ...]]] = {}
+        axes = []
         for interface, label, shape in shapes:
             for domain in self.domain(interface).alternatives:
-                if domain.rank != len(shape):
-                    continue
-                for size, length in zip(domain.sizes, shape, strict=False):
-                    if isinstance(size, int):
-                        continue  # A fixed length is the domain's to check.
-                    first, first_shape = set_by.setdefault(size, (label, shape))
-                    if sizes.setdefault(size, length) != length:
-                        raise ValueError(
-                            f"The dimensions of {self.name}'s arguments do not match: "
-                            f"{label} has shape {shape}, but {first} has shape {first_shape}."
-                        )
-                break
-        return sizes
+                if domain.rank == len(shape):
+                    axes += [Axis(size, n, label, shape) for size, n in zip(domain.sizes, shape, strict=False)]
+                    break
+        try:
+            return solve(axes)
+        except SizeMismatch as mismatch:
+            raise ValueError(f"The dimensions of {self.name}'s arguments do not match: {mismatch}.") from None

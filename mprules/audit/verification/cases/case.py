@@ -9,12 +9,13 @@ import numpy as np
 
 from mprules.audit.verification.cases.examples import example
 from mprules.audit.verification.cases.shape_search import Layout
-from mprules.distributions import Distribution, Domain, Flat, PointMass
+from mprules.distributions import Distribution, Domain, Flat, MultivariateNormal, MvNormalMeanCovariance, PointMass
 from mprules.distributions.draws import Draw, Style
 from mprules.numerics.adapters import is_proper, samples_of
 from mprules.numerics.tables import Array, Block, Quantity, Table, choices, split
 from mprules.rules.definition.evaluate import Definition
 from mprules.rules.definition.integrand import Integrand
+from mprules.rules.definition.singular_noise import SingularNoise
 from mprules.rules.spec.rule import Parameter, Rule
 from mprules.rules.spec.selectors import Form, Selector
 
@@ -148,14 +149,25 @@ def _attempt(case: Case, classes: Sequence[type], draw: Draw, definition: Defini
         valid_point[output] = _output_at(valid_point, output, draw, definition)
         if not output.domain.holds(valid_point[output]).all():
             return None
+    if noise := SingularNoise.at(definition, valid_point):
+        for index, port in enumerate(case.ports):
+            if _may_be_singular(port, inputs.get(index), output):
+                inputs[index] = noise.possible_joint(inputs[index], port.block, valid_point)
+        valid_point[output] = noise.possible_outputs(valid_point)
     given = valid_point[output]
     for index in on_output:
         fill(index, given[0])
     if spec.is_deterministic:
         valid_point[output] = given
-    elif spec.has_definition and not np.isfinite(definition.log_density(valid_point)).all():
+    elif spec.has_definition and not np.isfinite((noise or definition).log_density(valid_point)).all():
         return None
     return replace(case, inputs=[inputs[index] for index in range(len(classes))], valid_point=valid_point)
+
+
+def _may_be_singular(port: Port, given: object, output: Quantity) -> bool:
+    """Whether it is a normal joint of the output and some inputs, for a parameter that takes one by its covariance."""
+    is_joint = isinstance(given, MultivariateNormal) and output in port.block
+    return is_joint and issubclass(MvNormalMeanCovariance, tuple(port.parameter.types))
 
 
 def _like_an_earlier(made: Any, earlier: Iterable[object]) -> Any:

@@ -8,9 +8,11 @@ import numpy as np
 
 from mprules import distributions as ours
 from mprules.audit.verification.cases.admitted_families import ON_ANY_SCALAR
+from mprules.audit.verification.cases.extents import LARGEST
 from mprules.audit.verification.cases.guess_constructor import guessed_example
 from mprules.distributions import Distribution, PointMass, domains
 from mprules.distributions.draws import Draw, Style
+from mprules.distributions.sizes import Axis, length_of, names_in, solve
 from mprules.distributions.usual import usual_for
 from mprules.numerics.adapters import (
     NORMALS,
@@ -44,9 +46,9 @@ def example(
     if cls in ON_ANY_SCALAR:
         parts = [example(usual_for(variable.domain), block, draw, centre) for _ in range(2)]
         return ours.LogPdf.of(parts[0]) if cls is ours.LogPdf else cls(draw.probabilities(2), parts)
-    narrow = draw.style is Style.NARROW
+    narrow, why = draw.style is Style.NARROW, ""
     for _ in range(_ATTEMPTS):
-        with suppress(ValueError):
+        try:
             if narrow and centre is None:
                 centre = draw.value(variable.domain, variable.shape)
             made = _make(cls, variable, draw.within(variable.domain, centre if narrow else None), from_definition)
@@ -54,7 +56,10 @@ def example(
                 return made
             # A family wider than the domain, such as a normal on a positive interface, fits when concentrated.
             narrow, centre = True, None
-    raise OutOfReach(f"no {cls.__name__} was found that lies in the domain {variable.domain.name} of {variable.label}")
+        except ValueError as error:
+            why = f"; making one raises {type(error).__name__} ({error})"
+    place = f"the domain {variable.domain.name} of {' and '.join(each.label for each in block)}"
+    raise OutOfReach(f"no {cls.__name__} was found that lies in {place}{why}")
 
 
 def _lies_in(distribution: Any, variable: Quantity) -> bool:
@@ -81,12 +86,12 @@ def _make(cls: Any, variable: Quantity, draw: Draw, from_definition: Callable[[]
 
 
 def _from_parameters(cls: type[Distribution], shape: tuple[int, ...], draw: Draw) -> Distribution:
-    sizes = dict(zip(cls.support.sizes, shape, strict=False))
-    usual = shape[0] if shape else 3
+    sizes = solve(Axis(*axis, cls.__name__, shape) for axis in zip(cls.support.sizes, shape, strict=False))
+    usual = shape[0] if shape else LARGEST
     plain = Draw(draw.rng)
     params = []
     for domain in (each.alternatives[0] for each in cls.parameters.values()):
-        named = [size if isinstance(size, int) else sizes.get(size, usual) for size in domain.sizes]
+        named = [length_of(size, dict.fromkeys(names_in(size), usual) | sizes) or usual for size in domain.sizes]
         unnamed = shape if len(shape) == domain.rank else (usual,) * domain.rank
         params.append(plain.value(domain, tuple(named) or unnamed))
     return cls(*params)

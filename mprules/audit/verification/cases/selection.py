@@ -13,8 +13,9 @@ from mprules._text import member_label
 from mprules.audit.verification.cases.admitted_families import Family, families_of
 from mprules.audit.verification.cases.case import Port, by_key, ports_of
 from mprules.audit.verification.cases.domain_inference import suits_result
-from mprules.audit.verification.cases.shape_search import LARGE_GROUP, Layout, weight
-from mprules.distributions import Flat, Gamma
+from mprules.audit.verification.cases.extents import LARGE_GROUP, LARGEST, SMALLEST
+from mprules.audit.verification.cases.shape_search import Layout, free_lengths, group_length, weight
+from mprules.distributions import Flat
 from mprules.distributions.draws import Style
 from mprules.numerics.tables import Block
 from mprules.rules.resolve.request import build_request
@@ -29,7 +30,7 @@ _MOST_PARAMETRISATIONS = 27
 _MOST_LOOKUPS = 81
 _FEWEST_SETUPS = 16
 
-ABOVE_ONE, THREE, UNEQUAL = "a size above 1", "a size of 3", "unequal sizes"
+ABOVE_SMALLEST, AT_LARGEST, UNEQUAL = f"a size above {SMALLEST}", f"a size of {LARGEST}", "unequal sizes"
 MANY = f"a group of more than {LARGE_GROUP - 1}"
 
 
@@ -53,18 +54,28 @@ class Setup:
     ports: Sequence[Port]
     families: tuple[Family, ...]
     seed: int
+    is_above_smallest: bool
+    """Whether every axis that can be longer than `SMALLEST` is."""
     style: Style = Style.ORDINARY
     mirrored: bool = False
+    low_shapes: tuple[float, float] | None = None
+    is_large: bool = False
+    """Whether it has `LARGE_SIZE`, which counts only where the integral needs no grid."""
 
     @cached_property
     def sizes(self) -> set[int]:
-        return {size for variable in self.layout for size in variable.shape}
+        """The lengths that were chosen, or else those that the node fixes."""
+        return set(free_lengths(self.layout) or (size for variable in self.layout for size in variable.shape))
 
     @cached_property
     def basic_goals(self) -> set[Goal]:
         """Each family here that an annotation names, and each extent."""
-        largest, is_many = max(self.sizes, default=1), self.group_length >= LARGE_GROUP
-        extents = {ABOVE_ONE: largest > 1, THREE: largest > 2, UNEQUAL: len(self.sizes) > 1, MANY: is_many}
+        extents = {
+            ABOVE_SMALLEST: self.is_above_smallest,
+            AT_LARGEST: max(self.sizes, default=0) >= LARGEST,
+            UNEQUAL: len(self.sizes) > 1,
+            MANY: self.group_length >= LARGE_GROUP,
+        }
         goals = {Goal(p.parameter.name, f.name) for p, f in zip(self.ports, self.families, strict=True) if f.named}
         return goals | {Goal(extent=extent) for extent, has in extents.items() if has}
 
@@ -77,11 +88,11 @@ class Setup:
 
     @property
     def group_length(self) -> int:
-        return 1 + max(variable.index or 0 for variable in self.layout)
+        return group_length(self.layout)
 
     @property
     def domains(self) -> Hashable:
-        return tuple({variable.name: variable.domain.name for variable in self.layout}.values())
+        return _domains(self.layout)
 
     @property
     def shapes(self) -> Hashable:
@@ -95,6 +106,14 @@ class Setup:
     @property
     def complexity(self) -> tuple[float, int]:
         return weight(self.layout), -sum(self.is_known)
+
+
+def _domains(layout: Layout) -> Hashable:
+    return tuple({variable.name: variable.domain.name for variable in layout}.values())
+
+
+def _short_axes(layout: Layout) -> set[tuple[str, int]]:
+    return {(v.name, axis) for v in layout for axis, length in enumerate(v.shape) if length == SMALLEST}
 
 
 def target_label(rule: Rule, k: int | None) -> object:
@@ -116,17 +135,19 @@ class CaseSelector:
         self.pool = [each for each in self.fitting if any(True for _ in self.parametrisations(each, shuffled=False))]
         """Those of them that a call would give to this rule."""
         # Spread-out inputs first, and sizes of 2, which are the cheapest to show a transposition.
-        self.pool.sort(key=lambda setup: (sum(setup.is_known), 1 in setup.sizes, setup.complexity))
+        self.pool.sort(key=lambda setup: (sum(setup.is_known), SMALLEST in setup.sizes, setup.complexity))
 
     def _setups_in(self, layout: Layout) -> Iterator[Setup]:
         target = self._rule.target
         members = [v.index for v in layout if target and target.form is Form.OWN and v.name == target.name] or [None]
+        always_short = set.intersection(*(_short_axes(v) for v in self._layouts if _domains(v) == _domains(layout)))
+        is_above_smallest = any(v.size > SMALLEST for v in layout) and _short_axes(layout) == always_short
         for k in members:
             ports = ports_of(self._rule, layout, k)
             options = [[f for f in self._families[port.parameter.name] if f.fits(port.block)] for port in ports]
             for families in self._patterns(options, max(6, _PATTERNS_PER_LAYOUT // len(members))):
                 if sum(family.classes == (Flat,) for family in families) <= 1:
-                    yield Setup(layout, k, ports, families, int(self._rng.integers(1 << 30)))
+                    yield Setup(layout, k, ports, families, int(self._rng.integers(1 << 30)), is_above_smallest)
 
     def _patterns(self, options: list[list[Family]], most: int) -> Iterable[tuple[Family, ...]]:
         if math.prod(map(len, options)) <= most or not all(options):
@@ -183,7 +204,7 @@ class CaseSelector:
                 ("k", setup.k) if setup.group_length == 3 else None,
                 ("members", setup.group_length),
                 ("mixed", setup.is_known[0]) if any(members) and members.count(False) > 1 else None,
-                ("known", 3 in setup.sizes) if all(setup.is_known) else None,
+                ("known", LARGEST in setup.sizes) if all(setup.is_known) else None,
             }
 
         return _covering(self.pool, features, set())
@@ -206,8 +227,6 @@ class CaseSelector:
         ]
         mirrors = [replace(setup, mirrored=True) for setup in chain(essential, points, sizes)]
         setups = list(filter(None, chain(*zip_longest(sizes[::-1], mirrors, points, extremes, pairs))))
-        with_gammas = (setup for setup in essential if any(issubclass(f.classes[0], Gamma) for f in setup.families))
-        yield from (replace(setup, style=Style.VAGUE) for setup in islice(with_gammas, 1))
         yield from setups
         for turn in range(max(0, _FEWEST_SETUPS - len(setups)) + 4):
             setup = self.pool[turn // 2 % len(self.pool)]

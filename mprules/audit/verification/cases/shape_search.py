@@ -4,13 +4,23 @@ import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice, product
+from itertools import combinations_with_replacement, islice, permutations, product, zip_longest
 from typing import Any
 
 import numpy as np
 
+from mprules.audit.verification.cases.extents import (
+    LARGE_GROUP,
+    LARGE_SIZE,
+    LARGEST,
+    MIDDLE,
+    OTHER_SIZES,
+    SIZES,
+    SMALLEST,
+)
 from mprules.distributions import Domain, Flat, domains
 from mprules.distributions.draws import Draw
+from mprules.distributions.sizes import Axis, SizeMismatch, length_of, names_in, solve
 from mprules.numerics.adapters import density_method, event_shape_of, is_proper, samples_of, support_of
 from mprules.numerics.tables import Quantity, Table
 from mprules.rules.definition.evaluate import Definition
@@ -19,9 +29,9 @@ from mprules.rules.resolve.registry import registry
 Layout = tuple[Quantity, ...]
 """A node's variables in interface order."""
 
-LARGE_GROUP = 4
 _FOUND = registry.new_cache()
 _MOST_ENTRIES_IN_GROUP = 6
+_MOST_ASSIGNMENTS, _MOST_TO_LEAVE_SMALLEST, _MOST_UNUSUAL_LAYOUTS = 64, 600, 3
 
 
 def weight(layout: Layout) -> float:
@@ -30,7 +40,7 @@ def weight(layout: Layout) -> float:
 
 
 def layouts_of(definition: Definition, allowed: Mapping[str, Domain]) -> list[Layout]:
-    """Sizes 1, 2 and 3, square and rectangular, and groups of 2 to 5; the simplest first."""
+    """Each size and group length, square and rectangular; the simplest first."""
     spec = definition.spec
     key = (layouts_of, spec, *allowed.values())
     if key not in _FOUND:
@@ -46,6 +56,28 @@ def layouts_of(definition: Definition, allowed: Mapping[str, Domain]) -> list[La
     return layouts
 
 
+def enlarged(layout: Layout, definition: Definition) -> Layout | None:
+    """The layout with `LARGE_SIZE` on each axis that is free to have it, if the definition accepts that."""
+    spec = definition.spec
+    given = layout[1:] if spec.has_definition and spec.logpdf is None else layout
+    search = _Search(definition, {variable.name: variable.domain for variable in given}, layout[0].domain)
+    return search.large_layout(group_length(layout))
+
+
+def group_length(layout: Layout) -> int:
+    return 1 + max(variable.index or 0 for variable in layout)
+
+
+def free_lengths(variables: Iterable[Quantity]) -> list[int]:
+    """The lengths of the axes whose sizes are neither fixed nor computed from others."""
+    return [
+        length
+        for variable in variables
+        for size, length in zip_longest(variable.domain.sizes, variable.shape)
+        if size is None or names_in(size) == (size,)
+    ]
+
+
 class _Search:
     """The layouts in which each interface has one given domain."""
 
@@ -53,7 +85,7 @@ class _Search:
         self._definition, self._spec, self._chosen, self._output = definition, definition.spec, chosen, output
         self._axes = {name: _axes(name, domain) for name, domain in chosen.items()}
         self._classes = {self._axes[name][0] for name, domain in chosen.items() if _has_classes(domain)}
-        self._classes -= {axis for axis in self._classes if isinstance(axis, int)}
+        self._classes -= {axis for axis in self._classes if isinstance(axis, str | int) and names_in(axis) != (axis,)}
         self._draw = Draw(np.random.default_rng(0))
 
     def layouts(self) -> Iterator[Layout]:
@@ -61,13 +93,27 @@ class _Search:
         least = max(2, spec.min_group_length)
         by_length = {}
         for length in range(least, max(least, LARGE_GROUP) + 2) if spec.groups else (least,):
-            # The classes of a switch are most likely the members of a group.
-            tied = dict.fromkeys([*self._classes, *spec.groups], length) if spec.groups else {}
+            tied = self._tied(length)
             by_length[length] = self._with_length(length, tied) or (self._with_length(length, {}) if tied else [])
         whole = {length: list(filter(self._reads_all, found)) for length, found in by_length.items()}
         for length, found in (whole if any(whole.values()) else by_length).items():
             small = [layout for layout in found if _group_entries(layout) <= _MOST_ENTRIES_IN_GROUP]
             yield from small or (sorted(found, key=_group_entries)[:1] if length <= max(least + 1, LARGE_GROUP) else [])
+
+    def large_layout(self, length: int) -> Layout | None:
+        tied = self._tied(length)
+        free = self._free_axes(tied)
+        layout = self._layout(length, tied | dict.fromkeys(free, LARGE_SIZE)) if free else None
+        return layout if layout and self._reads_all(layout) else None
+
+    def _tied(self, length: int) -> dict[Hashable, int]:
+        """The classes of a switch are most likely the members of a group."""
+        return dict.fromkeys([*self._classes, *self._spec.groups], length) if self._spec.groups else {}
+
+    def _free_axes(self, tied: dict[Hashable, int]) -> list[Hashable]:
+        every_axis = (axis for axes in self._axes.values() for axis in axes)
+        names = (name for axis in every_axis for name in (names_in(axis) if isinstance(axis, str | int) else [axis]))
+        return [name for name in dict.fromkeys(names) if name not in tied]
 
     def _reads_all(self, layout: Layout) -> bool:
         """False where the definition silently ignores a last entry or member, as `zip` and `x[0] + x[1]` do."""
@@ -84,40 +130,49 @@ class _Search:
         return not varied or not is_same.reshape(len(varied), -1).all(1).any()
 
     def _with_length(self, length: int, tied: dict[Hashable, int]) -> list[Layout]:
-        every_axis = dict.fromkeys(axis for axes in self._axes.values() for axis in axes)
-        free = [axis for axis in every_axis if not isinstance(axis, int) and axis not in tied]
+        free = self._free_axes(tied)
 
-        def attempt(assignments: Iterable[tuple[int, ...]]) -> dict[tuple[int, ...], Layout]:
-            tried = {each: self._layout(length, tied | dict(zip(free, each, strict=True))) for each in assignments}
-            return {each: layout for each, layout in tried.items() if layout}
+        def accepted(assignments: Iterable[tuple[int, ...]]) -> Iterator[tuple[tuple[int, ...], Layout]]:
+            for each in dict.fromkeys(assignments):
+                if layout := self._layout(length, tied | dict(zip(free, each, strict=True))):
+                    yield each, layout
 
-        square = attempt(dict.fromkeys((size,) * len(free) for size in (1, 2, 3)))
-        if len(square) == 2:
-            square.pop((1,) * len(free), None)  # Beside one fixed size, a 1 passes only by broadcasting.
-        candidates = [each for each in islice(product((2, 3), repeat=len(free)), 64) if len(set(each)) > 1]
-        rectangular = attempt(candidates)
-        if not (square or rectangular):
-            unusual = [(size,) * len(free) for size in range(4, 9)]
-            unusual += islice(product(range(1, 5), repeat=len(free)), 64)
-            return list(attempt(dict.fromkeys(unusual) if free else ()).values())[:3]
+        def first_few(assignments: Iterable[tuple[int, ...]]) -> list[Layout]:
+            return [layout for _, layout in islice(accepted(assignments), _MOST_UNUSUAL_LAYOUTS)]
+
+        smallest = (SMALLEST,) * len(free)
+        square = dict(accepted((size,) * len(free) for size in SIZES))
+        if len(square) == 2 and not any(map(_is_computed, self._chosen.values())):
+            square.pop(smallest, None)  # Beside one fixed size, a 1 passes only by broadcasting.
+        mixtures = islice(product((MIDDLE, LARGEST), repeat=len(free)), _MOST_ASSIGNMENTS)
+        candidates = [each for each in mixtures if len(set(each)) > 1]
+        rectangular = dict(accepted(candidates))
+        if free and not rectangular and square.keys() <= {smallest}:
+            larger = [(size,) * len(free) for size in OTHER_SIZES]
+            if not square:
+                return first_few([*larger, *islice(product((*SIZES, LARGE_SIZE), repeat=len(free)), _MOST_ASSIGNMENTS)])
+            # Sizes that work only when all are 1 may be related in a way that was not declared, as a product is.
+            return first_few(larger) or [*square.values(), *first_few(_by_sum(len(free)))]
         if all(isinstance(axis, str) for axis in free):
-            rectangular |= attempt([(1, 2), (2, 1)] if len(free) == 2 else [])
+            rectangular |= accepted(permutations((SMALLEST, MIDDLE)) if len(free) == 2 else [])
         elif square:
             # Unnamed sizes are varied only if the definition checks them, by refusing some. Indexing by a class also
             # works on a table that is too large, so there the sizes must work with 2 and 3 exchanged as well.
             checks_sizes = len(rectangular) < len(candidates) or sum(map(bool, self._axes.values())) == 1
+            exchanged = {tuple(MIDDLE + LARGEST - size for size in sizes) for sizes in rectangular}
             rectangular = {
                 sizes: layout
                 for sizes, layout in rectangular.items()
-                if checks_sizes and (not self._classes or tuple(5 - size for size in sizes) in rectangular)
+                if checks_sizes and (not self._classes or sizes in exchanged)
             }
         return [*square.values(), *rectangular.values()]
 
     def _layout(self, length: int, sizes: dict[Hashable, int]) -> Layout | None:
-        if any(sizes[axis] < 2 for axis in self._classes):
+        shapes = {name: tuple(_length(axis, sizes) for axis in axes) for name, axes in self._axes.items()}
+        if any(0 in shape or (_has_classes(self._chosen[name]) and shape[0] < 2) for name, shape in shapes.items()):
             return None
         variables = tuple(
-            Quantity(name, index, domain, tuple(a if isinstance(a, int) else sizes[a] for a in self._axes[name]))
+            Quantity(name, index, domain, shapes[name])
             for name, domain in self._chosen.items()
             for index in (range(length) if name in self._spec.groups else [None])
         )
@@ -143,10 +198,7 @@ class _Search:
             self._definition.refusal = TypeError(f"it returns a {type(returned).__name__}, not {expected}")
             return None
         for domain, shape in outputs:
-            if _has_classes(domain) and shape[0] < 2:
-                continue
-            named = zip(domain.sizes, shape, strict=False)
-            if all(length == (size if isinstance(size, int) else sizes.get(size, length)) for size, length in named):
+            if not (_has_classes(domain) and shape[0] < 2) and _fits(domain, shape, sizes):
                 return Quantity(self._spec.output, None, domain, shape), *point
         return None
 
@@ -187,7 +239,7 @@ class _Search:
             return tuple(np.shape(distribution.sample(self._draw.rng, 2))[1:])
         with suppress(Exception):
             return tuple(np.asarray(distribution.mean, dtype=float).shape)
-        return tuple(size if isinstance(size, int) else sizes.get(size, 2) for size in self._output.sizes)
+        return tuple(length_of(size, sizes) or MIDDLE for size in self._output.sizes)
 
     def _of_shape(self, shape: tuple[int, ...]) -> list[tuple[Domain, tuple[int, ...]]]:
         fitting = [domain for domain in self._output.alternatives if domain.rank == len(shape)]
@@ -204,6 +256,33 @@ def _has_classes(domain: Domain) -> bool:
 def _axes(name: str, domain: Domain) -> tuple[Hashable, ...]:
     """For each axis a fixed length, the name of a size, or a key that stands for an unnamed one."""
     return domain.sizes or tuple((name, 0 if domain.square else axis) for axis in range(domain.rank))
+
+
+def _length(axis: Hashable, sizes: dict[Hashable, int]) -> int:
+    """0 where an expression gives no length."""
+    return (length_of(axis, sizes) or 0) if isinstance(axis, str | int) else sizes[axis]
+
+
+def _is_computed(domain: Domain) -> bool:
+    return any(isinstance(size, str) and names_in(size) != (size,) for size in domain.sizes)
+
+
+def _fits(domain: Domain, shape: tuple[int, ...], sizes: dict[Hashable, int]) -> bool:
+    """Whether a shape agrees with the sizes that the domain declares."""
+    axes = [Axis(size, length, "", shape) for size, length in zip(domain.sizes, shape, strict=False)]
+    try:
+        solve([*(Axis(name, length, "", ()) for name, length in sizes.items() if isinstance(name, str)), *axes])
+    except SizeMismatch:
+        return False
+    return all(axis.size == axis.length for axis in axes if isinstance(axis.size, int))
+
+
+def _by_sum(count: int) -> Iterator[tuple[int, ...]]:
+    """Sizes above the smallest for this many axes, the least in all first."""
+    sizes = (MIDDLE, LARGEST, *OTHER_SIZES)
+    sets = sorted(islice(combinations_with_replacement(sizes, count), _MOST_TO_LEAVE_SMALLEST), key=sum)
+    orders = (order for each in sets for order in dict.fromkeys(islice(permutations(each), _MOST_TO_LEAVE_SMALLEST)))
+    return islice(orders, _MOST_TO_LEAVE_SMALLEST)
 
 
 def _group_entries(layout: Layout) -> int:

@@ -14,7 +14,7 @@ from mprules.distributions import Composite, FactorizedCluster, LogPdf, PointMas
 from mprules.distributions.draws import Draw, Style
 from mprules.distributions.usual import usual_for
 from mprules.numerics.adapters import is_proper
-from mprules.numerics.joints import blocks_of, cloud_of, has_density, log_density_of
+from mprules.numerics.joints import blocks_of, cloud_of, has_density, has_fourth_moments, log_density_of
 from mprules.numerics.marginalise import Marginalised
 from mprules.numerics.tables import Array, Cloud, OutOfReach, Table, cross, independent
 from mprules.rules.definition.integrand import Integrand, NoAnswer
@@ -35,13 +35,7 @@ def exact_comparisons(integrand: Integrand, outcome: Outcome, draw: Draw) -> Ite
             raise NoAnswer
         yield LogDensities(integrand, outcome, draw)
     elif integrand.is_forward:
-        is_step = integrand.output.domain.discrete and any(not v.domain.discrete for v in integrand.hidden)
-        if not is_step and not isinstance(result, LogPdf) and is_proper(result):
-            yield by_moments(integrand, outcome, draw, order=4)
-        if has_density(result, integrand.free):
-            yield LogDensities(integrand, outcome, draw)
-        if isinstance(result, LogPdf) and is_proper(result):
-            yield by_moments(integrand, outcome, draw, order=4)
+        yield from _forward(integrand, outcome, draw)
     elif not integrand.is_constrained:
         if has_density(result, integrand.free) or kind is Kind.MESSAGE:
             yield LogDensities(integrand, outcome, draw)
@@ -56,6 +50,20 @@ def exact_comparisons(integrand: Integrand, outcome: Outcome, draw: Draw) -> Ite
             if domain.rank == 0 or domain.name == domains.real_vector.name:
                 yield _singular_message(integrand, draw)
             yield from _inverse(integrand, outcome, draw)
+
+
+def _forward(integrand: Integrand, outcome: Outcome, draw: Draw) -> Iterator[Comparison]:
+    """For the distribution of a deterministic output."""
+    result, output = outcome.value, integrand.output.domain
+    is_step = output.discrete and any(not v.domain.discrete for v in integrand.hidden)
+    # The moments of a matrix take a grid, where a change of variables takes none.
+    density_first = isinstance(result, LogPdf) or output.square
+    if density_first and has_density(result, integrand.free):
+        yield LogDensities(integrand, outcome, draw)
+    if not is_step and is_proper(result) and has_fourth_moments(result, outcome.variables):
+        yield by_moments(integrand, outcome, draw, order=4)
+    if not density_first and has_density(result, integrand.free):
+        yield LogDensities(integrand, outcome, draw)
 
 
 def by_moments(

@@ -19,7 +19,7 @@ from mprules.distributions import MvNormalMeanCovariance, NormalMeanVariance
 from mprules.distributions.draws import Draw
 from mprules.numerics.adapters import NORMALS
 from mprules.numerics.joints import has_density, log_density_of
-from mprules.numerics.tables import Array, Cloud, Table, cross, flatten, length, select
+from mprules.numerics.tables import Array, Cloud, Table, cross, embedded, length, select
 from mprules.rules.definition.integrand import Integrand, NoAnswer
 
 _FAR_TAIL = 20.0
@@ -161,7 +161,7 @@ class Moments(Comparison):
         return np.hstack([values, values @ np.random.default_rng(0).normal(size=(size, 3 * (size > 1)))])
 
     def _values(self, cloud: Cloud) -> Array:
-        return flatten(cloud.table, self.integrand.targets)
+        return embedded(cloud.table, self.integrand.targets)
 
     def _moments(self, cloud: Cloud) -> Array:
         features, weights = self._statistics(self._values(cloud)), cloud.weights
@@ -199,7 +199,7 @@ class Moments(Comparison):
         covariance = ((values - mean).T * weights) @ (values - mean)
         covariance[abs(covariance) < 1e-12 * (1 + mean @ mean)] = 0
         if not covariance.any() and len(targets := self.integrand.targets) == 1:
-            return f"PointMass({numbers(mean.reshape(targets[0].shape))})"
+            return f"PointMass({numbers(cloud.table[targets[0]][weights.argmax()])})"
         if len(mean) == 1:
             return f"mean {numbers(mean[0])} and variance {numbers(covariance[0, 0])}"
         return f"mean {numbers(mean)} and covariance {numbers(covariance)}"

@@ -1,0 +1,12 @@
+"""The sizes, group lengths and shape parameters that rules are tried at."""
+
+SIZES = SMALLEST, MIDDLE, LARGEST = 1, 2, 3
+"""Every rule is tried at these, with its axes equal and unequal."""
+LARGE_SIZE = 4
+"""Tried where the integral is in closed form."""
+OTHER_SIZES = range(LARGE_SIZE, 10)
+"""For a definition that accepts none of `SIZES`, or none but the smallest."""
+LARGE_GROUP = 4
+"""Groups have from 2 members to one more than this."""
+LOW_SHAPES = (0.55, 0.95), (1.55, 1.95), (0.15, 0.45), (1.1, 1.45)
+"""Ranges for a shape parameter, below the ordinary one. Moments begin to exist at 1 and 2, so formulas branch there."""
