@@ -31,7 +31,12 @@ def usual_for(domain: Domain) -> type:
         if domain.name != domains.real_vector.name:
             raise OutOfReach(f"there is no usual density on the domain {domain.name} to weigh its result by")
         return MvNormalMeanCovariance
-    if domain.is_periodic:
-        return Uniform
     low, high = np.isfinite(domain.bounds)
-    return Beta if low and high else GammaShapeRate if low else NormalMeanVariance
+    if low and high:
+        return Beta if domain.bounds == domains.unit_interval.bounds else Uniform
+    return GammaShapeRate if low else NormalMeanVariance
+
+
+def spread_over(domain: Domain) -> Distribution | None:
+    """A density on the whole of an interval, where an example of the usual class would leave some of it out."""
+    return Uniform(*domain.bounds) if usual_for(domain) is Uniform else None

@@ -95,6 +95,11 @@ def has_density(distribution: Any, variables: Block) -> bool:
     return True
 
 
+def lies_on_points(distribution: Any) -> bool:
+    is_mixture = isinstance(distribution, MixtureDistribution)
+    return all(map(lies_on_points, distribution.components)) if is_mixture else isinstance(distribution, PointMass)
+
+
 def has_fourth_moments(distribution: Any, variables: Block) -> bool:
     """False if they are infinite, or come from so far out in a tail that no quadrature can be trusted with them."""
     if isinstance(distribution, (*NORMALS, PointMass)) or variables[0].is_choice:

@@ -12,9 +12,9 @@ from mprules.audit.verification.checks.invoke import Outcome
 from mprules.audit.verification.comparisons.residuals import Comparison, Energies, LogDensities, Moments, ScaledCloud
 from mprules.distributions import Composite, FactorizedCluster, LogPdf, PointMass, domains, prod, prod_logscale
 from mprules.distributions.draws import Draw, Style
-from mprules.distributions.usual import usual_for
+from mprules.distributions.usual import spread_over, usual_for
 from mprules.numerics.adapters import is_proper
-from mprules.numerics.joints import blocks_of, cloud_of, has_density, has_fourth_moments, log_density_of
+from mprules.numerics.joints import blocks_of, cloud_of, has_density, has_fourth_moments, lies_on_points, log_density_of
 from mprules.numerics.marginalise import Marginalised
 from mprules.numerics.tables import Array, Cloud, OutOfReach, Table, cross, independent
 from mprules.rules.definition.integrand import Integrand, NoAnswer
@@ -100,7 +100,8 @@ def _cloud(integrand: Integrand, outcome: Outcome, effort: int, draw: Draw) -> C
 
 def reference_for(integrand: Integrand, draw: Draw) -> Any:
     """A proper distribution of a message's target, to multiply it by."""
-    return example(usual_for(integrand.free[0].domain), integrand.free, Draw(draw.rng))
+    domain = integrand.free[0].domain
+    return spread_over(domain) or example(usual_for(domain), integrand.free, Draw(draw.rng))
 
 
 def _singular_message(integrand: Integrand, draw: Draw) -> Moments:
@@ -108,8 +109,17 @@ def _singular_message(integrand: Integrand, draw: Draw) -> Moments:
     reference = reference_for(integrand, draw)
 
     def claim(outcome: Outcome, effort: int) -> ScaledCloud:
+        if lies_on_points(outcome.value):
+            table, weights = cloud_of(outcome.value, outcome.variables, effort, draw.rng)
+            table = {variable: variable.domain.reduced(column) for variable, column in table.items()}
+            logs = np.log(weights) + log_density_of(reference, outcome.variables, table)
+            if (total := np.logaddexp.reduce(logs)) == -np.inf:
+                return Cloud(table, weights), math.nan
+            return Cloud(
+                table, np.exp(logs - total)
+            ), math.nan if outcome.logscale is None else outcome.logscale + total
         try:
-            product = outcome.value if isinstance(outcome.value, PointMass) else prod(reference, outcome.value)
+            product = prod(reference, outcome.value)
         except (NotImplementedError, ValueError) as error:
             raise OutOfReach(f"its result has no density, and no product with one ({error})") from None
         scale = math.nan
