@@ -75,5 +75,5 @@ def _print(report: "Report", output_format: OutputFormat) -> None:
             print(f"{issue_formats.as_github(report)}\n{issue_text.summary(report).plain}".lstrip())
         case _:
             layout = issue_text.full if output_format == "full" else issue_text.concise
-            for text in (*layout(report.issues), issue_text.summary(report)):
+            for text in (*layout(report.issues), *issue_text.approximations(report), issue_text.summary(report)):
                 console.print(text, soft_wrap=True)

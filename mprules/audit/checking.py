@@ -1,13 +1,15 @@
 """Running every check over some targets."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from mprules.audit.catalogue import checks, selection
 from mprules.audit.clock import TIME_LIMIT
 from mprules.audit.errors import AuditError
-from mprules.audit.issues import Place, Report, RuleIssue, issue
+from mprules.audit.issues import Approximation, Place, Report, RuleIssue, issue
 from mprules.audit.loading.targets import Scope, load_targets
+from mprules.audit.mathematics.subjects import UNNORMALISED_NODE, Assessment, Subject, subjects_of, subjects_of_nodes
 from mprules.audit.static.ambiguity import check_ties
 from mprules.audit.static.operation_ties import check_operations
 from mprules.audit.static.reachability import check_reachable
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from mprules.audit.verification import Verdict
 
 Progress = Callable[[int, int], None]
+_FROM_DEFINITION = ("wrong-result", "wrong-logscale", "poor-approximation")
+"""The faults that a rule has only if its node's definition is right."""
 
 _SUPPRESS = "write `# mprules: ignore[unverified-rule] the reason` above the rule."
 
@@ -69,11 +73,15 @@ class Audit:
         self._seed, self._time_limit = seed, time_limit
         self._suppressions = Suppressions()
         self._silenced: set[RuleIssue] = set()
+        self._assessed: dict[tuple[str, object], Assessment] = {}
 
     def run(self, scope: Scope, *, jobs: int | None = None, progress: Progress | None = None) -> Report:
         rules = [rule for rule in scope.rules if not rule.unsupported]
         unreachable = {rule: found for rule in rules if (found := self.reachability(rule))}
         issues = self.structure(scope) + [each for found in unreachable.values() for each in found]
+        subjects = [] if self.static else subjects_of(scope)
+        assessed = list(zip(subjects, self.assess(subjects, jobs=jobs), strict=True))
+        issues += [each for pair in assessed for each in self.issues_in(*pair)]
         # An unreachable rule has no defined result, so it is not verified.
         verdicts = self.verify([rule for rule in rules if rule not in unreachable], jobs=jobs, progress=progress)
         issues += [each for verdict in verdicts for each in self.issues_of(verdict)]
@@ -85,7 +93,14 @@ class Audit:
         statuses = [verdict.status for verdict in verdicts]
         ordered = sorted(dict.fromkeys(issues), key=lambda each: (each.file, each.line, each.code))
         counts = statuses.count("verified"), statuses.count("wrong"), len(self._silenced)
-        return Report(ordered, len(rules), *counts, static=self.static)
+        return Report(
+            ordered,
+            len(rules),
+            *counts,
+            static=self.static,
+            mathematics=[(subject.kind, found.status) for subject, found in assessed if found.status != "inapplicable"],
+            approximations=_approximations(verdicts),
+        )
 
     def structure(self, scope: Scope) -> list[RuleIssue]:
         """The issues of the declarations and their tables."""
@@ -112,12 +127,35 @@ class Audit:
         from mprules.audit.verification import verify_rules
 
         time_limit = self._time_limit or TIME_LIMIT
-        return verify_rules(rules, seed=self._seed, time_limit=time_limit, jobs=jobs, progress=progress)
+        verdicts = verify_rules(rules, seed=self._seed, time_limit=time_limit, jobs=jobs, progress=progress)
+        nodes = [each for each in subjects_of_nodes({rule.spec: None for rule in rules}) if each.kind == "definition"]
+        assessed = zip(nodes, self.assess(nodes, jobs=jobs), strict=True)
+        faulty = {node.item for node, found in assessed if found.status == "wrong" and self.issues_in(node, found)}
+        return [_set_aside(verdict) if verdict.rule.spec in faulty else verdict for verdict in verdicts]
+
+    def assess(self, subjects: Sequence[Subject], *, jobs: int | None = None) -> list[Assessment]:
+        """What is concluded about each family, operation, definition or node's initial messages."""
+        if self.static:
+            return []
+        if new := [subject for subject in subjects if (subject.kind, subject.item) not in self._assessed]:
+            from mprules.audit.mathematics.assess import assess_all
+
+            found = assess_all(new, seed=self._seed, time_limit=self._time_limit or TIME_LIMIT, jobs=jobs)
+            self._assessed.update(zip(((each.kind, each.item) for each in new), found, strict=True))
+        return [self._assessed[subject.kind, subject.item] for subject in subjects]
+
+    def issues_in(self, subject: Subject, assessment: Assessment) -> list[RuleIssue]:
+        found = [issue(*flaw) for flaw in assessment.flaws]
+        if assessment.status == "unverified":
+            message = f"This {subject.kind} is not verified: {assessment.reason.rstrip('.')}."
+            hint = "Test it against known values, then suppress this error with that reason."
+            found.append(issue("unverified-mathematics", subject, message, hint))
+        return self._reported(found)
 
     def issues_of(self, verdict: "Verdict") -> list[RuleIssue]:
         rule = verdict.rule
         found = [issue(each.check, rule, each.message, each.hint, each.reproduction) for each in verdict.findings]
-        if verdict.status == "unverified" and not found:
+        if verdict.status == "unverified" and not found and verdict.reason != UNNORMALISED_NODE:
             hint = f"Test it against known values with mprules.testing, and {_SUPPRESS}"
             if not rule.spec.has_definition:
                 hint = f"Give {rule.spec.name} a definition, or {_SUPPRESS}"
@@ -128,6 +166,21 @@ class Audit:
         selected = [each for each in issues if each.check in self._selected]
         self._silenced.update(filter(self._suppressions.silences, selected))
         return [each for each in selected if each not in self._silenced]
+
+
+def _set_aside(verdict: "Verdict") -> "Verdict":
+    """A verdict without what rests on a definition that is no density."""
+    if verdict.status != "verified" and any(each.check not in _FROM_DEFINITION for each in verdict.findings):
+        return verdict
+    return replace(verdict, status="unverified", reason=UNNORMALISED_NODE, findings=(), error=None, suggested=None)
+
+
+def _approximations(verdicts: "Iterable[Verdict]") -> list[Approximation]:
+    return [
+        Approximation(each.rule.name, each.rule.file, each.rule.line, each.claim.label, str(each.error or ""))
+        for each in verdicts
+        if each.claim and each.status == "verified"
+    ]
 
 
 def _no_definition(spec: NodeSpec) -> RuleIssue:

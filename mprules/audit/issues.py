@@ -57,6 +57,14 @@ def mention(other: Declaration, beside: Declaration) -> str:
 
 
 @dataclass(frozen=True)
+class Approximation(Place):
+    """A verified rule that is not exact: what it claims, and its error at ordinary spread if that was measured."""
+
+    claim: str
+    error: str
+
+
+@dataclass(frozen=True)
 class Report:
     """The issues in order of file and line, and how many of the `rules` were found right or wrong."""
 
@@ -66,6 +74,9 @@ class Report:
     wrong: int = 0
     suppressed: int = 0
     static: bool = False
+    mathematics: Sequence[tuple[str, str]] = ()
+    """The kind and status of each family, operation, definition and node's initial messages."""
+    approximations: Sequence[Approximation] = ()
 
     @classmethod
     def joined(cls, reports: "Sequence[Report]") -> "Report":
@@ -78,6 +89,8 @@ class Report:
             sum(report.wrong for report in reports),
             sum(report.suppressed for report in reports),
             static=all(report.static for report in reports),
+            mathematics=[each for report in reports for each in report.mathematics],
+            approximations=[each for report in reports for each in report.approximations],
         )
 
     @property

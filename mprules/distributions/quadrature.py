@@ -32,12 +32,17 @@ class Grid(NamedTuple):
     log_integral: float
 
 
+_EMPTY = Grid(np.empty(0), np.empty(0), np.empty(0), -np.inf)
+
+
 @np.errstate(all="ignore")
 def discretise(log_density: Callable[[Value], Value], low: float, high: float) -> Grid | None:
     """Find where an unnormalised density has its mass and integrate it there.
 
     None if the integral diverges; a `log_integral` of -inf if the density is zero everywhere.
     """
+    if not low < high:
+        return _EMPTY
     is_bounded = np.isfinite(low) or np.isfinite(high)
     from_line = Box((), low, high).entries if is_bounded else partial(stretched, knee=1.0)
 
@@ -50,7 +55,7 @@ def discretise(log_density: Callable[[Value], Value], low: float, high: float) -
     u = np.sinh(np.linspace(-6.4, 6.4, _SEARCH_POINTS) + 1e-3)
     values = log_integrand(u)
     if values.max() == -np.inf:
-        return Grid(np.empty(0), np.empty(0), np.empty(0), -np.inf)
+        return _EMPTY
     x, _ = from_line(u)
     outermost = values[(x > low) & (x < high)][[0, -1]]
     if outermost.max() > values.max() - _EDGE_DEPTH:

@@ -1,6 +1,7 @@
 """An audit's issues for people to read."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from textwrap import indent
 
@@ -53,15 +54,29 @@ def _excerpt(source: SourceFile, issue: RuleIssue) -> Iterator[Text]:
         yield Text.assemble((gutter, "blue"), printable(line.rstrip()[:_LINE_LENGTH]))
 
 
+def approximations(report: Report) -> Iterator[Text]:
+    """A line for each verified rule that is not exact."""
+    for rule in report.approximations:
+        error = f"; its error at ordinary spread is up to {rule.error}" if rule.error else ""
+        yield Text(printable(f"{display_path(rule.file)}:{rule.line}: {rule.name} meets {rule.claim}{error}."), "dim")
+
+
+def _statuses(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{counts[each]} {each}" for each in ("verified", "wrong", "unverified") if counts.get(each))
+
+
 def summary(report: Report) -> Text:
     """The closing line: what was checked, and what was found."""
-    if report.static:
-        verdicts = "structure only"
-    else:
+    checked = f"Checked {plural(report.rules, 'rule')}"
+    if report.rules:
         counts = {"verified": report.verified, "wrong": report.wrong, "unverified": report.unverified}
-        verdicts = ", ".join(f"{count} {status}" for status, count in counts.items() if count)
-    checked = f"Checked {plural(report.rules, 'rule')}" + (f": {verdicts}. " if report.rules else ". ")
+        checked += f": {'structure only' if report.static else _statuses(counts)}"
+    for kind in dict(report.mathematics):
+        statuses = Counter(status for each, status in report.mathematics if each == kind)
+        total = statuses.total()
+        checked += f"; {f'{total} families' if kind == 'family' and total > 1 else plural(total, kind)}"
+        checked += f": {_statuses(statuses)}"
     found = " and ".join(plural(count, kind) for kind in ("error", "warning") if (count := report.count(kind)))
     style = _COLOURS["error" if report.count("error") else "warning"] if found else "bold green"
     suppressed = f" ({report.suppressed} suppressed)" if report.suppressed else ""
-    return Text.assemble(checked, (f"Found {found or 'no issues'}{suppressed}.", style))
+    return Text.assemble(f"{checked}. ", (f"Found {found or 'no issues'}{suppressed}.", style))

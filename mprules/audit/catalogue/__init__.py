@@ -12,7 +12,7 @@ from mprules.audit.errors import AuditError
 
 Severity = Literal["error", "warning"]
 
-_GROUPS = ("declarations", "tables", "mathematics", "models", "suppressions")
+_GROUPS = ("declarations", "tables", "mathematics", "families", "models", "suppressions")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def checks() -> Mapping[str, Check]:
     for group in _GROUPS:
         page = tomllib.loads(Path(__file__).with_name(f"{group}.toml").read_text(encoding="utf-8"))
         for entry in page["check"]:
-            found[entry["name"]] = Check(**{"group": group, "setup": page["setup"], **entry})
+            found[entry["name"]] = Check(**{"group": page.get("group", group), "setup": page["setup"], **entry})
     return found
 
 

@@ -111,7 +111,7 @@ def coverage_of(
     rules = [rule for spec in specs for rule in registry.rules(spec.node) if not rule.unsupported]
     subjects = subjects_of(scope)
     audit = Audit(selection(None, ()), static=static, seed=seed, time_limit=time_limit)
-    checks = [Checked(*pair) for pair in zip_longest(subjects, ())]
+    checks = [Checked(*pair) for pair in zip_longest(subjects, audit.assess(subjects))]
     checks = [each for each in checks if each.status != "inapplicable"]
     verdicts = dict(zip(rules, audit.verify(rules, progress=progress), strict=not static))
     return CoverageReport([_coverage(spec, verdicts, checks) for spec in specs], checks)

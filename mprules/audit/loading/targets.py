@@ -16,6 +16,7 @@ from mprules.audit.loading.discovery import Excluded, sources, submodules
 from mprules.audit.loading.importing import import_name, import_path, import_submodules
 from mprules.audit.loading.namespaces import is_package, namespace_packages
 from mprules.audit.static.operation_ties import Entry, entries_of
+from mprules.distributions import Distribution
 from mprules.rules.errors import Problem
 from mprules.rules.resolve.registry import UndeclaredNodeError, nodespec, registry
 from mprules.rules.spec.node import NodeSpec
@@ -36,6 +37,8 @@ class Scope:
     """The faults of the declarations that were refused."""
     entries: list[Entry] = field(default_factory=list)
     """Additions to `prod` and the other tables of operations."""
+    families: list[type] = field(default_factory=list)
+    """The subclasses of `Distribution` that the modules define."""
     models: list["Model"] = field(default_factory=list)
     modules: list[ModuleType] = field(default_factory=list)
     folders: list[Path] = field(default_factory=list)
@@ -50,7 +53,9 @@ class Scope:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.nodes or self.rules or self.dependencies or self.problems or self.entries or self.models)
+        return not any(
+            (self.nodes, self.rules, self.dependencies, self.problems, self.entries, self.families, self.models)
+        )
 
     def include(self, other: "Scope") -> None:
         for name, items in vars(other).items():
@@ -172,6 +177,8 @@ def _declared_by(roots: list[ModuleType], excluded: Excluded) -> Scope:
     modules = {name: module for name, module in members.items() if not _is_left_out(module, excluded)}
     modules |= {root.__name__: root for root in roots}
     scope = Scope(modules=list(modules.values()), entries=entries_of(modules), models=_models(modules.values()))
+    classes = (value for module in modules.values() for value in vars(module).values() if isinstance(value, type))
+    scope.families = [cls for cls in classes if issubclass(cls, Distribution) and cls.__module__ in modules]
     for name, declared in registry.modules().items():
         if name in modules:
             scope.nodes += declared.nodes

@@ -1,0 +1,236 @@
+"""A family's normalisation and methods, held to its `logpdf`."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mprules.audit.mathematics import moments, sampling
+from mprules.audit.mathematics.density import ROUGH, Density, Unreadable, differs
+from mprules.audit.mathematics.mass import NoMass
+from mprules.audit.mathematics.members import domains_of, member_of, variable_of, variables_over
+from mprules.audit.mathematics.methods import OF_EXPONENTIAL_FAMILIES, OTHERS, WrongMethod, read
+from mprules.audit.mathematics.operations import Disagrees, Operands, inherited_operations
+from mprules.audit.mathematics.places import is_default, owner_of, place_of_class, place_of_method
+from mprules.audit.mathematics.refusals import described
+from mprules.audit.mathematics.subjects import Assessment, Flaw
+from mprules.audit.verification.report.reproduction import literal, numbers
+from mprules.distributions import Distribution, ExponentialFamily, LogPdf
+from mprules.numerics.adapters import NORMALS, density_method, is_proper, support_of
+from mprules.numerics.tables import OutOfReach, Quantity
+
+_MOST_ROUNDS = 3
+"""Further members are tried while some method has been compared on none."""
+_SUSPICIOUS = 0.3
+_HINT = "Correct it, or the logpdf if that is what is wrong."
+_NORMALISE = (
+    "Check its normalising constant, and that `support`, `bounds` and `parameters` allow no more than they should. "
+    "A message that is no density says so with `is_proper = False`."
+)
+
+
+def assess_family(cls: type, seed: int, heartbeat: Callable[[], None]) -> Assessment:
+    obstacles = []
+    for domain in domains_of(cls):
+        variables = variables_over(domain)
+        try:
+            member_of(cls, variables[0], seed, 0)
+        except OutOfReach as obstacle:
+            obstacles.append(str(obstacle))
+        else:
+            return _Family(cls, seed, heartbeat).assess(variables)
+    if support_of(cls) is None:
+        advice = "correct it, or list its `parameters` and `support`, or give it an `example` method"
+        obstacles = [f"no {cls.__name__} could be made whose logpdf integrates to 1: {advice}"]
+    return Assessment("unverified", obstacles[0])
+
+
+class _Family:
+    def __init__(self, cls: Any, seed: int, heartbeat: Callable[[], None]) -> None:
+        self._cls, self._seed, self._heartbeat = cls, seed, heartbeat
+        self._flaws: dict[str, Flaw] = {}
+        self._confirmed: set[str] = set()
+        self._open: dict[str, str] = {}
+        """For each method that could not be compared, why not."""
+        self._absent: dict[str, str] = {}
+        """Finite values of moments whose integrals diverged, which are wrong if that is so for every member."""
+        self._existing: set[str] = set()
+        self._least_size = 1
+        self._tried: list[tuple[Any, Density]] = []
+
+    def assess(self, variables: list[Quantity]) -> Assessment:
+        self._least_size = min(2, max(variable.size for variable in variables))
+        for turn, variable in enumerate(variables * _MOST_ROUNDS):
+            if turn >= len(variables) and self._tried and not self._open.keys() - self._confirmed - self._flaws.keys():
+                break
+            self._heartbeat()
+            try:
+                self._try_member(member_of(self._cls, variable, self._seed, turn), variable)
+            except OutOfReach as obstacle:
+                self._open.setdefault("logpdf", str(obstacle))
+            if "logpdf" in self._flaws:
+                return Assessment("wrong", flaws=(self._flaws["logpdf"],))
+        if self._tried:
+            self._guarded("sample", self._try_samples)
+            self._try_inherited_operations()
+        return self._conclusion()
+
+    def _conclusion(self) -> Assessment:
+        undecided = {name: why for name, why in self._open.items() if name not in self._confirmed}
+        for name in (name for name in self._absent if name in undecided and name not in self._existing):
+            self._report(name, self._absent[name])
+        if self._flaws:
+            # What is inherited follows from the methods that the author wrote, so those are the ones to correct.
+            own = [flaw for name, flaw in self._flaws.items() if not _is_derived(self._cls, name)]
+            return Assessment("wrong", flaws=tuple(own or self._flaws.values()))
+        if undecided:
+            return Assessment("unverified", next(iter(undecided.values())))
+        return Assessment("verified") if self._tried else Assessment("inapplicable", "it is never a proper density")
+
+    def _report(self, name: str, message: str) -> None:
+        if name == "logpdf":
+            flaw = Flaw("unnormalised-family", place_of_class(self._cls), message, _NORMALISE)
+        else:
+            flaw = Flaw("wrong-family-method", place_of_method(self._cls, name), message, _HINT)
+        self._flaws.setdefault(name, flaw)
+
+    def _guarded(self, name: str, attempt: Callable[..., None], *arguments: Any) -> None:
+        if name in self._flaws:
+            return
+        try:
+            attempt(*arguments)
+        except WrongMethod as wrong:
+            self._report(name, str(wrong))
+        except OutOfReach:
+            pass
+
+    def _try_member(self, member: Any, variable: Quantity) -> None:
+        if not is_proper(member):
+            return
+        density = Density.of(member, variable_of(member, variable))
+        if isinstance(member, LogPdf):  # It promises no normalised logpdf, but moments as if it had one.
+            self._confirmed.add("logpdf")
+        elif not self._is_normalised(member, density):
+            return
+        for name in (*moments.MOMENTS, *(moments.OF_NORMALS if isinstance(member, NORMALS) else ())):
+            if _offers(member, name):
+                self._guarded(name, self._try_moment, name, member, density)
+        partner = next((each for each in self._tried if each[1].shape == density.shape), (member, density))
+        for name, attempt in (
+            OTHERS | (OF_EXPONENTIAL_FAMILIES if isinstance(member, ExponentialFamily) else {})
+        ).items():
+            if _offers(member, name):
+                self._guarded(name, attempt, member, density, partner)
+        self._tried.append((member, density))
+
+    def _is_normalised(self, member: Any, density: Density) -> bool:
+        where = f"{literal(member)} {'sums' if density.domain.discrete else 'integrates'}"
+        try:
+            total = density.mass.log_total
+        except Unreadable as error:
+            self._report("logpdf", f"For {literal(member)}, {error}.")
+            return False
+        except OutOfReach as obstacle:
+            if isinstance(obstacle, NoMass) and (raised := _exception_from(member, density)):
+                self._absent.setdefault("logpdf", f"{literal(member)}.logpdf {raised}.")
+            raise OutOfReach(f"for {literal(member)}, {obstacle}") from None
+        if differs(0.0, total):
+            self._report("logpdf", f"{where} to {numbers(np.exp(total.value))} over {density.domain.name}, not to 1.")
+            return False
+        if total.error < ROUGH:
+            self._existing.add("logpdf")
+        if total.error < self._accuracy(density):
+            self._confirmed.add("logpdf")
+        elif not total.error < ROUGH and not density.shape:
+            self._absent.setdefault("logpdf", f"{where} to infinity over {density.domain.name}, not to 1.")
+        self._open.setdefault("logpdf", f"the integral of its density is known only to {float(total.error):.1g}")
+        return bool(total.error < ROUGH)
+
+    def _accuracy(self, density: Density) -> float:
+        """The error of an integral that confirms a formula. One at size 1 does not, where there are larger."""
+        return 0.0 if math.prod(density.shape) < self._least_size else density.accuracy
+
+    def _try_moment(self, name: str, member: Any, density: Density) -> None:
+        if density.mass.is_polynomial_rule and name not in moments.POLYNOMIAL:
+            density = replace(density, may_be_normal=False)
+        try:
+            readings = list(moments.readings(name, density))
+        except np.linalg.LinAlgError:
+            return
+        exists = [bool(np.all(each.truth.error < ROUGH * each.unit)) for each in readings]
+        try:
+            claimed = read(member, name)
+        except WrongMethod:
+            if any(exists):
+                raise
+            return
+        call = f"{literal(member)}.{name}{'()' if name == 'entropy' else ''}"
+        alike = [each for each in readings if np.shape(each.truth.value) == claimed.shape]
+        alike = alike or [each for each in readings if claimed.size == 1]
+        if not alike:
+            if readings and name in ("mean", "entropy"):
+                raise WrongMethod(
+                    f"{call} has the shape {claimed.shape}, but must have {readings[0].truth.value.shape}."
+                )
+            return
+        if not (fitting := [each for each in alike if not differs(claimed, *each)]):
+            raise WrongMethod(f"{call} is {numbers(claimed)}, but its logpdf gives {numbers(alike[0].truth.value)}.")
+        if any(np.all(each.truth.error < self._accuracy(density) * each.unit) for each in fitting):
+            self._confirmed.add(name)
+        elif np.isfinite(claimed).all():
+            self._open.setdefault(name, f"the integral for its {name} converges too slowly to confirm it")
+            if any(exists):
+                self._existing.add(name)
+            elif not density.shape and np.isfinite(alike[0].truth.value):
+                self._absent.setdefault(name, f"{call} is {numbers(claimed)}, but the integral for it diverges.")
+
+    def _try_samples(self) -> None:
+        rng = np.random.default_rng(self._seed)
+        tried = [(member, density) for member, density in self._tried if density.mass.log_total.error < ROUGH / 4]
+        if not tried or not _offers(member := tried[0][0], "sample"):
+            return
+        is_quick = sampling.is_vectorised(member)
+        shares = []
+        for member, density in tried[: None if is_quick else 3]:
+            self._heartbeat()
+            shares.append(sampling.discrepancy(member, density, sampling.USUAL if is_quick else sampling.FEW, rng))
+        for index in np.argsort(shares)[-2:] if is_quick else ():
+            if shares[index] > _SUSPICIOUS:
+                member, density = tried[index]
+                sampling.discrepancy(member, density, sampling.MANY, rng)
+
+    def _try_inherited_operations(self) -> None:
+        """The products that follow from the family's own methods."""
+        member, density = self._tried[-1]
+        first = next(each for each, other in self._tried if other.shape == density.shape)
+        operands = Operands(first, member, Quantity("x", None, density.domain, density.shape))
+        for name, table in inherited_operations(self._cls) if not self._flaws else ():
+            self._heartbeat()
+            try:
+                with suppress(OutOfReach, AttributeError):
+                    operands.compare(table)
+            except Disagrees as wrong:
+                self._report(name, str(wrong))
+                return
+
+
+def _offers(member: Any, name: str) -> bool:
+    cls = type(member)
+    return (hasattr(cls, name) or name in getattr(member, "__dict__", ())) and not is_default(cls, name)
+
+
+def _is_derived(cls: type, name: str) -> bool:
+    return owner_of(cls, name) in (Distribution, ExponentialFamily) and name != "logpdf"
+
+
+def _exception_from(member: Any, density: Density) -> str:
+    try:
+        density_method(member, density.domain.discrete)(
+            np.full(density.shape, 1 if density.domain.discrete else 0.5)[()]
+        )
+    except Exception as error:
+        return "" if density.domain.test and density.shape else described(error)
+    return ""

@@ -1,0 +1,132 @@
+"""A family's methods other than moments and samples. Each check takes a member, its density, and a second of both."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mprules.audit.mathematics.density import TOLERANCE, Density, differs
+from mprules.audit.mathematics.moments import MOMENTS
+from mprules.audit.mathematics.refusals import Declined, described, is_deliberate
+from mprules.audit.verification.report.reproduction import literal, numbers
+from mprules.distributions import PointMass
+from mprules.distributions.elementwise import sum_last, weighted
+from mprules.integration.integrals import Array
+from mprules.numerics.adapters import agree
+from mprules.numerics.tables import Quantity
+
+_ASK_FOR_MOMENTS = ("statistics", "cross_entropy", "entropy")
+
+
+class WrongMethod(Exception):
+    """The message says what the method gives, and what it should."""
+
+
+def ask(member: Any, name: str, *arguments: Any) -> Any:
+    """What a method or property gives. None, like a refusal, says that this member has no such thing."""
+    try:
+        found = getattr(member, name)
+        found = found(*arguments) if callable(found) else found
+    except Exception as error:
+        # What is inherited, or asks a second distribution, may need a moment that the family does not offer.
+        lacks_moment = isinstance(error, AttributeError) and error.name in MOMENTS and name in _ASK_FOR_MOMENTS
+        if is_deliberate(error) or lacks_moment:
+            raise Declined from None
+        raise WrongMethod(f"{literal(member)}.{name} {described(error)}.") from None
+    if found is None:
+        raise Declined
+    return found
+
+
+def read(member: Any, name: str, *arguments: Any) -> Array:
+    found = ask(member, name, *arguments)
+    try:
+        return np.asarray(found, dtype=float)
+    except (TypeError, ValueError):
+        raise WrongMethod(f"{literal(member)}.{name} gives {found!r:.80}, which is not numbers.") from None
+
+
+Partner = tuple[Any, Density]
+
+
+def _try_mode(member: Any, density: Density, _: Partner) -> None:
+    mass, mode = density.mass, read(member, "mode")
+    best = int(mass.logs.argmax())
+    is_inside = density.domain.discrete or mass.weights[0, best] > TOLERANCE / len(mass.logs) ** 0.5
+    if mode.shape != density.shape or not is_inside or mass.weights[:, best].min() == 0:
+        return  # Where a density rises towards an edge, conventions differ.
+    nearby = mode + 1e-3 * (mass.typical(12) - mode) if not density.domain.discrete else mass.points[:1]
+    rivals = np.concatenate([mass.points[best][None], nearby])
+    heights, height = density(rivals), density(density.wrapped(mode[None]))[0]
+    if height < np.nanmax(heights) - 1e-9 * (1 + abs(mass.logs[best])) and not _is_on_edge(mode, density):
+        higher = numbers(rivals[np.nanargmax(heights)])
+        raise WrongMethod(f"{literal(member)}.mode is {numbers(mode)}, but its logpdf is higher at {higher}.")
+
+
+def _is_on_edge(value: Any, density: Density) -> bool:
+    return not density.domain.discrete and bool(np.isin(value, density.interval).any())
+
+
+def _try_cdf(member: Any, density: Density, _: Partner) -> None:
+    for x in density.mass.typical(3) if not density.shape and not density.is_circular else ():
+        claimed = read(member, "cdf", x)
+        below = replace(density, bounds=(density.interval[0], float(x))).mass.log_total
+        truth = below._replace(value=np.exp(below.value - density.mass.log_scale))
+        if differs(claimed, truth, 1.0):
+            call = f"{literal(member)}.cdf({numbers(x)})"
+            raise WrongMethod(f"{call} is {numbers(claimed)}, but its logpdf gives {numbers(truth.value)}.")
+
+
+def _try_cross_entropy(member: Any, density: Density, partner: Partner) -> None:
+    other, mass = partner[0], partner[1].mass
+    if (mass.is_polynomial_rule and not density.mass.is_polynomial_rule) or not np.isfinite(
+        logs := density(mass.points)
+    ).all():
+        return
+    truth, claimed = mass.average(-logs), read(member, "cross_entropy", other)
+    if differs(claimed, truth, 1 + abs(truth.value)):
+        call = f"{literal(member)}.cross_entropy({literal(other)})"
+        raise WrongMethod(f"{call} is {numbers(claimed)}, but its logpdf gives {numbers(truth.value)}.")
+
+
+def _try_from_natural(member: Any, density: Density, _: Partner) -> None:
+    again, x = ask(member, "from_natural", *ask(member, "natural")), density.mass.typical(5)
+    if not agree(Density.of(again, Quantity("x", None, density.domain, density.shape))(x), density(x), TOLERANCE):
+        raise WrongMethod(f"from_natural gives {literal(again, 6)} for the natural parameters of {literal(member)}.")
+
+
+def _statistics_at(member: Any, values: Any, density: Density) -> Any:
+    return ask(member, "statistics", PointMass.of_rank(len(density.shape), np.array(values)[()]))
+
+
+def _try_kernel(member: Any, density: Density, _: Partner) -> None:
+    """Matters where the family has a logpdf of its own."""
+    for x in density.mass.typical(3):
+        terms = zip(ask(member, "natural"), _statistics_at(member, x, density), member.param_ranks, strict=True)
+        kernel = sum(sum_last(weighted(natural, statistic), rank) for natural, statistic, rank in terms)
+        right = kernel - density(x[None])[0]
+        if not agree(claimed := read(member, "log_partition"), right, TOLERANCE):
+            raise WrongMethod(
+                f"{literal(member)}.log_partition() is {numbers(claimed)}, but at x = {numbers(x)} its natural "
+                f"parameters times its statistics exceed its logpdf by {numbers(right)}."
+            )
+
+
+def _try_statistics(member: Any, density: Density, _: Partner) -> None:
+    """Under a density they must be the expectations of their values at points, as g(E[x]) is not."""
+    mass = density.mass
+    claims, at_points = ask(member, "statistics", member), _statistics_at(member, mass.points, density)
+    for claimed, values in zip(claims, at_points, strict=True):
+        if np.shape(values) == (len(mass.points), *np.shape(claimed)):
+            truth = mass.average(values)
+            if differs(claimed, truth, abs(mass.average(abs(values)).value) + TOLERANCE):
+                found = f"statistics({literal(member)}) has {numbers(claimed)}"
+                raise WrongMethod(f"{found}, but the expectation of that statistic is {numbers(truth.value)}.")
+
+
+OTHERS = {"mode": _try_mode, "cdf": _try_cdf, "cross_entropy": _try_cross_entropy}
+OF_EXPONENTIAL_FAMILIES = {
+    "from_natural": _try_from_natural,
+    "log_partition": _try_kernel,
+    "statistics": _try_statistics,
+}
