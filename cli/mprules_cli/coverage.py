@@ -94,7 +94,7 @@ def _print(report: "CoverageReport") -> None:
     from mprules.render.terminal import TerminalCard, styled
 
     console = make_console()
-    if not console.is_terminal:
+    if not sys.stdout.isatty():
         console.width = max(console.width, 120)
     for card in (overview_card(report), *map(coverage_card, report.nodes)):
         console.print(TerminalCard(card))

@@ -1,5 +1,6 @@
 """Progress bars on standard error, which vanish when the work is done."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -38,7 +39,8 @@ def counters(*, forks: bool = False) -> Iterator[Tick]:
 @contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
     """The verifier's callback of `(done, total)`; None when standard error is no terminal."""
-    if not make_console(stderr=True).is_interactive:
+    # Under FORCE_COLOR, rich takes a pipe for a terminal.
+    if not (sys.stderr.isatty() and make_console(stderr=True).is_interactive):
         yield None
         return
     with counters(forks=True) as tick:

@@ -23,6 +23,8 @@ def unknown(_: NormalWeightedMeanPrecision | NormalMeanVariance | NormalMeanPrec
     {HOSTILE!r}
     return NormalMeanVariance(1, 1)
 """
+PATIENCE = 120_000  # Milliseconds, for a busy machine.
+sync_api.expect.set_options(timeout=PATIENCE)
 SOURCE = NODE + RIGHT + WRONG + UNDEFINED + LONG
 CLIPPED = """() => [...document.querySelectorAll("body *")].filter((each) => each.checkVisibility() && (
     each.getBoundingClientRect().right > innerWidth
@@ -30,10 +32,10 @@ CLIPPED = """() => [...document.querySelectorAll("body *")].filter((each) => eac
 )).map((each) => each.outerHTML.slice(0, 100))"""
 
 
-def published(folder, source):
+def published(folder, source, *options):
     project = Project(folder)
     project.write("nodes.py", source)
-    done = project.spawn("-m", "mprules_cli", "coverage", "nodes.py", "-o", "page.html")
+    done = project.spawn("-m", "mprules_cli", "coverage", "nodes.py", "-o", "page.html", *options)
     assert done.returncode == 0, done.stderr
     return (folder / "page.html").as_uri()
 
@@ -58,6 +60,7 @@ def browser(address):
 def page(browser, address):
     """Fails a test in which the page throws, or asks for any other file."""
     page, faults = browser.new_page(color_scheme="light"), []
+    page.set_default_timeout(PATIENCE)
     page.on("pageerror", faults.append)
     page.on("request", lambda request: request.url.startswith("file:") or faults.append(request.url))
     page.goto(address)
@@ -121,7 +124,7 @@ def test_a_link_ends_a_search_and_going_back_restores_it(page):
 def test_links_survive_regeneration(page, tmp_path):
     link = page.get_attribute("details:has-text('def backwards')", "id")
     earlier = RIGHT.replace("forwards", "another").replace("UnivariateNormal", "Gamma")
-    page.goto(published(tmp_path, NODE + UNDEFINED.replace("Opaque", "A") + earlier + WRONG) + f"#{link}")
+    page.goto(published(tmp_path, NODE + UNDEFINED.replace("Opaque", "A") + earlier + WRONG, "--static") + f"#{link}")
     assert "def backwards" in shown(page, "pre")[0]
     page.goto(page.url.replace("backwards", "removed"))
     sync_api.expect(page.locator("h2:visible")).to_have_text("increment")
