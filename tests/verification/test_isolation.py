@@ -176,6 +176,18 @@ def test_a_definition_that_refuses_everything_leaves_its_rules_unverified():
     assert "accepts no values" in verdict.reason
 
 
+def test_a_rule_that_raises_in_a_fork_for_want_of_its_thread(project):
+    server = "import threading\ndone = threading.Event()\nthread = threading.Thread(target=done.wait)\nthread.start()\n"
+    path = project.write("served.py", NODE, server, "STEP = 1", RIGHT.replace("+ 1", "+ STEP / thread.is_alive()"))
+    try:
+        assert check_rules(path) == []
+        sys.modules["served"].STEP = None  # A new import would not show this.
+        assert found(check_rules(path)) == [("rule-raises", "forwards")]
+    finally:
+        sys.modules["served"].done.set()
+        sys.modules["served"].thread.join()
+
+
 def test_no_rules():
     assert verify_rules([]) == []
 

@@ -34,6 +34,10 @@ class _Verification:
         return Conclusion("wrong", findings=(finding,))
 
 
+def _raised(conclusion: Conclusion) -> bool:
+    return any(finding.check in ("rule-raises", "broken-definition") for finding in conclusion.findings)
+
+
 def verify_rules(
     rules: Iterable[Rule],
     *,
@@ -51,7 +55,7 @@ def verify_rules(
         progress: Called as `progress(done, total)` after each rule.
     """
     tasks = [_Verification(rule, seed) for rule in rules]
-    conclusions = run_tasks(tasks, seed=seed, time_limit=time_limit, jobs=jobs, progress=progress)
+    conclusions = run_tasks(tasks, seed=seed, time_limit=time_limit, jobs=jobs, progress=progress, is_failure=_raised)
     return [Verdict(task.rule, *conclusion) for task, conclusion in zip(tasks, conclusions, strict=True)]
 
 

@@ -44,11 +44,11 @@ class _Attempt:
             self._hang = Interruption(f"does not return within {limit:g} s", True, stage, *watch.announced)
         elif clock.elapsed > (longest := _CALLS_PER_TASK * max(self._time_limit, TIME_LIMIT)):
             self._hang = Interruption(f"takes more than {longest:g} s in all; raise the time limit", True)
-        self.is_stalled = self._lacks_threads and clock.asleep > min(_STALL, limit / 2)
+        self.is_stalled = self.lacks_threads and clock.asleep > min(_STALL, limit / 2)
         return self.is_stalled or self._hang is not None
 
     @property
-    def _lacks_threads(self) -> bool:
+    def lacks_threads(self) -> bool:
         return isinstance(self.host, Fork) and self.host.lacks_threads
 
     def finish(self) -> Done[Any] | Interruption:
@@ -56,7 +56,7 @@ class _Attempt:
             return done
         watch, status = self.host.watch, self.host.status
         # Numba's thread pool ends a fork with this signal.
-        self.is_stalled |= self._lacks_threads and status == -signal.SIGTERM
+        self.is_stalled |= self.lacks_threads and status == -signal.SIGTERM
         return self._hang or Interruption(f"ends the process{_cause(status)}", False, watch.stage, *watch.announced)
 
 
@@ -67,16 +67,24 @@ def _cause(status: int | None) -> str:
 
 
 class _Run:
-    """Each task goes to a fork; if it stalls there, to a new interpreter; if that cannot import it, to a thread."""
+    """Each task goes to a fork. One that may have failed there for want of a thread goes on to a new interpreter.
 
-    def __init__(self, tasks: Sequence[Task[Any]], seed: int, time_limit: float, jobs: int) -> None:
+    If that cannot import it, a failure stands, and a task that merely stalled goes to a thread.
+    """
+
+    def __init__(
+        self, tasks: Sequence[Task[Any]], seed: int, time_limit: float, jobs: int, is_failure: Callable[[Any], bool]
+    ) -> None:
         self._tasks, self._seed, self._time_limit, self._jobs = tasks, seed, time_limit, jobs
+        self._is_failure = is_failure
         first: type[Host] = Fork if hasattr(os, "fork") else NewInterpreter
         self._waiting = deque((index, first) for index in range(len(tasks)))
         self._busy: list[_Attempt] = []
+        self._failures: dict[int, Any] = {}
         self.results: dict[int, Any] = {}
 
     def complete(self, progress: Callable[[int, int], None] | None) -> None:
+        reported = 0
         try:
             while self._waiting or self._busy:
                 self._start_more()
@@ -87,8 +95,8 @@ class _Run:
                 for attempt in [each for each in self._busy if each.is_over()]:
                     self._busy.remove(attempt)
                     self._settle(attempt)
-                    if progress and attempt.index in self.results:
-                        progress(len(self.results), len(self._tasks))
+                while progress and reported < len(self.results):
+                    progress(reported := reported + 1, len(self._tasks))
         finally:
             for attempt in self._busy:
                 attempt.host.stop()
@@ -103,7 +111,13 @@ class _Run:
             if host := self._host(kind, self._tasks[index]):
                 self._busy.append(_Attempt(index, host, self._time_limit))
             else:
-                self._waiting.append((index, Thread))
+                self._cannot_import(index)
+
+    def _cannot_import(self, index: int) -> None:
+        if index in self._failures:
+            self.results[index] = self._failures[index]
+        else:
+            self._waiting.append((index, Thread))
 
     def _host(self, kind: type[Host], task: Task[Any]) -> Host | None:
         if kind is not NewInterpreter:
@@ -114,15 +128,22 @@ class _Run:
     def _settle(self, attempt: _Attempt) -> None:
         ending, index = attempt.finish(), attempt.index
         if isinstance(ending, Done):
-            self.results[index] = ending.result
+            self._conclude(attempt, ending.result, self._is_failure(ending.result))
             for name in ending.imported if self._waiting else ():  # Spares the later forks.
                 importlib.import_module(name)
         elif attempt.is_stalled:
             self._waiting.appendleft((index, NewInterpreter))
         elif ending.stage is Stage.IMPORT:
-            self._waiting.append((index, Thread))
+            self._cannot_import(index)
         else:
-            self.results[index] = self._tasks[index].interrupted(ending)
+            self._conclude(attempt, self._tasks[index].interrupted(ending), has_failed=True)
+
+    def _conclude(self, attempt: _Attempt, result: object, has_failed: bool) -> None:
+        if has_failed and attempt.lacks_threads:
+            self._failures[attempt.index] = result
+            self._waiting.appendleft((attempt.index, NewInterpreter))
+        else:
+            self.results[attempt.index] = result
 
 
 def run_tasks(
@@ -132,13 +153,17 @@ def run_tasks(
     time_limit: float = TIME_LIMIT,
     jobs: int | None = None,
     progress: Callable[[int, int], None] | None = None,
+    is_failure: Callable[[Result], bool] = lambda result: False,
 ) -> list[Result]:
-    """The result of each task, in order. The options are those of `verify_rules`."""
+    """The result of each task, in order. The options are those of `verify_rules`.
+
+    `is_failure` picks out the results which say that the author's code raised.
+    """
     if not time_limit > 0 or (jobs is not None and jobs < 1) or seed < 0:
         raise ValueError(
             f"time_limit and jobs must be positive and seed not negative, but are {time_limit}, {jobs} and {seed}."
         )
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    run = _Run(tasks, seed, time_limit, jobs or cores)
+    run = _Run(tasks, seed, time_limit, jobs or cores, is_failure)
     run.complete(progress)
     return [run.results[index] for index in range(len(tasks))]

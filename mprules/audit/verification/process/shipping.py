@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from types import CodeType, FunctionType
 from typing import Any
 
+import numpy as np
+
 from mprules.audit.verification.process.task import Task
 from mprules.rules.resolve.registry import registry
 from mprules.rules.spec.node import NodeSpec
@@ -23,6 +25,7 @@ class _Packer(pickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self.modules: dict[str, None] = {}
+        self.constants: dict[str, dict[str, bytes]] = {}
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, Rule):
@@ -39,7 +42,15 @@ class _Packer(pickle.Pickler):
             module = sys.modules[origin.module]
             if vars(module) is not origin.namespace or not origin.run or origin.run.co_filename != module.__file__:
                 raise pickle.PicklingError(f"importing {origin.module} does not repeat a declaration")
-            self.modules[origin.module] = None
+            if origin.module not in self.constants:
+                self.modules[origin.module], self.constants[origin.module] = None, _constants(origin.module)
+
+
+def _constants(module: str) -> dict[str, bytes]:
+    """A module's plain values, by which to tell whether it has been altered since it was imported."""
+    values = {name: value for name, value in vars(sys.modules[module]).items() if not name.startswith("__")}
+    scalars = {name: repr(each).encode() for name, each in values.items() if isinstance(each, int | float | str | None)}
+    return scalars | {name: each.tobytes() for name, each in values.items() if isinstance(each, np.ndarray)}
 
 
 def _code(rule: Rule) -> CodeType | None:
@@ -65,14 +76,16 @@ def pack(task: Task[Any]) -> bytes | None:
     except (pickle.PicklingError, AttributeError, LookupError, TypeError, ValueError, RecursionError):
         return None
     files = {name: getattr(sys.modules.get(name), "__file__", None) for name in packer.modules}
-    return None if "__main__" in files else pickle.dumps((files, pickled.getvalue()))
+    return None if "__main__" in files else pickle.dumps((files, packer.constants, pickled.getvalue()))
 
 
 def unpack(packed: bytes) -> Task[Any]:
-    files, pickled = pickle.loads(packed)
+    files, constants, pickled = pickle.loads(packed)
     with registry.collecting():
         for name, file in files.items():
             _import(name, file)
+    if not all(values.items() <= _constants(module).items() for module, values in constants.items()):
+        raise pickle.UnpicklingError("a module has been altered since it was imported")
     task: Task[Any] = pickle.loads(pickled)
     return task
 
