@@ -34,6 +34,8 @@ class Budget:
     """What is left becomes one clique, once it is no wider than this."""
     dense_share: float = 1.0
     """The same, once the narrowest clique would be this share of what is left."""
+    patience: float = np.inf
+    """The rounds give up once they have looked at each variable this often, on average."""
 
 
 class JunctionTree:
@@ -78,12 +80,14 @@ class JunctionTree:
     def _eliminate(
         self, sizes: NDArray[Any], scopes: Sequence[Scopes], budget: Budget, last: NDArray[np.bool_] | None
     ) -> tuple[Integers, Integers]:
-        factors = _incidence(scopes, len(sizes))
+        factors = incidence(scopes, len(sizes))
         if (factors @ sizes).max(initial=0) > budget.widest:
             raise TooWideError("one factor alone is too wide")
         left = np.arange(len(sizes))
-        found = []
+        found, looks = [], 0
         while len(left):
+            if (looks := looks + len(left)) > budget.patience * len(sizes):
+                raise TooWideError("its rounds take too few variables at a time")
             cliques, is_frontal, is_taken = _round(
                 factors, left, sizes[left], budget, None if last is None else last[left]
             )
@@ -97,7 +101,7 @@ class JunctionTree:
         return np.concatenate([numbers for numbers, _ in found]), np.concatenate([members for _, members in found])
 
 
-def _incidence(scopes: Sequence[Scopes], count: int) -> csr_array:
+def incidence(scopes: Sequence[Scopes], count: int) -> csr_array:
     """A row for each factor that joins variables."""
     batches = [np.zeros((0, 2), np.intp), *(batch for batch in scopes if batch.shape[1] > 1)]
     lengths = np.concatenate([[0], *((batch != ABSENT).sum(1) for batch in batches)])

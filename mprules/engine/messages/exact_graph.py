@@ -13,6 +13,7 @@ from mprules.engine.cells.product_cells import product
 from mprules.engine.cells.routing_cells import Choice
 from mprules.engine.cells.rule_cells import PushedForward
 from mprules.engine.errors import NoPredictionError
+from mprules.engine.exact.discrete_solver import DiscreteSolver
 from mprules.engine.exact.gaussian_solver import GaussianSolver
 from mprules.engine.exact.solver import Inflow, Solver, SolverClass
 from mprules.engine.messages.message_graph import by_interface, gate, made_once
@@ -25,7 +26,7 @@ from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex
 from mprules.rules.spec.selectors import Selector
 from mprules.rules.spec.services import Services
 
-SOLVERS: dict[Algebra, SolverClass] = {Algebra.GAUSSIAN: GaussianSolver}
+SOLVERS: dict[Algebra, SolverClass] = {Algebra.GAUSSIAN: GaussianSolver, Algebra.DISCRETE: DiscreteSolver}
 
 
 class ExactGraph(PredictiveGraph):

@@ -1,0 +1,230 @@
+"""Sum-product on a junction tree, in logarithms.
+
+Cliques of one shape share an array, whose first axis runs over them. Going up the tree, each table becomes the
+conditional of its frontal variables given its separator; coming down, it becomes the clique's marginal.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mprules.elimination.discrete_order import cheapest_tree
+from mprules.elimination.junction_tree import ABSENT, Integers, Scopes
+from mprules.elimination.triangular import Floats
+
+_SMALL_TABLE = 64
+"""Up to this many entries, an array of tables is stored with the cliques' axis contiguous."""
+_FEW_ENTRIES = 256
+"""Up to this many entries, one call of `logaddexp` is quicker than a shift by the maximum."""
+_LOWEST = -1e300
+"""Subtracted in place of -inf, it keeps an impossible entry impossible and makes no NaN."""
+
+
+class ImpossibleError(ValueError):
+    """The factors rule out every configuration. That shows where `variable` is eliminated."""
+
+    def __init__(self, variable: int) -> None:
+        super().__init__("every configuration is ruled out")
+        self.variable = variable
+
+
+def log_sum(logs: Floats, axes: tuple[int, ...]) -> Floats:
+    """log Σ exp over these axes, which keep the length 1."""
+    total: Floats
+    if logs.size <= _FEW_ENTRIES or not axes:
+        total = np.logaddexp.reduce(logs, axes, keepdims=True)
+        return total
+    peak = np.maximum(_reduced(np.maximum, logs, axes), _LOWEST)
+    terms = logs - peak
+    with np.errstate(divide="ignore"):
+        total = np.log(_reduced(np.add, np.exp(terms, out=terms), axes)) + peak
+    return total
+
+
+def _reduced(operation: np.ufunc, array: Floats, axes: tuple[int, ...]) -> Floats:
+    """One axis at a time and outermost first, since numpy is slow over many short axes at once."""
+    for axis in sorted(axes, key=lambda axis: -array.strides[axis]):
+        if array.shape[axis] == 2:
+            before = (slice(None),) * axis
+            array = operation(array[(*before, slice(1))], array[(*before, slice(1, 2))])
+        else:
+            array = operation.reduce(array, axis, keepdims=True)
+    return array
+
+
+def _view(tables: Any, before: Sequence[int], after: Sequence[int]) -> Any:
+    """The tables with their axes in another order. Of two that have one number, this takes the diagonal."""
+    operands: list[Any] = [tables, [0, *before], [0, *after]]
+    return np.einsum(*operands)
+
+
+class _Placement(NamedTuple):
+    """Where some `rows` of a batch of tables lie: on the same `axes` of cliques of one `kind`.
+
+    The rows are sorted by clique. If several share one, `firsts` says where those of each of the `slots` begin.
+    """
+
+    kind: int
+    axes: tuple[int, ...]
+    rows: Integers | slice
+    slots: Integers | slice
+    firsts: Integers | None
+    length: int
+
+    def add(self, cliques: list[Floats], logs: Floats) -> None:
+        """Multiply in a table for each row, or one for all."""
+        target, axes = cliques[self.kind], sorted(set(self.axes))
+        if axes != [*self.axes]:
+            logs = _view(logs, self.axes, axes)
+        if self.firsts is not None:
+            logs = np.add.reduceat(np.broadcast_to(logs, (self.length, *logs.shape[1:])), self.firsts)
+        target[self.slots] += logs[(slice(None), *(slice(None) if i in axes else None for i in range(1, target.ndim)))]
+
+    def read(self, cliques: list[Floats]) -> Floats:
+        """The marginal for each row."""
+        source, axes = cliques[self.kind], sorted(set(self.axes))
+        others = tuple(i for i in range(1, source.ndim) if i not in axes)
+        logs = log_sum(source[self.slots], others).squeeze(others)
+        if len(axes) < len(self.axes):
+            diagonal, logs = logs, np.full((len(logs), *(source.shape[i] for i in self.axes)), -np.inf)
+            _view(logs, self.axes, axes)[...] = diagonal
+        elif axes != [*self.axes]:
+            logs = _view(logs, axes, self.axes)
+        return logs if self.firsts is None else logs.repeat(np.diff(self.firsts, append=self.length), 0)
+
+
+class _Step(NamedTuple):
+    """Cliques of one kind and round, whose separators lie alike in their parents. Roots have none."""
+
+    kind: int
+    slots: slice
+    frontal_axes: tuple[int, ...]
+    separators: _Placement | None
+    cliques: Integers
+
+
+class Cliques:
+    """The plan for factors over `scopes`. Within a batch of scopes, the variables of a column have equal `classes`."""
+
+    def __init__(self, classes: Integers, scopes: Sequence[Scopes], sweep: Integers) -> None:
+        self._tree = tree = cheapest_tree(classes, scopes, sweep)
+        # Axes go in the order of elimination, so that a separator's have the same order in the parent.
+        order = np.lexsort((tree.members, tree.clique_of[tree.members], tree.cliques))
+        self._axis = np.empty_like(order)
+        self._axis[order] = 1 + np.arange(len(order)) - tree.starts[tree.cliques]
+        self._members = members = np.full((tree.rounds[-1], self._axis.max()), ABSENT)
+        members[tree.cliques, self._axis - 1] = tree.members
+        shapes = np.where(members == ABSENT, 0, classes[members])
+        self._kind = _labels(shapes.T)
+        counts, examples = np.bincount(self._kind), shapes[np.unique(self._kind, return_index=True)[1]]
+        self._shapes = [(count, *filter(None, shape)) for count, shape in zip(counts, examples.tolist(), strict=True)]
+        self._slot = np.empty_like(self._kind)
+        self._steps = self._plan_steps()
+        self._placements = [[*self._place(batch)] for batch in scopes]
+        self._batch_shapes = [(len(batch), *classes[batch[0]]) for batch in scopes]
+
+    def _plan_steps(self) -> list[_Step]:
+        tree, members = self._tree, self._members
+        numbers = np.arange(len(members))
+        is_separator = (members != ABSENT) & (tree.clique_of[members] != numbers[:, None])
+        parents = tree.homes(np.where(is_separator, members, ABSENT))
+        axes = np.zeros_like(members)
+        rows = np.nonzero(is_separator)[0]
+        axes[is_separator] = self._axis[tree.memberships(parents[rows], members[is_separator][:, None])[:, 0]]
+        rounds = np.repeat(np.arange(len(tree.rounds) - 1), np.diff(tree.rounds))
+        labels = _labels([rounds, self._kind, self._kind[parents], *axes.T])
+        by_kind = np.lexsort((labels, self._kind))
+        self._slot[by_kind] = numbers - np.searchsorted(self._kind[by_kind], self._kind[by_kind])
+        steps = []
+        for cliques in _groups(labels):
+            first = cliques[0]
+            kind, start, above = (
+                int(self._kind[first]),
+                int(self._slot[first]),
+                tuple(filter(None, axes[first].tolist())),
+            )
+            frontal = tuple(range(1, len(self._shapes[kind]) - len(above)))
+            separators = self._placement(parents[cliques], np.arange(len(cliques)), above) if above else None
+            steps.append(_Step(kind, slice(start, start + len(cliques)), frontal, separators, cliques))
+        return steps
+
+    def _place(self, scopes: Scopes) -> Iterator[_Placement]:
+        homes = self._tree.homes(scopes)
+        axes = self._axis[self._tree.memberships(homes, scopes)]
+        for rows in _groups(_labels([self._kind[homes], *axes.T])):
+            yield self._placement(homes[rows], rows, tuple(axes[rows[0]].tolist()))
+
+    def _placement(self, homes: Integers, rows: Integers, axes: tuple[int, ...]) -> _Placement:
+        kind, slots, firsts = int(self._kind[homes[0]]), self._slot[homes], None
+        if len(rows) > 1:
+            order = np.argsort(slots, kind="stable")
+            rows, slots = rows[order], slots[order]
+            if not (is_new := np.diff(slots, prepend=-1) > 0).all():
+                firsts, slots = np.flatnonzero(is_new), slots[is_new]
+        return _Placement(kind, axes, _as_slice(rows), _as_slice(slots), firsts, len(rows))
+
+    def solve(self, tables: Sequence[Floats]) -> "Beliefs":
+        """For each batch of scopes, log-tables with a first axis of its length or of 1."""
+        cliques = [
+            np.zeros(shape, order="F" if math.prod(shape[1:]) <= _SMALL_TABLE else "C") for shape in self._shapes
+        ]
+        for logs, placements in zip(tables, self._placements, strict=True):
+            for placement in placements:
+                placement.add(cliques, logs if len(logs) == 1 else logs[placement.rows])
+        log_partition = math.fsum([self._collect(cliques, step) for step in self._steps])
+        for kind, slots, frontal_axes, separators, _ in reversed(self._steps):
+            if separators is not None:
+                own = cliques[kind][slots]
+                own[separators.rows] += separators.read(cliques)[(slice(None), *(None for _ in frontal_axes))]
+        return Beliefs(cliques, self._placements, self._batch_shapes, log_partition)
+
+    def _collect(self, cliques: list[Floats], step: _Step) -> float:
+        """Send the cliques' messages up, each scaled to a maximum of 1. Gives the logarithm of what that took out."""
+        own = cliques[step.kind][step.slots]
+        message = log_sum(own, step.frontal_axes)
+        own -= np.maximum(message, _LOWEST)
+        peaks = message.max(tuple(range(1, message.ndim)), keepdims=True)
+        if not (scale := float(peaks.sum())) > -np.inf:
+            raise ImpossibleError(int(self._members[step.cliques[peaks.argmin()], 0]))
+        if step.separators is not None:
+            step.separators.add(cliques, (message - peaks).squeeze(step.frontal_axes)[step.separators.rows])
+        return scale
+
+
+class Beliefs(NamedTuple):
+    cliques: list[Floats]
+    placements: list[list[_Placement]]
+    shapes: list[tuple[int, ...]]
+    log_partition: float
+
+    def log_marginals(self, batch: int) -> Floats:
+        """The marginal over each scope of a batch."""
+        logs = np.empty(self.shapes[batch], order="F")
+        for placement in self.placements[batch]:
+            logs[placement.rows] = placement.read(self.cliques)
+        return logs
+
+
+def _labels(columns: Iterable[Integers]) -> Integers:
+    """Numbers from 0 that sort as the rows do, and are equal where those are."""
+    first, *rest = columns
+    labels = first
+    for column in rest:
+        base = int(column.max()) + 1
+        if int(labels.max()) * base > np.iinfo(np.intp).max // 2:
+            labels = np.unique(labels, return_inverse=True)[1]
+        labels = labels * base + column
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def _groups(labels: Integers) -> list[Integers]:
+    order = np.argsort(labels, kind="stable")
+    return [order[start:stop] for start, stop in pairwise([0, *np.bincount(labels).cumsum().tolist()])]
+
+
+def _as_slice(index: Integers) -> Integers | slice:
+    is_run = len(index) == 1 or (np.diff(index) == 1).all()
+    return slice(int(index[0]), int(index[-1]) + 1) if is_run else index
