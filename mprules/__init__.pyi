@@ -10,6 +10,8 @@ from .engine.api.stream import Stream as Stream
 from .engine.errors import ConvergenceWarning as ConvergenceWarning
 from .engine.errors import ModelError as ModelError
 from .engine.errors import StalledError as StalledError
+from .engine.model.arguments import define_conversion as define_conversion
+from .engine.model.arguments import define_overload as define_overload
 from .engine.model.model import Model as Model
 from .engine.model.operators import define_operator as define_operator
 from .rules.call.direct import call_average_energy as call_average_energy

@@ -26,6 +26,7 @@ from mprules.distributions import (
 )
 
 from .add import ManyPlus
+from .conditional_table import ConditionalTable
 from .discrete_transition import DiscreteTransition
 from .dot_product import dot
 from .gamma_mixture import GammaMixture
@@ -51,6 +52,7 @@ __all__ = [
     "Bernoulli",
     "Beta",
     "Categorical",
+    "ConditionalTable",
     "Dirichlet",
     "DirichletCollection",
     "DiscreteTransition",

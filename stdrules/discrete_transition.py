@@ -24,8 +24,7 @@ from mprules.distributions import (
     linalg,
     weighted_pair,
 )
-from mprules.distributions.categorical import none_faint
-from mprules.distributions.elementwise import everywhere, log, sum_last, weighted
+from mprules.distributions.elementwise import everywhere, log, none_faint, sum_last, weighted
 
 from ._families import Class, Switch
 

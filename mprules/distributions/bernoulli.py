@@ -16,6 +16,7 @@ from .errors import ContradictionError
 from .exponential_family import ExponentialFamily
 from .kept_logs import KeepsLogs
 from .operations import prod, prod_logscale
+from .point_mass import ScalarPointMass, VectorPointMass
 
 
 class Bernoulli(KeepsLogs, ExponentialFamily):
@@ -153,3 +154,12 @@ def _binary_logscale(a: Bernoulli, b: Bernoulli | Categorical) -> Value:
     _binary_product(a, b)
     first, second = a.log_odds, _log_odds(b)
     return np.logaddexp(log_expit(first) + log_expit(second), log_expit(-first) + log_expit(-second))
+
+
+def _in_other_form(d: Bernoulli | Categorical) -> Distribution:
+    return as_categorical(d) if isinstance(d, Bernoulli) else as_bernoulli(d)
+
+
+for _pair in ((ScalarPointMass, Categorical), (VectorPointMass, Bernoulli)):
+    prod.commutative(*_pair)(lambda point, d: prod(point, _in_other_form(d)))
+    prod_logscale.commutative(*_pair)(lambda point, d: prod_logscale(point, _in_other_form(d)))

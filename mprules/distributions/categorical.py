@@ -8,27 +8,17 @@ import scipy
 
 from . import domains, linalg
 from .base import cached, read_only, require_same_shape
-from .elementwise import FAINT, Value, describe, everywhere, log, sum_last, weighted
+from .elementwise import SHORT, Value, describe, everywhere, log, none_faint, sum_last, weighted
 from .errors import ContradictionError
 from .exponential_family import ExponentialFamily
 from .kept_logs import KeepsLogs
 from .operations import prod, prod_logscale
-
-# Up to this length, Python sums a list sooner than numpy starts a reduction.
-_SHORT = 32
 
 
 @lru_cache(maxsize=32)
 def _ones(k: int) -> Value:
     """A product with this sums a short axis sooner than a reduction does."""
     return read_only(np.ones(k))
-
-
-def none_faint(weights: Value) -> bool:
-    """Whether every weight is large enough that terms which underflowed on the way to it do not matter."""
-    if weights.ndim == 1 and len(weights) <= _SHORT:
-        return bool(min(weights.tolist()) > FAINT)
-    return everywhere(weights > FAINT)
 
 
 class _Table(KeepsLogs):
@@ -40,7 +30,7 @@ class _Table(KeepsLogs):
     @classmethod
     def normalise(cls, weights: Value) -> tuple[Self, Value]:
         """The distribution proportional to `weights`, and their sum."""
-        if weights.ndim == 1 and len(weights) <= _SHORT:
+        if weights.ndim == 1 and len(weights) <= SHORT:
             total = divisor = sum(weights.tolist())
         elif cls.support.rank == 1:
             total = weights.dot(_ones(weights.shape[-1]))

@@ -12,6 +12,8 @@ Value: TypeAlias = Any
 LOG_2PI = math.log(2 * math.pi)
 FAINT = 1e-150
 """Two probabilities above this multiply without underflow."""
+SHORT = 32
+"""Up to this length, Python goes through a list sooner than numpy starts a reduction."""
 
 
 def everywhere(condition: Value) -> bool:
@@ -46,6 +48,13 @@ def weighted(weight: Value, term: Value) -> Value:
     if math.isfinite(term) if type(term) is float else np.isfinite(term).all():
         return weight * term
     return weight * np.where(weight == 0, 0.0, term)
+
+
+def none_faint(weights: Value) -> bool:
+    """Whether every weight is large enough that terms which underflowed on the way to it do not matter."""
+    if weights.ndim == 1 and len(weights) <= SHORT:
+        return bool(min(weights.tolist()) > FAINT)
+    return everywhere(weights > FAINT)
 
 
 def has_faint(logs: Value) -> bool:

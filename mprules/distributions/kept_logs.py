@@ -1,6 +1,6 @@
 """Class probabilities that keep their logarithms, so that evidence still counts once a probability rounds to 0 or 1."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,8 +14,14 @@ class KeepsLogs(Distribution):
 
     __slots__ = ()
     p: Value
-    log_probabilities: Value
-    natural: tuple[Value, ...]
+
+    if TYPE_CHECKING:
+
+        @property
+        def log_probabilities(self) -> Value: ...
+
+        @property
+        def natural(self) -> tuple[Value, ...]: ...
 
     @property
     def kept_logs(self) -> Value | None:

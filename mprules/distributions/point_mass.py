@@ -68,7 +68,7 @@ class PointMass(Distribution):
 
     @property
     def log_probabilities(self) -> Value:
-        return log(self.probabilities)  # type: ignore[attr-defined]
+        return log(self.probabilities)
 
     @cached
     def is_faint(self) -> bool:

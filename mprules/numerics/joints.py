@@ -1,5 +1,6 @@
 """Reading a distribution as one over given variables, be it a joint, a table or a `FactorizedCluster`."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -56,10 +57,16 @@ def _is_table(distribution: Any, block: Block) -> bool:
     return has_table and all(variable.is_choice for variable in block)
 
 
+def table_shape(block: Block) -> tuple[int, ...]:
+    """A joint table has a row for each class of the first variable, and a column for each configuration of the rest."""
+    first, *rest = (max(2, variable.size) for variable in block)
+    return (first, math.prod(rest)) if rest else (first,)
+
+
 def require_shape(distribution: Any, variables: Block) -> None:
     for block, part in blocks_of(distribution, variables):
         if _is_table(part, block):
-            found, needed = np.shape(part.probabilities), tuple(max(2, variable.size) for variable in block)
+            found, needed = np.shape(part.probabilities), table_shape(block)
         else:
             found, needed = event_shape(part, block), point_sets.as_one(part, block).shape
         if found != needed and {found, needed} != {(), (1,)}:
@@ -71,7 +78,8 @@ def log_density_of(distribution: Any, variables: Block, table: Table) -> Array:
     total = np.zeros(length(table))
     for block, part in blocks_of(distribution, variables):
         if _is_table(part, block) and (len(block) > 1 or event_shape(part, block) != block[0].shape):
-            total += np.log(part.probabilities)[tuple(class_index(table[variable]) for variable in block)]
+            logs = np.log(part.probabilities).reshape([max(2, variable.size) for variable in block])
+            total += logs[tuple(class_index(table[variable]) for variable in block)]
         else:
             values = flatten(table, block).reshape(-1, *event_shape(part, block))
             total += log_density(part, values, point_sets.as_one(part, block).domain.discrete)

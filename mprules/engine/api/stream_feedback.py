@@ -5,8 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mprules.distributions import Distribution, PointMass, convert
+from mprules.distributions.kept_logs import known_parameters
 from mprules.engine.batch.plate_values import FLAT, Message, MixedBatch
 from mprules.engine.errors import ModelError
+from mprules.engine.model.arguments import conversion, domain_of
 from mprules.engine.model.expressions import with_unnamed
 from mprules.engine.model.model import Model
 from mprules.engine.model.observations import is_whole
@@ -24,7 +26,9 @@ class Feedback:
         if prior.plate or posterior.plate or not all(each.is_constant for each in factor.variables[1:]):
             raise ModelError(f"{sets}, so it must have constant parameters, and be in no plate.")
         shapes = {prior.shape, posterior.shape} - {None}
-        if posterior.value is not None or len(shapes) > 1:
+        if posterior.value is not None or (
+            len(shapes) > 1 and not (shapes == {(), (2,)} and conversion(posterior, domain_of(prior)))
+        ):
             raise ModelError(f"{sets} from {posterior.label!r}, which must be latent and of the same shape.")
         self._family = family
         self.ends = prior, posterior
@@ -39,7 +43,7 @@ class Feedback:
                 posterior = convert(posterior, self._family)
             except (TypeError, ValueError) as error:
                 raise ModelError(f"The posterior of {self.posterior!r} cannot be fed back: {error}") from None
-        return dict(zip(self.inputs, map(PointMass.of_rank, posterior.param_ranks, posterior.params), strict=True))
+        return dict(zip(self.inputs, known_parameters(posterior), strict=True))
 
 
 class CountedOnce(NamedTuple):

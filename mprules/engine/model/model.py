@@ -9,7 +9,7 @@ from mprules._text import member_label, suggestion
 from mprules.engine.display import Pictured
 from mprules.engine.errors import ModelError
 from mprules.engine.model import observations as data
-from mprules.engine.model.arguments import bind
+from mprules.engine.model.arguments import bind, conversion, overloaded
 from mprules.engine.model.operators import Operator, node_for
 from mprules.engine.model.plates import Plate, hint_for
 from mprules.engine.model.raw_data import common_index, numbers
@@ -169,6 +169,11 @@ class Model(Pictured):
             raise ModelError(f"Cannot form {spec.name}({', '.join(shown)}): {error}") from None
         return variable
 
+    def derive(self, output: Variable, spec: NodeSpec, source: Variable, site: Site) -> Variable:
+        """Define an unnamed variable as a function of one other."""
+        output.factor = self._factor(spec, output, [source], {}, site, None, None)
+        return output
+
     def _factor(
         self,
         spec: NodeSpec,
@@ -179,10 +184,13 @@ class Model(Pictured):
         algorithm: object,
         factorisation: object,
     ) -> Factor:
+        spec, positional, named = overloaded(spec, output is None, positional, named)
         slots, arguments = bind(spec, spec.interfaces if output is None else spec.inputs, positional, named)
         variables = [] if output is None else [output]
         for slot, argument in zip(slots[len(variables) :], arguments, strict=True):
             variable = self.operand(argument, slot[0] if slot[1] is None else member_label(*slot))
+            if converter := conversion(variable, spec.domains.get(slot[0])):
+                variable = self.derive(Variable(self, None, None, None), converter, variable, site)
             if variable.value is not None and (variable, spec, slot[0]) not in self._checked:
                 if slot[0] in spec.domains:
                     data.check_domain(variable.value, spec.domains[slot[0]], member_label(*slot))

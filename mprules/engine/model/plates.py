@@ -6,6 +6,7 @@ import numpy as np
 
 from mprules.engine.errors import ModelError
 from mprules.engine.model import observations as data
+from mprules.engine.model.arguments import conversion, domain_of
 from mprules.engine.model.raw_data import common_index, numbers
 from mprules.engine.model.variables import Builder, PlateAxis, Site, Variable, caller
 
@@ -30,10 +31,25 @@ class Plate(PlateAxis):
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self.model.open_plate = None
-        if kind is None:
-            for previous in self._previous.values():
-                previous.followed()
+        try:
+            for name, previous in self._previous.items() if kind is None else ():
+                self._in_form_of(self.model.variables.get(name), previous).followed()
+        finally:
+            self.model.open_plate = None
+
+    def _in_form_of(self, followed: Variable | None, previous: Variable) -> Variable:
+        """The variable that carries the chain on. It is a new one if the start has two classes in the other form."""
+        start = previous.start
+        there = followed and followed.shape in ((), (2,)) and conversion(previous, domain_of(followed))
+        if not (followed and start and there and (back := conversion(followed, there.domain(there.inputs[0])))):
+            return previous
+        if start.factor and not conversion(start, domain_of(followed)):
+            return previous
+        first = self.model.derive(Variable(self.model, None, None, None), there, start, self.site)
+        carrier = Variable(self.model, None, self, followed.shape, follows=previous.follows, start=first)
+        previous.follows = previous.start = None
+        self.model.derive(previous, back, carrier, self.site)
+        return carrier
 
     def __iter__(self) -> NoReturn:
         raise ModelError("A plate is not looped over: its body is written once, under `with g.plate(n) as t:`.")

@@ -68,6 +68,8 @@ class Builder(Protocol):
 
     def operate(self, operator: Operator, operands: list[object], site: Site) -> Variable: ...
 
+    def derive(self, output: Variable, spec: NodeSpec, source: Variable, site: Site) -> Variable: ...
+
 
 @dataclass(eq=False, repr=False, slots=True)
 class Factor:
@@ -145,6 +147,8 @@ class Variable:
             if self.plate is None and self.shape == ():
                 return f"{self.value.value:g}"
             return f"[{'x'.join(map(str, self.shape))}]" if self.shape else "[each]"
+        if len(self.factor.variables) == 2:  # The same variable in another form.
+            return self.factor.variables[1]._label(depth)
         if not depth:
             return "..."
         name, inputs = self.factor.spec.name, self.factor.variables[1:]

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from mprules.distributions import FactorizedCluster, PointMass, prod
 from mprules.distributions.elementwise import Value
 from mprules.rules.call.inputs import SEQUENCES, Input, as_blocks, on_channel, types_of
 from mprules.rules.call.rule_result import RuleResult
+from mprules.rules.call.two_classes import Converter, conversions
 from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.resolve.point_masses import Split
 from mprules.rules.resolve.request import Request, build_request, canonical_key
@@ -55,14 +57,28 @@ class Binding(ABC):
 def bind(kind: Kind, node: object, target: object, given: Mapping[Input, object], algorithm: type | None) -> Binding:
     """The binding for inputs like these. A factorised cluster stands for its blocks, unless no rule takes those."""
     if FactorizedCluster not in map(type, given.values()):
-        return _bind_as_given(kind, node, target, given, algorithm)
+        return _bind_in_either_form(kind, node, target, given, algorithm)
     try:
-        return _OnBlocks(_bind_as_given(kind, node, target, as_blocks(given), algorithm), list(given))
+        return _OnBlocks(_bind_in_either_form(kind, node, target, as_blocks(given), algorithm), list(given))
     except RuleNotFoundError as error:
         try:
             return _bind_as_given(kind, node, target, given, algorithm)
         except RuleNotFoundError:
             raise error from None
+
+
+def _bind_in_either_form(
+    kind: Kind, node: object, target: object, given: Mapping[Input, object], algorithm: type | None
+) -> Binding:
+    """Where no rule takes a two-class distribution as it is, one may take it as a Bernoulli or as a Categorical."""
+    try:
+        return _bind_as_given(kind, node, target, given, algorithm)
+    except RuleNotFoundError as error:
+        for converters in conversions(error.request.spec, given):
+            converted = {read: each(value) for (read, value), each in zip(given.items(), converters, strict=True)}
+            with suppress(RuleNotFoundError):
+                return _Converted(_bind_as_given(kind, node, target, converted, algorithm), converters)
+        raise
 
 
 def _bind_as_given(
@@ -132,6 +148,16 @@ class _OnBlocks(Binding):
         return self._inner.call([*as_blocks(dict(zip(self._inputs, values, strict=True))).values()], k, context)
 
 
+class _Converted(Binding):
+    """Passes two-class distributions on in the form that the rule takes."""
+
+    def __init__(self, inner: Binding, converters: Sequence[Converter]) -> None:
+        self.request, self.rule, self._inner, self._converters = inner.request, inner.rule, inner, converters
+
+    def call(self, values: Sequence[Any], k: int | None, context: Context) -> RuleResult:
+        return self._inner.call([each(value) for each, value in zip(self._converters, values, strict=True)], k, context)
+
+
 class _SplitJoint(Binding):
     """Gives a `FactorizedCluster` of the point masses and of the marginal of the other members."""
 
@@ -140,7 +166,7 @@ class _SplitJoint(Binding):
         self._rest = None
         if split.free:
             kind, target, rest = self._remaining_call(given)
-            self._rest = _bind_as_given(kind, request.node, target, rest, request.algorithm)
+            self._rest = _bind_in_either_form(kind, request.node, target, rest, request.algorithm)
         self.rule = self._rest.rule if self._rest else None
 
     def _remaining_call(self, given: Mapping[Input, object]) -> tuple[Kind, Key, dict[Input, object]]:

@@ -41,7 +41,7 @@ class Family(NamedTuple):
             if support is None or self.is_point or len({variable.domain.discrete for variable in block}) > 1:
                 return False
             if domain.discrete:
-                return support.discrete and support.rank == len(block) and all(v.is_choice for v in block)
+                return support.discrete and support.rank == 2 and all(v.is_choice for v in block)
             return support.rank == 1 and support.test is None
         if self.classes[0] is ours.Flat:
             return domain.rank < 2

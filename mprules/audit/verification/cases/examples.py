@@ -23,6 +23,7 @@ from mprules.numerics.adapters import (
     samples_of,
     support_of,
 )
+from mprules.numerics.joints import table_shape
 from mprules.numerics.tables import Array, Block, OutOfReach, Quantity
 
 _ATTEMPTS, _ATTEMPTS_AT_LIGHT_TAILS = 20, 10
@@ -36,7 +37,7 @@ def example(
     """A proper `cls` over the block, with its mass in the domain. A concentrated one lies about `centre`, if given."""
     variable = block[0]
     if len(block) > 1 and variable.domain.discrete:
-        variable = Quantity("", None, cls.support, tuple(max(2, each.size) for each in block))
+        variable = Quantity("", None, cls.support, table_shape(block))
     elif len(block) > 1:
         variable = Quantity("", None, domains.real_vector, (sum(each.size for each in block),))
     if issubclass(cls, PointMass):
