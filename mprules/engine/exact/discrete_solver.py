@@ -17,8 +17,8 @@ from mprules.engine.errors import UnsolvableError
 from mprules.engine.exact.discrete_tables import UNREADABLE, Tabulation, classes_of, from_logs, logs_of
 from mprules.engine.exact.discrete_unknowns import Batches, Place, Unknowns
 from mprules.engine.exact.solver import Inflow, Solver, Surroundings
-from mprules.engine.topology.couplings import Coupling, sender_kind
-from mprules.engine.topology.regions import Region
+from mprules.engine.topology.couplings import Coupling
+from mprules.engine.topology.regions import Region, sender_kind
 from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 
 
