@@ -36,7 +36,7 @@ class NoPredictionError(ModelError):
 
 
 class ConvergenceWarning(RuntimeWarning):
-    """The iterations ran out before the marginals settled."""
+    """The iterations ran out before the marginals settled, or a mixture's components ended identical."""
 
 
 @dataclass(eq=False)

@@ -1,7 +1,6 @@
 """What one step of a stream counts, and what an interrupted one leaves."""
 
 import sys
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -73,13 +72,13 @@ def is_interrupted(action, line):
         return trace
 
     try:
-        with suppress(KeyboardInterrupt):
-            sys.settrace(trace)
-            action()
-            return False
+        sys.settrace(trace)
+        action()
+    except KeyboardInterrupt:
+        return True
     finally:
         sys.settrace(outer)
-    return True
+    return False
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")

@@ -8,7 +8,6 @@ from support.repeats import repeat
 from mprules import (
     ConvergenceWarning,
     Model,
-    StalledError,
     Stochastic,
     check_rules,
     define_factor_node,
@@ -135,25 +134,6 @@ def test_an_initial_message_on_a_tree_changes_nothing(plated):
         t.add("y", NormalMeanVariance, x, 1.0, observed=t.data([1.0, 2.0, 4.0]))
     result = infer(g, init_messages={x: NormalMeanVariance(50, 0.1), start: VAGUE}, iterations=1)
     assert result.posteriors["start"] == infer(g).posteriors["start"]
-
-
-def test_a_stalled_loop_names_the_cycle_and_what_starts_it():
-    g = ring(4)
-    g.factor(NormalMeanVariance, g["x0"], g["x2"], 1.0)
-    for i in range(3):
-        g.add(f"y{i}", NormalMeanVariance, g["x1"] + (i + 1) * g["x3"], 1.0, observed=0.0)
-    with pytest.raises(StalledError, match=r"loop .* -> .*init_messages=\{'x") as caught:
-        infer(g, loops="propagate")
-    assert len(caught.value.cycle) >= 3 and len(caught.value.initialise) <= 2
-    assert infer(g, loops="propagate", init_messages=dict.fromkeys(caught.value.initialise, VAGUE)).converged
-
-
-def test_stalled_marginals_name_what_starts_them():
-    g = unknown_mean_and_precision([1.0, 2.0])
-    with pytest.raises(StalledError, match=r"(mu -> tau|tau -> mu).*init=\{") as caught:
-        infer(g, init=None)
-    (name,) = caught.value.initialise
-    assert infer(g, init={name: {"mu": VAGUE, "tau": GammaShapeRate(1, 1)}[name]}).converged
 
 
 def test_running_out_of_iterations_is_said():

@@ -1,7 +1,7 @@
 """Why a model cannot run, and what would make it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
@@ -41,10 +41,8 @@ def diagnose(model: Model) -> list[ModelProblem]:
     try:
         failures = list(islice(dry_run.missing_rules(settings), _MOST_FAILURES))
     except StalledError as stall:
-        if not isinstance(deeper := dry_run.outcome(settings), RuleNotFoundError):
-            hint = f"{stall.advice} {_WHERE_SETTINGS_GO}"
-            return [ModelProblem("stalled-loop", stall.problem, hint, stall.cycle[0], *stall.site or model.site)]
-        failures = [deeper]
+        hint = f"{stall.advice} {_WHERE_SETTINGS_GO}"
+        return [ModelProblem("stalled-loop", stall.problem, hint, stall.cycle[0], *stall.site or model.site)]
     except (ValueError, TypeError, AmbiguousRuleError) as error:
         is_about_stand_ins = dry_run.values and not isinstance(error, ModelError | AmbiguousRuleError)
         return [] if is_about_stand_ins else [ModelProblem("invalid-model", str(error), "", "model", *model.site)]
@@ -61,13 +59,9 @@ def diagnose(model: Model) -> list[ModelProblem]:
 def explained(
     error: BaseException, model: Model, values: Mapping[Variable, Message], settings: Settings, free_energy: bool
 ) -> BaseException:
-    """The error to raise in place of one that a run met: a missing rule with advice, even where a stall hid it."""
-    if not isinstance(error, StalledError | RuleNotFoundError):
-        return error
-    dry_run = DryRun(model, {**DataInputs(model).stand_ins(), **values}, free_energy)
-    if isinstance(error, StalledError) and isinstance(deeper := dry_run.outcome(settings), RuleNotFoundError):
-        error = deeper
+    """The error to raise in place of one that a run met: a missing rule gains advice."""
     if isinstance(error, RuleNotFoundError) and isinstance(node := error.place, Node):
-        dry_run = replace(dry_run, free_energy=free_energy or error.request.kind is not Kind.MESSAGE)
+        needs_energy = free_energy or error.request.kind is not Kind.MESSAGE
+        dry_run = DryRun(model, {**DataInputs(model).stand_ins(), **values}, needs_energy)
         error.advice, error.place = proposal(dry_run, settings, node), None
     return error.with_traceback(None)

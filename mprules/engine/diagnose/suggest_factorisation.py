@@ -1,12 +1,8 @@
 """Searching for a factorisation under which a model's rules exist."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
-import numpy as np
-
 from mprules._text import abridged
-from mprules.distributions import Distribution
 from mprules.engine.diagnose.dry_run import DryRun
 from mprules.engine.run.options import Settings
 from mprules.engine.run.stall_errors import named_sources
@@ -20,21 +16,13 @@ _MOST_NODES = 60_000
 
 
 def proposal(dry_run: DryRun, settings: Settings, failed: Node) -> str:
-    """Advice to run with arguments that a trial has got through, or nothing if there are none."""
+    """Advice to run with a factorisation that a trial has got through, or nothing if there is none."""
     found = _search(dry_run, settings, failed)
     if found is None:
         return ""
     blocks = found.factorisation
-    shown = f"[{_listed(map(repr, blocks))}]" if isinstance(blocks, list) else repr(blocks)
-    arguments = [f"factorisation={shown}"]
-    for keyword, initial, given in (
-        ("init", found.init, settings.init),
-        ("init_messages", found.init_messages, settings.init_messages),
-    ):
-        if initial is not None and initial is not given:
-            entries = (f"{dry_run.model[name].label!r}: {_constructor(value)}" for name, value in initial.items())
-            arguments.append(f"{keyword}={{{_listed(entries)}}}")
-    return f"It runs with `{', '.join(arguments)}`."
+    shown = f"[{', '.join(abridged([*map(repr, blocks)]))}]" if isinstance(blocks, list) else repr(blocks)
+    return f"It runs with `factorisation={shown}`."
 
 
 def _search(dry_run: DryRun, settings: Settings, failed: Node) -> Settings | None:
@@ -75,12 +63,3 @@ def _with_last_named(blocks: list[list[str]], dry_run: DryRun) -> list[list[str]
     rest = [each for name, each in dry_run.model.variables.items() if each.value is None and name not in listed]
     is_one = len(rest) == 1 and rest[0].factor is not None and not rest[0].factor.spec.is_deterministic
     return [[rest[0].label], *blocks] if is_one else blocks
-
-
-def _listed(entries: Iterable[str]) -> str:
-    return ", ".join(abridged(list(entries)))
-
-
-def _constructor(value: Distribution) -> str:
-    params = ", ".join(repr(np.asarray(param).tolist()) for param in value.params)
-    return f"{type(value).__name__}({params})" if len(params) < 200 else "..."

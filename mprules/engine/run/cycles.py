@@ -1,20 +1,26 @@
 """Finding every cell that a result depends on, and resolving the cycles among them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
 from mprules.engine.cells.cell import Cell, Elementwise, Held
 from mprules.engine.cells.chain_cells import Recurrence, Shift
 from mprules.engine.cells.routing_cells import Relay
-from mprules.engine.messages.message_graph import MessageGraph
+from mprules.engine.messages.exact_graph import ExactGraph
 from mprules.engine.run.stall_errors import stalled_messages
+from mprules.engine.topology.loops import loop_breakers
+from mprules.engine.topology.vertices_and_nodes import Edge, Vertex
 
 
-def plan(graph: MessageGraph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Held], list[Held]]:
+def plan(graph: ExactGraph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Held], list[Held]]:
     """Make the roots ready to pull. Gives the new cells, and those of them that hold loop messages and marginals."""
     cells, marginals, has_cycles = _discover(roots)
     loops: list[Held] = []
     components = _strong_components(cells) if has_cycles else []
+    breaking = cache(lambda: _messages_from(graph, loop_breakers(graph.topology, graph.initial_messages)))
+    # Messages also wait for each other where there is no loop, if a rule reads the one on its own edge.
+    leaving = cache(lambda: _messages_from(graph, graph.topology.vertices.values()))
     while components:
         component = components.pop()
         if order := _recurrence_order(component):
@@ -24,19 +30,41 @@ def plan(graph: MessageGraph, roots: Iterable[Cell]) -> tuple[list[Cell], list[H
                 shift.inputs, shift.slot = [recurrence], slot
             cells.append(recurrence)
             continue
-        relays = [cell for cell in component if isinstance(cell, Relay)]
-        if not relays:
+        if relays := [cell for cell in component if isinstance(cell, Relay)]:
+            loops += map(_hold, relays)
+        elif cut := _cut(component, breaking()) or _cut(component, leaving()):
+            loops += cut
+        else:
             for cell in cells:
                 cell.is_planned = False
-            raise stalled_messages(graph, [component, *(other for other in components if _is_stalled(other))])
-        for relay in relays:
-            relay.initial.is_planned = True
-            held = Held(relay.inputs[0], relay.initial, relay.vertex)
-            held.size = relay.size
-            relay.inputs = [held]
-            loops.append(held)
+            raise stalled_messages(component)
         components += _strong_components(component)
     return cells, loops, marginals
+
+
+def _hold(relay: Relay) -> Held:
+    relay.initial.is_planned = True
+    held = Held(relay.inputs[0], relay.initial, relay.vertex)
+    held.size = relay.size
+    relay.inputs = [held]
+    return held
+
+
+def _messages_from(graph: ExactGraph, vertices: Iterable[Vertex]) -> dict[Cell, Edge]:
+    edges = (edge for vertex in vertices for edge in vertex.edges if not graph.is_absorbed(edge))
+    return {graph.received(edge.node, edge.position): edge for edge in edges}
+
+
+def _cut(component: list[Cell], messages: Mapping[Cell, Edge]) -> list[Held]:
+    """Make the component read held copies of these messages. They have no initial value, so they start from priors."""
+    copies: dict[Cell, Held] = {}
+    for cell in component:
+        if edge := messages.get(cell):
+            held = copies[cell] = Held(cell, None, edge.vertex)
+            held.size, held.is_planned = edge.node.size if edge.map.is_many_to_one else edge.vertex.size, True
+    for cell in component if copies else ():
+        cell.inputs = [copies.get(each, each) for each in cell.inputs]
+    return list(copies.values())
 
 
 def _discover(roots: Iterable[Cell]) -> tuple[list[Cell], list[Held], bool]:
@@ -99,7 +127,3 @@ def _recurrence_order(component: list[Cell]) -> tuple[list[Shift], list[Elementw
         return shifts, list(order.static_order())
     except CycleError:
         return None
-
-
-def _is_stalled(component: list[Cell]) -> bool:
-    return Relay not in map(type, component) and _recurrence_order(component) is None

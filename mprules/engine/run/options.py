@@ -16,7 +16,6 @@ from mprules.engine.topology.regions import Strategy
 from mprules.engine.topology.vertices_and_nodes import Vertex
 
 MOST_ITERATIONS = 2000
-TOLERANCE = 1e-10
 
 
 class Options(TypedDict, total=False):

@@ -1,30 +1,37 @@
 """A run: the graph of cells that `infer` and streams pull on, and the loop that stops at convergence."""
 
 import gc
+import math
 import warnings
+import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from typing import Any
+
+import numpy as np
 
 from mprules.distributions import unchecked
 from mprules.engine.cells.callbacks import checked_callbacks
-from mprules.engine.cells.cell import Cell, pull
+from mprules.engine.cells.cell import Cell, Held, pull
 from mprules.engine.errors import ConvergenceWarning, StalledError
 from mprules.engine.messages.exact_graph import ExactGraph
 from mprules.engine.messages.free_energy import FreeEnergy
 from mprules.engine.run.conditioning import require_digits
+from mprules.engine.run.convergence import Convergence
 from mprules.engine.run.cycles import plan
-from mprules.engine.run.options import MOST_ITERATIONS, TOLERANCE, Settings, initial_values
+from mprules.engine.run.mixtures import Mixture, find_mixtures
+from mprules.engine.run.options import MOST_ITERATIONS, Settings, initial_values
+from mprules.engine.run.priors import Priors
 from mprules.engine.run.schedule import Schedule
+from mprules.engine.run.seeding import Seeding
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.factorisation import wire
 from mprules.engine.topology.loops import loop_breakers
 from mprules.engine.topology.regions import RegionFinder
 from mprules.engine.topology.vertices_and_nodes import Vertex
+from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.spec.services import Services, no_correction
-
-_REVIEW_EVERY = 10
 
 
 class Run:
@@ -44,7 +51,7 @@ class Run:
         if marginals and loop_breakers(topology, messages):
             messages = marginals | messages  # An initial marginal starts a loop as well as anything.
         self.graph.initialise(marginals, messages)
-        self.schedule = Schedule(self.graph, settings.damping or 0.0)
+        self.schedule = Schedule(settings.damping or 0.0)
         self.iterations = 0
         self.converged = True
         self._unwatched: list[Cell] = []
@@ -115,24 +122,67 @@ class Run:
 
     def iterate(self) -> Iterator[int]:
         """Update the components in turn until they settle or the iterations are used, yielding after each round."""
-        iterations, tolerance = self.settings.iterations, self.settings.tolerance
-        stops_early = iterations is None or tolerance is not None
-        limit = iterations or MOST_ITERATIONS
-        with unchecked():
-            self.schedule.start()
+        settings, schedule = self.settings, self.schedule
+        stops_early = settings.iterations is None or settings.tolerance is not None
+        limit = settings.iterations or MOST_ITERATIONS
+        convergence = Convergence(settings.tolerance, limit, stops_early)
+        reviewed: dict[Held, Any] = {}
+        self._start()
         for self.iterations in range(1, limit + 1):
-            watched = (tolerance or TOLERANCE) if stops_early or self.iterations == limit else None
+            is_review = convergence.is_review(self.iterations)
             with unchecked():
-                if stops_early and self.settings.damping is None and self.iterations % _REVIEW_EVERY == 0:
-                    self.schedule.review_damping()
-                self.converged = self.schedule.iterate(watched)
+                if is_review and settings.damping is None:
+                    schedule.review_damping()
+                step = schedule.iterate(convergence.ceiling(self.iterations), stops_early or self.iterations == limit)
+                self.converged = convergence.has_converged(self.iterations, step)
+                if is_review:
+                    self.converged |= convergence.is_noise(step, partial(schedule.displacement, reviewed))
+                    reviewed = schedule.values() if step < math.inf else {}
             self.graph.holds_marginals = False
             yield self.iterations
             if self.converged and stops_early:
-                return
-        if stops_early:
-            advice = "Raise iterations=, or start from other initial values."
+                break
+        if stops_early and not self.converged:
+            advice = "Raise iterations=, put variables that depend strongly on each other in one block, or give init=."
             warnings.warn(f"No convergence after {limit} iterations. {advice}", ConvergenceWarning, stacklevel=3)
+        for mixture in self._mixtures:
+            with unchecked():
+                collapse = mixture.collapse(self.graph, self._pull)
+            if collapse:
+                warnings.warn(collapse, ConvergenceWarning, stacklevel=3)
+
+    def sweep(self) -> None:
+        """One iteration from the unseeded start, which shows whether the rules are there."""
+        with unchecked():
+            self.schedule.start(self._priors())
+            self.schedule.iterate(may_be_last=True)
+
+    def _start(self) -> None:
+        with unchecked():
+            if self.schedule.start(self._priors()):
+                self.graph.holds_marginals = False
+                is_seeded = "rng" in (self.settings.ctx or ())
+                rng = self.graph.context.services["rng"] if is_seeded else np.random.default_rng(0)
+                Seeding(self.graph, self.schedule, self._pull, self._free_energy_if_any, rng).run(self._mixtures)
+
+    def _priors(self) -> Priors:
+        # The schedule keeps them, and must not keep the run alive through them.
+        return Priors(self.graph, partial(Run._pull, weakref.proxy(self)))
+
+    @cached_property
+    def _mixtures(self) -> list[Mixture]:
+        return find_mixtures(self.topology) if self.graph.variational else []
+
+    def _free_energy_if_any(self) -> float | None:
+        with suppress(RuleNotFoundError, NotImplementedError):
+            return float(self._pull(self.free_energy))
+        return None
+
+    def _pull(self, cell: Cell) -> Any:
+        """A cell's value as the held cells stand, with no iteration."""
+        if not cell.is_planned and self.prepare([cell]):
+            self.schedule.start(self.schedule.priors)
+        return pull(cell)
 
     def settle(self) -> None:
         """Run all the iterations, if the model needs any."""

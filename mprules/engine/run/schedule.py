@@ -1,123 +1,154 @@
-"""One iteration: components commit their loop messages and marginals in turn, and are tested for convergence."""
+"""One iteration: components commit their loop messages and marginals in turn."""
 
-import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Collection, Mapping
+from typing import Any
 
-from mprules.distributions import Distribution, damp
-from mprules.engine.batch.distance import distance
-from mprules.engine.batch.plate_values import Message, elementwise
+from mprules.distributions import Distribution, ImproperError, damp
+from mprules.engine.batch.distance import movement
+from mprules.engine.batch.plate_values import FLAT, Message, elementwise
 from mprules.engine.cells.cell import Held, beneath, pull
-from mprules.engine.messages.message_graph import MessageGraph
-from mprules.engine.run.stall_errors import stalled_marginals
+from mprules.engine.errors import StalledError
+from mprules.engine.run.priors import Priors
+from mprules.engine.run.turn_order import role_of, turn_order
+from mprules.rules.explain.not_found import RuleNotFoundError
 
 _BRISK = 0.1
 """Steps that shrink to this share between two reviews need no help."""
 _MOST_DAMPING = 0.9
 
 
-@dataclass(slots=True)
-class Component:
-    """The held cells of variables that belief propagation solves together."""
-
-    loops: list[Held] = field(default_factory=list)
-    marginals: list[Held] = field(default_factory=list)
-
-
 class Schedule:
-    """The order in which held cells take their new values, and the damping of those on loops."""
+    """The order in which held cells take their new values, and the damping of those on loops.
 
-    def __init__(self, graph: MessageGraph, damping: float) -> None:
-        self._graph = graph
+    A component is the held cells of variables that belief propagation solves together.
+    """
+
+    def __init__(self, damping: float) -> None:
         self._damping = damping
-        self._components: dict[int, Component] = defaultdict(Component)
-        self._turns: list[list[Held]] = []
         self._loops: dict[Held, Message | None] = {}
         """The messages on loops, each with the value that it had before its present one."""
         self._last_step = math.inf
+        self._turns: list[list[Held]] | None = None
+        self._lacking: dict[int, set[Held]] = {}
+        """For each component, the marginals without a given initial value that its update reads."""
+        self._unusable: set[type] = {type(FLAT)}
+        """The classes of prior that cannot stand in for a marginal."""
+        self.priors: Priors
         self.held: list[Held] = []
+        self.from_priors: set[Held] = set()
+        """The marginals that start from their priors."""
 
     def add(self, loops: list[Held], marginals: list[Held]) -> None:
-        """Take on more held cells, and order the turns anew."""
-        for held in loops:
-            self._components[held.component].loops.append(held)
-        for held in marginals:
-            self._components[held.component].marginals.append(held)
+        """Take on more held cells."""
         self.held += loops + marginals
-        components = [self._components[number] for number in self._order()]
-        self._turns = [turn for component in components for turn in (component.loops, component.marginals) if turn]
         self._loops |= dict.fromkeys(loops)
+        self._turns = None
 
-    def _order(self) -> Iterator[int]:
-        """Each component after those whose marginals it reads without an initial value; initialised components last."""
-        lacking = {number: _unset_beneath(component) for number, component in self._components.items()}
-        order = TopologicalSorter({number: {held.component for held in unset} for number, unset in lacking.items()})
-        with suppress(CycleError):  # What lies before the cycle is still ordered.
-            order.prepare()
-        ready = sorted(map(self._priority, order.get_ready()))
-        while ready:
-            _, number = heapq.heappop(ready)
-            del lacking[number]
-            yield number
-            order.done(number)
-            for reader in order.get_ready():
-                heapq.heappush(ready, self._priority(reader))
-        if lacking:
-            stuck = {number: {held for held in unset if held.component in lacking} for number, unset in lacking.items()}
-            raise stalled_marginals(self._graph, stuck)
+    def start(self, priors: Priors) -> bool:
+        """Give the held cells that have no value yet their initial one. True if a marginal took its prior for that."""
+        self._last_step, self.priors = math.inf, priors
+        if self._turns is None:
+            self._turns = self._ordered()
+        initial = {
+            held: pull(held.initial) if held.initial else priors[held.vertex]
+            for held in self.held
+            if held.is_stale and (held.initial or held in self.from_priors or held in self._loops)
+        }
+        self.assign(initial, is_initial=True)
+        return not self.from_priors.isdisjoint(initial)
 
-    def _priority(self, number: int) -> tuple[bool, int]:
-        return all(held.initial for held in self._components[number].marginals if held.dependents), number
-
-    def start(self) -> None:
-        """Give the held cells that have no value yet their initial one."""
-        self._last_step = math.inf
+    def _ordered(self) -> list[list[Held]]:
+        loops: dict[int, list[Held]] = defaultdict(list)
+        marginals: dict[int, list[Held]] = defaultdict(list)
         for held in self.held:
-            if held.is_stale and held.initial is not None:
-                held.set(pull(held.initial))
-                held.is_initial = True
+            (loops if held in self._loops else marginals)[held.component].append(held)
+        for number in dict.fromkeys(held.component for held in self.held):
+            cells = beneath([held.source for held in (*loops[number], *marginals[number])])
+            unset = (cell for cell in cells if type(cell) is Held and cell.initial is None)
+            self._lacking[number] = {held for held in unset if held not in self._loops}
+        order, self.from_priors = turn_order(self._lacking, marginals, self._has_prior)
+        return [turn for number in order for turn in (loops[number], marginals[number]) if turn]
 
-    def iterate(self, tolerance: float | None) -> bool:
-        """One turn for each component. True if every held value that a cell reads moved by less than `tolerance`.
+    def _has_prior(self, held: Held) -> bool:
+        return not held.is_joint and type(self.priors[held.vertex]) not in self._unusable
 
-        With None, more iterations follow whatever happens, so marginals that nothing reads are left for those.
+    def values(self) -> dict[Held, Any]:
+        return {held: held.value for held in self.held}
+
+    def assign(self, values: Mapping[Held, Any], is_initial: bool = False) -> None:
+        for held, value in values.items():
+            held.set(value)
+            held.is_initial = is_initial and value is not None
+
+    def iterate(self, ceiling: float = 0.0, may_be_last: bool = False) -> float:
+        """One turn for each component. Gives the largest movement of a value that a cell reads; from `ceiling`, inf.
+
+        If more iterations follow whatever happens, marginals that nothing reads are left for those.
         """
-        settled = tolerance is not None
-        for everything in self._turns:
-            turn = everything if tolerance is not None else [held for held in everything if held.dependents]
-            for held, new in zip(turn, [pull(held.source) for held in turn], strict=True):
+        step = 0.0 if ceiling else math.inf
+        for everything in self._turns or ():
+            turn = everything if may_be_last else [held for held in everything if held.dependents]
+            try:
+                values = [pull(held.source) for held in turn]
+            except (RuleNotFoundError, ImproperError):
+                if not self._start_otherwise(everything[0].component):
+                    raise
+                return self.iterate(ceiling, may_be_last)
+            for held, new in zip(turn, values, strict=True):
                 if new is held.value:
                     continue
-                if settled and tolerance is not None and held.dependents:
-                    settled = distance(new, held.value, held.size, floor=1.0) < tolerance
+                if step < ceiling and held.dependents:
+                    moved = movement(new, held.value, held.size)
+                    step = max(step, moved) if moved < ceiling else math.inf
                 if held in self._loops and not held.is_initial:
                     self._loops[held] = held.value
                     new = elementwise(self._damp, [new, held.value], held.size) if self._damping else new
                 held.set(new)
                 held.is_initial = False
-        return settled
+        return step
+
+    def _start_otherwise(self, component: int) -> bool:
+        """If the component read a prior, such as a uniform one, that its rules may not take: start again without it."""
+        suspects = [held for held in self._lacking[component] if held.is_initial]
+        if not suspects:
+            return False
+        suspect = max(suspects, key=lambda held: (role_of(held.vertex), held.component))
+        if type(suspect.value) in self._unusable:
+            return False
+        self._unusable.add(type(suspect.value))
+        try:
+            self._turns = self._ordered()
+        except StalledError:
+            return False
+        self.assign(dict.fromkeys(self.held))
+        self.start(self.priors)
+        return True
+
+    def adapt_to(self, fixed: Collection[int]) -> None:
+        """One turn for each component that is not `fixed`, and has all that it reads."""
+        for turn in self._turns or ():
+            component = turn[0].component
+            if component not in fixed and not any(held.is_stale for held in self._lacking[component]):
+                self.assign({held: pull(held.source) for held in turn if held.dependents})
+
+    def displacement(self, earlier: Mapping[Held, Any]) -> float:
+        """The largest movement since these `values`."""
+        moves = (movement(held.value, value, held.size) for held, value in earlier.items() if held.dependents)
+        return max(moves, default=0.0)
 
     def review_damping(self) -> None:
         """Damp more if the loops' messages are about to swing back, or their steps have stopped shrinking."""
         moves = [(pull(held.source), held, before) for held, before in self._loops.items() if before is not None]
         if not moves:
             return
-        step = max(distance(new, held.value, held.size, floor=1.0) for new, held, _ in moves)
-        two_steps = max(distance(new, before, held.size, floor=1.0) for new, held, before in moves)
+        step = max(movement(new, held.value, held.size) for new, held, _ in moves)
+        two_steps = max(movement(new, before, held.size) for new, held, before in moves)
         is_slow = step > _BRISK * self._last_step
         if is_slow and (two_steps < step or step >= self._last_step):
             self._damping = min((1 + self._damping) / 2, _MOST_DAMPING)
         self._last_step = step
 
     def _damp(self, values: list[Distribution], size: int | None) -> Distribution:
-        return damp(values[0], values[1], self._damping)
-
-
-def _unset_beneath(component: Component) -> set[Held]:
-    """The marginals without an initial value that a component's update reads."""
-    cells = beneath([held.source for held in (*component.loops, *component.marginals)])
-    return {cell for cell in cells if type(cell) is Held and cell.initial is None}
+        return values[0] if values[1] is FLAT else damp(values[0], values[1], self._damping)

@@ -1,0 +1,161 @@
+"""Mixtures, told by the graph alone: a latent class is the input of a node that also reads unknown parameters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from mprules.distributions import LinearConstraint, PointMass
+from mprules.engine.batch.plate_values import FLAT, alike, elementwise, select
+from mprules.engine.cells.cell import Cell, Elementwise
+from mprules.engine.messages.exact_graph import ExactGraph
+from mprules.engine.run.partitions import Points
+from mprules.engine.run.turn_order import Role, role_of
+from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex
+
+Reader = Callable[[Cell], Any]
+
+_ELEMENTS = 256
+"""So many of a plate's elements are looked at to tell its classes apart."""
+_ALIKE = 0.05
+"""Two classes are alike if no observation's log-likelihood differs between them by this much."""
+_FEWEST_OBSERVATIONS = 8
+"""Fewer might all lie midway between two classes by chance."""
+
+
+@dataclass(eq=False)
+class Mixture:
+    """Switches that choose among the same parameters, each with the edges on which its data bear on it."""
+
+    switches: dict[Vertex, list[Edge]] = field(default_factory=dict)
+
+    @property
+    def parameters(self) -> set[Vertex]:
+        return {each for edges in self.switches.values() for edge in edges for each in _parameters(edge)}
+
+    @property
+    def is_sequence(self) -> bool:
+        """Whether the switches are linked to each other, as a hidden Markov model's are."""
+        first = next(iter(self.switches))
+        return any(edge.node.is_copy for edge in first.edges) or any(
+            role_of(each) is Role.CLASS for edge in first.edges for each in _unknown(edge.node) if each is not first
+        )
+
+    def points(self, graph: ExactGraph, read: Reader) -> Points:
+        """A row of data for each element of each switch. A missing entry takes its column's mean."""
+        blocks = [
+            np.hstack([data_of(each, graph, read) for edge in edges for each in observed_after(edge.node)])
+            for edges in self.switches.values()
+        ]
+        width = max(block.shape[1] for block in blocks)
+        padded = [np.pad(block, ((0, 0), (0, width - block.shape[1])), constant_values=np.nan) for block in blocks]
+        points = np.ma.masked_invalid(np.vstack(padded))
+        return np.where(points.mask, np.ma.filled(points.mean(0), 0.0), points.data)
+
+    def alike_classes(self, graph: ExactGraph, read: Reader) -> list[tuple[int, int]]:
+        """The pairs of classes that the data do not tell apart."""
+        rows = [
+            sum(_log_likelihoods(edge, graph, read) for edge in edges)
+            for edges in [*self.switches.values()][:_ELEMENTS]
+        ]
+        logs = np.vstack(np.broadcast_arrays(*rows)) if len(rows) > 1 else np.atleast_2d(rows[0])
+        with np.errstate(invalid="ignore"):
+            return [
+                (j, k)
+                for j, k in combinations(range(logs.shape[1]), 2)
+                if (abs(logs[:, j] - logs[:, k]) < _ALIKE).all()
+            ]
+
+    def probabilities(self, graph: ExactGraph, read: Reader) -> Points:
+        """Those of each class, with the rows of `points`."""
+        return np.vstack([_probabilities(read(graph.marginal(each)), each.size or 1) for each in self.switches])
+
+    def collapse(self, graph: ExactGraph, read: Reader) -> str | None:
+        """A warning, if two classes that both hold data have ended identical."""
+        if sum(each.size or 1 for each in self.switches) < _FEWEST_OBSERVATIONS:
+            return None
+        for pair in self.alike_classes(graph, read):
+            if self.probabilities(graph, read)[:, pair].sum(0).min() >= 1:
+                switch = next(iter(self.switches)).variable.label
+                return (
+                    f"The components {pair[0]} and {pair[1]} of the mixture over {switch!r} ended identical. If init= "
+                    "starts them alike, leave it out; otherwise the data may hold fewer components."
+                )
+        return None
+
+
+def find_mixtures(topology: FactorGraph) -> list[Mixture]:
+    edges_of: dict[Vertex, list[Edge]] = {}
+    for node in topology.nodes:
+        for edge in node.edges.values() if len(node.wiring.clusters) > 1 else ():
+            is_own = edge.position and edge.vertex.size == node.size
+            if is_own and _is_choice(edge) and _parameters(edge) and observed_after(node):
+                edges_of.setdefault(edge.vertex, []).append(edge)
+    mixtures: dict[object, Mixture] = {}
+    for switch, edges in edges_of.items():
+        components = frozenset(each.component for edge in edges for each in _parameters(edge))
+        mixtures.setdefault((components, switch.variable.shape), Mixture()).switches[switch] = edges
+    return list(mixtures.values())
+
+
+def _is_choice(edge: Edge) -> bool:
+    domain = edge.node.factor.spec.domain(edge.node.factor.slots[edge.position][0])
+    return all(each.is_choice for each in domain.alternatives)
+
+
+def _unknown(node: Node) -> list[Vertex]:
+    return [edge.vertex for edge in node.edges.values()]
+
+
+def _parameters(switch: Edge) -> list[Vertex]:
+    edges = switch.node.edges.values()
+    return [edge.vertex for edge in edges if edge.position and edge is not switch and not _is_choice(edge)]
+
+
+def observed_after(node: Node) -> list[Vertex]:
+    """The node's output if that is observed, or else the nearest observations that depend on it in its plate."""
+    level = [node.vertices[0]]
+    while level and not (found := [each for each in level if each.known or each.value not in (None, FLAT)]):
+        edges = (edge for each in level if role_of(each) is not Role.CLASS for edge in each.edges if edge.position)
+        outputs = (edge.node.vertices[0] for edge in edges if edge.node.factor.defines and not edge.node.is_copy)
+        level = [each for each in dict.fromkeys(outputs) if each.size == node.size]
+    return found if level else []
+
+
+def data_of(vertex: Vertex, graph: ExactGraph, read: Reader) -> Points:
+    """An observation as a row for each element, with NaN where it is missing."""
+
+    def entries(part: Any) -> Any:
+        if isinstance(part, LinearConstraint):
+            placed = np.einsum("...ki,...k->...i", part.matrix, part.value)
+            return np.where(part.matrix.any(-2), placed, np.nan)
+        return np.reshape(part.value, (part.batch_size or 1, -1)) if isinstance(part, PointMass) else np.nan
+
+    return _rows(read(graph.known(vertex)), vertex.size or 1, entries)
+
+
+def _probabilities(value: Any, size: int) -> Points:
+    return _rows(value, size, lambda part: getattr(part, "probabilities", 0.0))
+
+
+def _log_likelihoods(edge: Edge, graph: ExactGraph, read: Reader) -> Points:
+    """The message towards a switch, at some of its elements."""
+    cell, size = graph.sent(edge), edge.node.size or 1
+    chosen = np.linspace(0, size - 1, min(size, _ELEMENTS)).astype(np.intp)
+    if cell.is_stale and cell.inputs and size > _ELEMENTS and isinstance(cell, Elementwise):
+        message = elementwise(cell.apply, [select(read(each), chosen) for each in cell.inputs], len(chosen))
+    else:
+        message = select(read(cell), chosen)
+    with np.errstate(divide="ignore"):
+        return np.log(_rows(message, len(chosen), lambda part: getattr(part, "probabilities", 1.0)))
+
+
+def _rows(value: Any, size: int, numbers: Callable[[Any], Any]) -> Points:
+    parts = [(index, numbers(select(value, index))) for index, _ in alike([value], size)]
+    found = np.empty((size, max(np.atleast_1d(part).shape[-1] for _, part in parts)))
+    for index, part in parts:
+        found[index] = part
+    return found

@@ -1,0 +1,176 @@
+"""A start that breaks symmetry. From identical priors, a mixture's components would never part, nor a product leave 0.
+
+Several seeds are each given a few iterations, and the run goes on from the one with the least free energy.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from mprules.distributions import Bernoulli, Categorical, ImproperError, MultivariateNormal, UnivariateNormal
+from mprules.engine.cells.cell import Held
+from mprules.engine.messages.exact_graph import ExactGraph
+from mprules.engine.run.mixtures import Mixture, Reader, data_of, observed_after
+from mprules.engine.run.partitions import Labels, partitions, rearrangements, standardised
+from mprules.engine.run.schedule import Schedule
+from mprules.engine.run.turn_order import Role, role_of
+from mprules.engine.topology.vertices_and_nodes import Node
+
+Seed = dict[Held, Any]
+
+_ADAPTING_ROUNDS = 3
+"""How often the other marginals are updated while the seeded ones stay as they are."""
+_STRIDE = 4
+"""The iterations between two looks at a trial's free energy."""
+_MOST_STRIDES = 10
+_MOST_TRIALS = 40
+_WORTHWHILE = 0.1
+"""The least gain in free energy, in nats, for which a trial goes on or replaces the best."""
+_BLUR = 0.3
+"""The share of a seeded class that is spread over all, where the data are classes: else they would pin it for good."""
+_NARROWED = 0.01
+"""A drawn marginal's spread, as a share of its prior's."""
+_SIGNAL_TO_NOISE = 100.0
+
+
+class Seeding:
+    """`free_energy` is None if the rules cannot give it. Then the first seed that runs is taken."""
+
+    def __init__(
+        self,
+        graph: ExactGraph,
+        schedule: Schedule,
+        read: Reader,
+        free_energy: Callable[[], float | None],
+        rng: np.random.Generator,
+    ) -> None:
+        self._graph, self._schedule, self._read, self._free_energy, self._rng = graph, schedule, read, free_energy, rng
+        self._unseeded = schedule.values()
+        self._seeds: dict[object, Seed] = {}
+        """The best so far, for each mixture and for the products."""
+        self._best: Seed | None = None
+        self._least = math.inf
+        self._trials_left = _MOST_TRIALS
+
+    def run(self, mixtures: list[Mixture]) -> None:
+        """Leave the held cells as the best trial did."""
+        options: dict[object, Iterator[Seed]] = {mixture: self._for_mixture(mixture) for mixture in mixtures}
+        options[None] = self._for_products()
+        self._seeds = {owner: seed for owner, seeds in options.items() if (seed := next(seeds, None)) is not None}
+        if not self._seeds:
+            return
+        self._try(self._seeds)
+        for owner in list(self._seeds):
+            while self._trials_left and (seed := next(options[owner], None)) is not None:
+                self._try(self._seeds | {owner: seed})
+        self._schedule.assign(self._best or self._unseeded, is_initial=self._best is None)
+
+    def _try(self, seeds: dict[object, Seed]) -> None:
+        schedule, seed = self._schedule, {held: value for each in seeds.values() for held, value in each.items()}
+        self._trials_left -= 1
+        schedule.assign(self._unseeded, is_initial=True)
+        schedule.assign(seed)
+        # A seed may fail where another runs. If all do, the run meets the fault itself, and reports it.
+        with suppress(LookupError, ValueError, ArithmeticError), np.errstate(all="ignore"):
+            for _ in range(_ADAPTING_ROUNDS if seed else 0):
+                schedule.adapt_to({held.component for held in seed})
+            energy = self._descend()
+            if energy is None:
+                self._best, self._trials_left = schedule.values(), 0
+            elif energy < self._least - _WORTHWHILE:
+                self._best, self._least, self._seeds = schedule.values(), energy, seeds
+
+    def _descend(self) -> float | None:
+        """Iterate until the free energy levels off, or falls too slowly to catch up with the best."""
+        self._schedule.iterate()
+        energy = self._free_energy()
+        for strides_left in reversed(range(_MOST_STRIDES)):
+            if energy is None:
+                break
+            for _ in range(_STRIDE):
+                self._schedule.iterate()
+            before, energy = energy, self._free_energy()
+            if energy is None or before - energy < max(_WORTHWHILE, (energy - self._least) / (strides_left + 1)):
+                break
+        return energy
+
+    def _for_mixture(self, mixture: Mixture) -> Iterator[Seed]:
+        """The priors alone if they tell the classes apart; then partitions of the data; then mends of the best."""
+        graph, read, rng = self._graph, self._read, self._rng
+        cells = [cell for each in mixture.switches if type(cell := graph.marginal(each)) is Held]
+        if len(cells) < len(mixture.switches) or any(cell.initial or cell.vertex.value is not None for cell in cells):
+            return
+        is_symmetric = True
+        with suppress(LookupError, ValueError):
+            is_symmetric = bool(mixture.alike_classes(graph, read))
+        if not is_symmetric and not mixture.parameters.isdisjoint(graph.initial_marginals):
+            return
+        shape = cells[0].vertex.variable.shape
+        if shape is None:
+            shape = self._schedule.priors[cells[0].vertex].event_shape
+        classes, points = shape[0] if shape else 2, mixture.points(graph, read)
+        blur = _BLUR if np.isin(points, (0, 1)).mean() > 0.5 and len(np.unique(points[:, 0])) <= 3 else 0.0
+
+        def seed(labels: Labels) -> Seed:
+            rows = (1 - blur) * np.eye(classes)[labels] + blur / classes
+            parts = np.split(rows, np.cumsum([cell.size or 1 for cell in cells[:-1]], dtype=int))
+            parts = [part if cell.size else part[0] for cell, part in zip(cells, parts, strict=True)]
+            return {c: Categorical(p) if shape else Bernoulli(p[..., 1]) for c, p in zip(cells, parts, strict=True)}
+
+        if not is_symmetric:
+            yield {}
+        seen = set()
+        for labels in partitions(points, classes, mixture.is_sequence, rng):
+            _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+            if (key := hash(first[inverse].tobytes())) not in seen:
+                seen.add(key)
+                yield seed(labels)
+        mended = None
+        while self._best is not mended and (mended := self._best):
+            self._schedule.assign(mended)
+            labels = mixture.probabilities(graph, read).argmax(1)
+            for rearranged in rearrangements(standardised(points), labels, classes, rng):
+                if self._best is mended:
+                    yield seed(rearranged)
+
+    def _for_products(self) -> Iterator[Seed]:
+        """Draws from the factors' priors, with the noise at its prior and at a level well below the data's spread."""
+        graph, started = self._graph, self._schedule.from_priors
+        nodes = [node for node in graph.topology.nodes if len(node.wiring.clusters) > 1 and _is_product(node)]
+        inputs = dict.fromkeys(edge.vertex for node in nodes for edge in node.edges.values() if edge.position)
+        priors = {
+            cell: self._unseeded[cell]
+            for each in inputs
+            if type(cell := graph.marginal(each)) is Held and cell in started
+        }
+        factors = {
+            held: prior for held, prior in priors.items() if isinstance(prior, UnivariateNormal | MultivariateNormal)
+        }
+        if not factors:
+            return
+        scales = {held: prior for held, prior in priors.items() if held not in factors and hasattr(prior, "scaled")}
+        data = [data_of(each, graph, self._read).ravel() for node in nodes for each in observed_after(node)]
+        squares = np.concatenate([[], *data]) ** 2
+        noise = np.nanmean(squares) / _SIGNAL_TO_NOISE if np.nansum(squares) and scales else None
+        # A scale may be a precision or a variance, so both readings are tried.
+        for level in (None, None) if noise is None else (1 / noise, None, noise, 1 / noise):
+            with suppress(ImproperError):
+                # The factors are assigned at once, and not held fixed, so that they adapt to each other.
+                self._unseeded |= {held: self._drawn(prior, held.size) for held, prior in factors.items()}
+                yield {held: prior.scaled(level / prior.mean) for held, prior in scales.items()} if level else {}
+        self._unseeded |= factors
+        yield {}
+
+    def _drawn(self, prior: Any, size: int | None) -> Any:
+        draw = prior.sample(self._rng, size if prior.batch_size is None else None)
+        return prior.shifted(-prior.mean).scaled(_NARROWED).shifted(draw)
+
+
+def _is_product(node: Node) -> bool:
+    """Whether it reads two locations from different blocks, and no class that chooses between them."""
+    roles = [(role_of(edge.vertex), node.wiring.labels[at]) for at, edge in node.edges.items() if at]
+    is_chosen = any(role is Role.CLASS for role, _ in roles)
+    return len({label for role, label in roles if role is Role.LOCATION}) > 1 and not is_chosen
