@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.special import logsumexp
 
-from mprules import define_message_update_rule, domains
+from mprules import claims, define_message_update_rule, domains
 from mprules.distributions import (
     Beta,
     Distribution,
@@ -30,7 +30,7 @@ from .mul import MultiplicationSampling
 Univariate: TypeAlias = UnivariateNormal | Gamma | InverseGamma | Beta | Uniform | HalfNormal | LogPdf
 
 _rule = partial(define_message_update_rule, operator.mul, algorithm=MultiplicationSampling)
-_SAMPLED = "an average over samples of one factor"
+_SAMPLED = claims.Sampling(why="an average over samples of one factor")
 _MOST_VALUES_AT_ONCE = 1 << 18
 
 

@@ -9,6 +9,7 @@ from scipy.special import erfcx, log_ndtr
 from mprules import (
     DefaultAlgorithm,
     Stochastic,
+    claims,
     define_average_energy,
     define_dependencies,
     define_factor_node,
@@ -65,7 +66,7 @@ def _mills(z: Value) -> Value:
     "in",
     m=["out", "in"],
     algorithm=ProbitEP,
-    approximates="matches the moments of the cavity times the likelihood",
+    approximates=claims.Moments(why="expectation propagation"),
     batched=True,
 )
 def towards_in(out: Binary, cavity: UnivariateNormal) -> NormalWeightedMeanPrecision:

@@ -19,8 +19,8 @@
 # - `algorithm=Unscented` makes that the node's default, and a keyword-only parameter `algorithm` gets its settings.
 # - The backward rule must know where to fit the line, so it reads the message that arrives on its own edge.
 #   `define_dependencies` asks for that.
-# - `approximates=` says that a rule is not exact. The check then holds it to a weaker standard: it must come close when
-#   its inputs are concentrated.
+# - `approximates=` says what an inexact rule does promise. `claims.Order(2)` is the exact value and slope as the inputs
+#   narrow, and the first correction for their variance. The check holds the rule to that.
 #
 # [nodes.py](unscented/src/unscented/nodes.py)
 #

@@ -8,6 +8,7 @@ from mprules import (
     Deterministic,
     Group,
     Stochastic,
+    claims,
     define_average_energy,
     define_dependencies,
     define_factor_node,
@@ -83,18 +84,18 @@ def test_a_class_that_cannot_be_made_is_told_what_to_add():
     assert "give Tabulated a class method `example(cls, rng, shape)`" in reason_of(noisy)
 
 
-def test_a_site_for_an_observed_output_has_no_density_to_match():
+def test_a_linearised_site_for_an_observed_output_is_verified():
     @define_factor_node(type=Deterministic, interfaces=["out", "x"])
     def wave(x):
         return math.sin(x)
 
     define_dependencies(wave, "x", m=["out", "x"])
 
-    @define_message_update_rule(wave, target="x", m=["out", "x"], approximates="linearisation")
+    @define_message_update_rule(wave, target="x", m=["out", "x"], approximates=claims.Order(1))
     def backward(out: PointMass, x: UnivariateNormal) -> UnivariateNormal:
         return NormalMeanVariance(x.mean + (out.value - math.sin(x.mean)) / math.cos(x.mean), 1e-9)
 
-    assert "Dirac delta" in reason_of(wave)
+    assert [verdict.status for verdict in verify_rules(list_rules(wave))] == ["verified"]
 
 
 def test_a_rule_declared_unsupported_is_not_called_wrong():

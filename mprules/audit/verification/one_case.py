@@ -1,32 +1,41 @@
 """Trying a rule on one case."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
 from mprules.audit.verification.cases.case import Case
 from mprules.audit.verification.checks.behaviour import NotANumber, require_usable, run_watched, validated
 from mprules.audit.verification.checks.invoke import Fault, Outcome, Raised, fault, run
+from mprules.audit.verification.comparisons.calls import Call, Miss
+from mprules.audit.verification.comparisons.distance import Distance, leaves_improper
 from mprules.audit.verification.comparisons.judgement import Doubt, Judgement, Ruling
+from mprules.audit.verification.comparisons.rescale import is_free_normal, rescaled, with_inputs
 from mprules.audit.verification.comparisons.residuals import Comparison, Energies, relative
-from mprules.audit.verification.comparisons.standards import Standard, assess, standard_of
+from mprules.audit.verification.comparisons.standards import assess_exact, require
 from mprules.audit.verification.comparisons.trial_points import trial_points
 from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.report import hints
 from mprules.audit.verification.report.reproduction import literal, numbers
+from mprules.audit.verification.verdicts import MeasuredError
+from mprules.claims import Claim
 from mprules.distributions import Domain, Flat, ImproperError, LogPdf, MixtureDistribution, PointMass, domains
 from mprules.distributions.draws import Draw, Style
 from mprules.numerics.adapters import support_of
 from mprules.numerics.joints import is_normalised
 from mprules.numerics.level_sets import NoDensity
-from mprules.numerics.tables import Block
+from mprules.numerics.tables import Block, OutOfReach
 from mprules.rules.definition.evaluate import Definition
-from mprules.rules.definition.integrand import NoAnswer
+from mprules.rules.definition.integrand import Integrand, NoAnswer
 from mprules.rules.spec.rule import Kind
 
 _INTERVALS = (domains.positive, domains.unit_interval)
 _STABLE_ANSWER = 1e-3
 """The most that two efforts may differ for an integral to count as existing."""
+_WIDER = 2.0
+"""An approximation is also run on normals with this many times the ordinary standard deviation."""
+_MEASURING_EFFORT, _DEFINITION_CALL_COST = 1, 6e-5
 
 
 class Refused(Exception):
@@ -41,13 +50,14 @@ class Trial:
     """Raises `Fault` for a wrong rule; `Refused`, `NoAnswer` or `OutOfReach` for a case that decides nothing."""
 
     def __init__(self, case: Case, definition: Definition, meter: Meter, draw: Draw) -> None:
-        self.case, self._definition, self._meter, self._draw = case, definition, meter, draw
+        self.case, self.definition, self.meter, self.draw = case, definition, meter, draw
+        self._integrand: Integrand | None = None
 
     def check_behaviour(self, other_targets: Sequence[Block]) -> Outcome:
         """Call the rule, and return its outcome if that is well formed and the inputs are unaltered."""
         case = self.case
         try:
-            outcome = run_watched(case, self._meter)
+            outcome = run_watched(case, self.meter)
         except Raised as raised:
             raise self._blame(raised) from None
         try:
@@ -57,7 +67,7 @@ class Trial:
             scale = "" if outcome.logscale is None else f" with log scale {outcome.logscale}"
             returns = f"Returns {literal(outcome.value, 6)}{scale}"
             raise fault("invalid-result", case, returns, ": that holds a NaN") from None
-        require_usable(case, valid, self._meter)
+        require_usable(case, valid, self.meter)
         return valid
 
     def _blame(self, raised: Raised) -> Exception:
@@ -76,7 +86,7 @@ class Trial:
         case = self.case
         if case.style in (Style.LARGE, Style.SMALL) or not case.rule.spec.has_definition or case.has_flat_input:
             raise NoAnswer
-        integrand = case.integrand(self._definition, self._draw.rng)
+        integrand = case.integrand(self.definition, self.draw.rng)
         if case.rule.kind is Kind.ENERGY:
             answers = [np.array([integrand.energy(effort)]) for effort in (1, 2)]
         elif integrand.is_forward:
@@ -84,14 +94,14 @@ class Trial:
         elif integrand.compares_reals:
             raise NoAnswer("known real numbers give the observed output or not, so there is no density to compare")
         else:
-            points = trial_points(integrand, None, self._draw, 3)
+            points = trial_points(integrand, None, self.draw, 3)
             try:
                 answers = [integrand.log_values(points, effort) for effort in (1, 2)]
             except NoDensity as no_density:
                 unknown = [*integrand.hidden, *integrand.free]
                 spare = sum(variable.size for variable in unknown) - case.output.size
                 is_solvable = spare == 0 or (spare > 0 and case.rule.kind is Kind.MARGINAL)
-                ignored = self._definition.ignored_inputs(integrand.valid_point)
+                ignored = self.definition.ignored_inputs(integrand.valid_point)
                 if is_solvable and not any(variable.domain.discrete or variable in ignored for variable in unknown):
                     return
                 raise NoAnswer(str(no_density)) from None
@@ -99,23 +109,80 @@ class Trial:
         if not finite.any() or abs(relative(*answers))[finite].max() > _STABLE_ANSWER:
             raise NoAnswer
 
-    def check_mathematics(self, outcome: Outcome) -> None:
+    def check_mathematics(self, outcome: Outcome, claim: Claim | None = None) -> None:
+        """Hold the outcome to the claim, or to exactness if there is none."""
+        with self._reading_result():
+            call = self._call_of(outcome, is_exact=claim is None)
+            if claim is None:
+                judgement, comparison = assess_exact(call, self.draw)
+                if judgement.ruling is not Ruling.AGREES:
+                    raise self._wrong(call.outcome, judgement, comparison)
+                return
+            try:
+                require(claim, call, self)
+            except Miss as miss:
+                returns = f"Returns {literal(miss.call.outcome.value, 6)}"
+                raise fault("poor-approximation", miss.call.case, returns, miss.how, hints.for_claim(claim)) from None
+
+    def check_spread_out(self, outcome: Outcome) -> None:
+        """However poor an approximation is on wide inputs, it must give a result there, and no negative variance."""
+        self._require_proper(outcome)
+        wider = with_inputs(
+            self.case, lambda port, given: rescaled(given, _WIDER) if is_free_normal(port, given) else given
+        )
+        if any(new is not old for new, old in zip(wider.inputs, self.case.inputs, strict=True)):
+            with suppress(NoAnswer, OutOfReach, Refused):
+                trial = self.on(wider)
+                trial._require_proper(trial.check_behaviour(()))
+
+    def _require_proper(self, outcome: Outcome) -> None:
+        case = self.case
+        is_prediction = case.targets == (case.output,) and not case.rule.reads_own_edge
+        if (is_prediction or case.rule.kind is Kind.MARGINAL) and leaves_improper(outcome.value, None):
+            self._require_answer()
+            raise fault("invalid-result", case, f"Returns {literal(outcome.value, 6)}", ": that is improper")
+
+    def distance(self, outcome: Outcome) -> MeasuredError:
+        with self._reading_result():
+            return Distance(self._call_of(outcome), self).error(_MEASURING_EFFORT)
+
+    def charge_calls(self, count: int) -> None:
+        self.meter.charge(count * _DEFINITION_CALL_COST)
+
+    def on(self, case: Case) -> "Trial":
+        return Trial(case, self.definition, self.meter, self.draw)
+
+    def call(self, case: Case, seed: int = 0) -> Call:
+        """Run the rule on a case like this one."""
+        trial = self.on(case)
+        try:
+            return trial._call_of(validated(case, run(case, self.meter, seed)))
+        except Raised as raised:
+            raise trial._blame(raised) from None
+        except NotANumber:
+            trial._require_answer()
+            raise fault("invalid-result", case, "Returns a result", ": it holds a NaN") from None
+
+    def _call_of(self, outcome: Outcome, is_exact: bool = False) -> Call:
         case = self._with_support(outcome)
         outcome = outcome._replace(variables=tuple(v for v in case.layout if v in outcome.variables))
-        integrand = case.integrand(self._definition, self._draw.rng)
-        try:
-            if integrand.unread or case.has_flat_input or not is_normalised(outcome.value):
-                outcome = outcome._replace(logscale=None)
-            judgement, comparison = assess(case.rule, integrand, outcome, self._draw, self._rerun)
-            if judgement.ruling is not Ruling.AGREES:
-                raise self._wrong(outcome, judgement, comparison)
-        except ImproperError as error:
-            raise (NoAnswer() if case.has_flat_input else Doubt(f"its result cannot be read: {error}")) from None
-        except Raised as raised:
-            raise self._blame(raised) from None
+        if is_exact:
+            integrand = case.integrand(self.definition, self.draw.rng)
+        elif self._integrand is None:
+            # With the same random points at every spread, the integral's own error is a power series in it too.
+            integrand = self._integrand = case.integrand(self.definition, np.random.default_rng(0))
+        else:
+            integrand = self._integrand
+        if not is_exact or integrand.unread or case.has_flat_input or not is_normalised(outcome.value):
+            outcome = outcome._replace(logscale=None)
+        return Call(case, outcome, integrand)
 
-    def _rerun(self, seed: int) -> Outcome:
-        return validated(self.case, run(self.case, self._meter, seed))
+    @contextmanager
+    def _reading_result(self) -> Iterator[None]:
+        try:
+            yield
+        except ImproperError as error:
+            raise (NoAnswer() if self.case.has_flat_input else Doubt(f"its result cannot be read: {error}")) from None
 
     def _with_support(self, outcome: Outcome) -> Case:
         """A message is read on its own support where that is discrete, or where the node declares no domain."""
@@ -142,7 +209,5 @@ class Trial:
             before, after = f"Has the log scale {numbers(outcome.logscale)}", f", but the definition gives {right}"
             return fault("wrong-logscale", case, before, after, hint, "logscale")
         after = f", but the definition gives {comparison.expected(outcome, effort)}"
-        if (standard := standard_of(case.rule)) is not Standard.EXACT:
-            return fault("poor-approximation", case, returns, after, f"As it approximates, it must {standard.value}.")
         energies = (outcome.value, comparison.truth(effort)) if isinstance(comparison, Energies) else ()
         return fault("wrong-result", case, returns, after, hints.for_wrong_result(case, *energies))

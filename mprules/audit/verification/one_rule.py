@@ -17,9 +17,9 @@ from mprules.audit.verification.checks.behaviour import OtherShape, require_repe
 from mprules.audit.verification.checks.consistency import require_agreement
 from mprules.audit.verification.checks.fragile import fragility
 from mprules.audit.verification.checks.invoke import Fault
-from mprules.audit.verification.comparisons.standards import Standard, standard_of
 from mprules.audit.verification.one_case import Refused, Trial
 from mprules.audit.verification.process.meter import Meter
+from mprules.audit.verification.promise import Promise
 from mprules.audit.verification.record import Record, is_suspect, with_hidden_failure
 from mprules.audit.verification.report import hints
 from mprules.audit.verification.variants import Variants
@@ -35,8 +35,6 @@ from mprules.rules.spec.rule import Kind, Rule
 _BUDGET, _EARLY_BUDGET = 0.15, 0.75
 """The estimated seconds after which a rule gets no further case. The larger holds until it has had the usual number."""
 _FEWEST_CASES, _USUAL_CASES = 6, 12
-_PASSES_PER_POOR_CASE = 2
-"""A local approximation or a sampler may be poor at an unlucky place, if it passes more often than this for each."""
 _CASE_COST = 3e-3
 _REDRAWS, _MOST_SIMPLER_CASES = 6, 12
 _CHANCES_PER_GOAL, _CHANCES_PER_REFUSED_GOAL = 2, 24
@@ -74,11 +72,10 @@ class _Examination:
     def __init__(self, rule: Rule, seed: int, meter: Meter) -> None:
         self._rule, self._seed, self._meter = rule, seed, meter
         self._definition = Definition(rule.spec, meter)
-        self._standard = standard_of(rule)
+        self._promise = Promise(rule)
         self._selector = self._make_selector()
         self._record = Record.for_setups(self._selector.pool)
-        self._poor: list[Fault] = []
-        self._variants = Variants(self._selector, self._definition, meter)
+        self._variants = Variants(self._selector, self._definition, meter, self._promise)
 
     def _make_selector(self) -> CaseSelector:
         rule = self._rule
@@ -87,7 +84,10 @@ class _Examination:
         try:
             rule.default_algorithm()
         except TypeError:
-            raise OutOfReach(f"its algorithm {rule.algorithm.__name__} has settings without defaults") from None
+            advice = "list some to try in its class method examples()"
+            raise OutOfReach(
+                f"its algorithm {rule.algorithm.__name__} has settings without defaults; {advice}"
+            ) from None
         layouts = layouts_for(rule, self._definition)
         if not layouts:
             refusal = self._definition.refusal
@@ -107,8 +107,6 @@ class _Examination:
         record = self._record
         for setup in self._setups():
             self._try_and_simplify(setup)
-        if self._poor and len(record.passes) <= _PASSES_PER_POOR_CASE * len(self._poor):
-            raise self._poor[0]
         record.require_no_blanket_refusal()
         if not self._rule.spec.has_definition:
             raise OutOfReach(_NO_DEFINITION)
@@ -117,21 +115,26 @@ class _Examination:
             advice = f"give the sizes in domains=, as in real_vector('rows*columns') or real_vector({SMALLEST})"
             raise OutOfReach(f"no size above {SMALLEST} was found that the definition accepts; {advice}")
         cases = [each.case for each in record.ordinary_passes]
-        return Conclusion("verified", findings=fragility(cases, self._definition, self._meter))
+        self._variants.require_every_setting()
+        if objection := self._promise.objection:
+            return Conclusion("unverified", objection, error=self._promise.error, suggested=self._promise.suggested)
+        return Conclusion(
+            "verified", findings=fragility(cases, self._definition, self._meter), error=self._promise.error
+        )
 
     def _setups(self) -> Iterator[Setup]:
         record, essential = self._record, self._selector.essential()
         yield from essential
         count = len(essential)
         for setup in follow_ups(record.ordinary_passes, self._definition):
-            if self._standard is Standard.EXACT or not setup.style.is_extreme:
+            if self._promise.is_exact or not setup.style.is_extreme:
                 count += 1
                 yield setup
         for tried, setup in enumerate(self._selector.further(essential), count):
             allowance = _BUDGET if tried >= _USUAL_CASES or record.obstacles else _EARLY_BUDGET
             if self._meter.spent > allowance and max(tried, 2 * len(record.obstacles)) >= _FEWEST_CASES:
                 break
-            if self._standard is Standard.EXACT or not setup.style.is_extreme:
+            if self._promise.is_exact or not setup.style.is_extreme:
                 yield setup
         # A goal that is still undecided is tried again, in the simplest setups that have it.
         chances: Counter[Goal] = Counter()
@@ -164,7 +167,7 @@ class _Examination:
 
     def _try(self, setup: Setup) -> None:
         """Draw numbers for the setup until they make a valid input."""
-        style = Style.NARROW if self._standard is Standard.LOCAL else setup.style
+        style = setup.style
         plainest = next(self._selector.parametrisations(setup, shuffled=False))
         classes = next(self._selector.parametrisations(setup), plainest)
         for attempt in range(1 if style.is_extreme else _REDRAWS):
@@ -175,7 +178,7 @@ class _Examination:
                 self._meter.charge(_CASE_COST / (1 + attempt))
                 if case := draw_case(self._rule, setup.layout, setup.k, classes, draw, self._definition):
                     with grids_up_to(1 if setup.is_large else MOST_DIMENSIONS):
-                        self._try_case(setup, case, draw)
+                        self._try_case(setup, self._promise.suited(case), draw)
                 else:
                     self._unanswerable(setup, NoAnswer("the definition accepts no input that was tried"))
                 return
@@ -212,7 +215,7 @@ class _Examination:
         try:
             if not self._rule.spec.has_definition:
                 raise OutOfReach(_NO_DEFINITION)
-            trial.check_mathematics(outcome)
+            self._promise.check(trial, outcome)
         except NoAnswer:
             if case.rule.kind is Kind.ENERGY and outcome.value == np.inf:
                 self._record.excused |= setup.goals  # It agrees that the energy is infinite.
@@ -221,13 +224,7 @@ class _Examination:
             require_agreement(case, outcome, self._meter)
             self._variants.try_batches(setup, case, draw)
             raise
-        except Fault as found:
-            if self._standard not in (Standard.LOCAL, Standard.SAMPLING):
-                raise
-            self._poor.append(found)
-            self._record.excused |= setup.goals
-            return
         self._record.passes.append(Pass(setup, case, self._meter.spent - spent, has_shape_parameters))
-        if self._standard in (Standard.EXACT, Standard.MOMENTS):
-            self._variants.try_parametrisations(setup, case, outcome, draw)
+        self._variants.try_parametrisations(setup, case, outcome, draw)
+        self._variants.try_settings(setup, case, outcome, draw)
         self._variants.try_batches(setup, case, draw)

@@ -1,4 +1,4 @@
-"""Other ways to hand a rule the same inputs, which need no new integral: other parametrisations, and batches."""
+"""Other ways to run a rule on one case, which seldom need a new integral: parametrisations, settings and batches."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -8,11 +8,14 @@ from itertools import islice
 
 from mprules.audit.verification.cases.case import Case, draw_case
 from mprules.audit.verification.cases.selection import CaseSelector, Setup
+from mprules.audit.verification.cases.settings import other_settings
 from mprules.audit.verification.checks.batches import check_batches
 from mprules.audit.verification.checks.behaviour import OtherShape
 from mprules.audit.verification.checks.invoke import Outcome, Raised, run, same_outcome
+from mprules.audit.verification.comparisons.judgement import Doubt
 from mprules.audit.verification.one_case import Refused, Trial
 from mprules.audit.verification.process.meter import Meter
+from mprules.audit.verification.promise import Promise
 from mprules.distributions import LogPdf, convert
 from mprules.distributions.draws import Draw
 from mprules.numerics.tables import OutOfReach
@@ -21,15 +24,21 @@ from mprules.rules.definition.integrand import NoAnswer
 
 _CALL_COST, _BATCHES_COST = 2e-4, 3e-3
 _FORMS_FOR_NEW_PATTERN, _FORMS_FOR_NEW_FAMILIES = 30, 3
+_SETTINGS_PER_CASE, _UNCHANGED = 8, 1e-13
 
 
 class Variants:
     """Each is tried in full the first time that a pattern of point masses comes up, and lightly after that."""
 
-    def __init__(self, selector: CaseSelector, definition: Definition, meter: Meter) -> None:
+    def __init__(self, selector: CaseSelector, definition: Definition, meter: Meter, promise: Promise) -> None:
+        self._promise = promise
         self._selector, self._definition, self._meter = selector, definition, meter
         self._converted: set[Hashable] = set()
         self._batched: Counter[Hashable] = Counter()
+        self._settings = other_settings(promise.rule)
+        self._turn = 0
+        self._undecided: dict[int, Exception] = {}
+        self._decided: set[int] = set()
 
     def try_parametrisations(self, setup: Setup, case: Case, outcome: Outcome, draw: Draw) -> None:
         """`outcome` is verified, so the same inputs in any other parametrisation must give it too."""
@@ -44,7 +53,7 @@ class Variants:
                     given if len(family.classes) == 1 else convert(given, cls)
                     for given, cls, family in zip(case.inputs, classes, setup.families, strict=True)
                 ]
-            except (TypeError, AttributeError):
+            except (TypeError, AttributeError, ValueError):
                 continue
             if all(new is old for new, old in zip(inputs, case.inputs, strict=True)):
                 continue
@@ -59,7 +68,31 @@ class Variants:
                 trial = Trial(other, self._definition, self._meter, draw)
                 returned = trial.check_behaviour(self._selector.other_targets(setup))
                 if not same_outcome(case, outcome, returned):
-                    trial.check_mathematics(returned)
+                    self._promise.check(trial, returned)
+
+    def try_settings(self, setup: Setup, case: Case, outcome: Outcome, draw: Draw) -> None:
+        """Every setting that is still undecided, and the others in turns. One that changes the result is checked."""
+        count = len(self._settings)
+        in_turn = {(self._turn + step) % count for step in range(min(count, _SETTINGS_PER_CASE))}
+        self._turn += _SETTINGS_PER_CASE
+        for index in (each for each in range(count) if each in in_turn or each not in self._decided):
+            self._meter.start_case()
+            self._meter.spent += _CALL_COST
+            trial = Trial(replace(case, algorithm=self._settings[index]), self._definition, self._meter, draw)
+            try:
+                with suppress(Refused, OtherShape):
+                    returned = trial.check_behaviour(self._selector.other_targets(setup))
+                    if not same_outcome(case, outcome, returned, _UNCHANGED):
+                        self._promise.check(trial, returned)
+                self._decided.add(index)
+            except (NoAnswer, OutOfReach) as obstacle:
+                self._undecided[index] = obstacle
+
+    def require_every_setting(self) -> None:
+        for index, obstacle in self._undecided.items():
+            if index not in self._decided or isinstance(obstacle, Doubt):
+                why = str(obstacle) or "no input that was tried gives an answer"
+                raise OutOfReach(f"under {self._settings[index]!r}, {why}")
 
     def try_batches(self, setup: Setup, case: Case, draw: Draw) -> None:
         if not case.rule.batched or case.style.is_extreme or self._batched[setup.domains, setup.is_known]:

@@ -7,6 +7,7 @@ from mprules.claims import Claim
 from mprules.rules.spec.rule import Rule
 
 Status = Literal["verified", "wrong", "unverified"]
+Unit = Literal["standard deviations", "total variation", "nats"]
 Check = Literal[
     "wrong-result",
     "wrong-logscale",
@@ -39,7 +40,7 @@ class MeasuredError:
 
     value: float
     """Infinite where a site leaves the product with its cavity improper."""
-    unit: Literal["standard deviations", "total variation", "nats"]
+    unit: Unit
 
     def __str__(self) -> str:
         return f"{self.value:.2g} {'in ' * (self.unit == 'total variation')}{self.unit}"

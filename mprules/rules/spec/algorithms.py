@@ -1,6 +1,8 @@
 """Algorithms: frozen dataclasses that choose among a node's rules and carry their settings."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, is_dataclass
+from inspect import ismethod
 
 from mprules._text import name_of
 from mprules.rules.errors import Malformed
@@ -46,3 +48,14 @@ def algorithm_instance(algorithm: object) -> object:
     except TypeError as error:
         name = name_of(algorithm)
         raise TypeError(f"{name} has settings without defaults: pass algorithm={name}(...). {error}") from None
+
+
+def listed_examples(algorithm: object) -> list[object]:
+    """The settings that an algorithm's `examples` class method lists for verification."""
+    cls = algorithm if isinstance(algorithm, type) else type(algorithm)
+    if not ismethod(method := getattr(cls, "examples", None)):
+        return []
+    listed = list(returned) if isinstance(returned := method(), Iterable) else [None]
+    if not all(is_dataclass(each) and not isinstance(each, type) for each in listed):
+        raise TypeError(f"{cls.__name__}.examples() must return a list of {cls.__name__} instances.")
+    return [each for each in listed if isinstance(each, cls)]

@@ -10,7 +10,7 @@ from mprules._text import name_of
 from mprules.claims import Claim, Gradient, Moments, Sampling, UpperBound
 from mprules.distributions import PointMass
 from mprules.rules.display import Displayable
-from mprules.rules.spec.algorithms import algorithm_instance
+from mprules.rules.spec.algorithms import algorithm_instance, listed_examples
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.origin import Origin
@@ -152,7 +152,13 @@ class Rule(Displayable):
     def default_algorithm(self) -> object:
         """An algorithm under which this rule runs: the node's own where that serves."""
         serves = issubclass(self.spec.algorithm_type, self.algorithm)
-        return algorithm_instance(self.spec.algorithm if serves else self.algorithm)
+        chosen = self.spec.algorithm if serves else self.algorithm
+        try:
+            return algorithm_instance(chosen)
+        except TypeError:
+            if not (listed := listed_examples(chosen)):
+                raise
+            return listed[0]
 
     def keywords(self, k: int | None, algorithm: object, services: Services, logscales: object) -> dict[str, object]:
         """The arguments for the keyword-only parameters."""

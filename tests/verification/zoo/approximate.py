@@ -1,11 +1,11 @@
-"""Rules that say they approximate: those that meet their standard, and those that do not."""
+"""Rules that approximate: those that meet their claim, and those that do not."""
 
 import math
 
 import numpy as np
 from scipy import special
 
-from mprules import Deterministic, Stochastic, define_factor_node, domains
+from mprules import Deterministic, Stochastic, claims, define_factor_node, domains
 from mprules import define_average_energy as energy
 from mprules import define_message_update_rule as message
 from mprules.distributions import (
@@ -41,12 +41,12 @@ def truncated(out, cavity, shrinks=True):
     )
 
 
-@message(is_positive, "x", m=["out", "x"], approximates="expectation propagation")
+@message(is_positive, "x", m=["out", "x"], approximates=claims.Moments())
 def truncation(out: PointMass, cavity: Normal):
     return truncated(out, cavity)
 
 
-@message(is_positive, "x", m=["out", "x"], approximates="a normal site")
+@message(is_positive, "x", m=["out", "x"], approximates=claims.Moments())
 def wrong_truncation(out: PointMass, cavity: Normal):
     return truncated(out, cavity, shrinks=False)
 
@@ -66,33 +66,33 @@ def tilted(out, cavity):
     return mean, np.average((x - mean) ** 2, weights=weights)
 
 
-@message(logistic, "x", m=["out", "x"], approximates="moments by Gauss-Hermite quadrature")
+@message(logistic, "x", m=["out", "x"], approximates=claims.Moments())
 def logistic_site(out: Bernoulli | PointMass, cavity: Normal):
     return site(cavity, *tilted(out, cavity))
 
 
-@message(logistic, "x", m=["out", "x"], approximates="moments by Gauss-Hermite quadrature")
+@message(logistic, "x", m=["out", "x"], approximates=claims.Moments())
 def wrong_site_that_keeps_the_cavity(out: Bernoulli | PointMass, cavity: Normal):
     return NormalMeanVariance(*tilted(out, cavity))
 
 
-@message(logistic, "out", m=["x"], approximates="the logistic function is nearly a probit")
+@message(logistic, "out", m=["x"], approximates=claims.Within(0.03))
 def moderated(x: Normal):
     return Bernoulli(special.expit(x.mean / math.sqrt(1 + math.pi * x.variance / 8)))
 
 
-@message(logistic, "out", m=["x"], approximates="the logistic function is nearly a probit")
+@message(logistic, "out", m=["x"], approximates=claims.Within(0.03))
 def wrong_moderated(x: Normal):
     return Bernoulli(special.expit(-x.mean / math.sqrt(1 + math.pi * x.variance / 8)))
 
 
-@energy(logistic, q=["out", "x"], approximates="the bound of Jaakkola and Jordan")
+@energy(logistic, q=["out", "x"], approximates=claims.UpperBound())
 def bounded_energy(out: PointMass, x: Normal):
     xi = math.sqrt(x.mean**2 + x.variance)
     return (0.5 - out.mean) * x.mean + xi / 2 - special.log_expit(xi)
 
 
-@energy(logistic, q=["out", "x"], approximates="the bound of Jaakkola and Jordan")
+@energy(logistic, q=["out", "x"], approximates=claims.UpperBound())
 def wrong_bounded_energy(out: PointMass, x: Normal):
     return bounded_energy(out, x) + x.mean / 2
 
@@ -102,33 +102,33 @@ def product(a, b):
     return a * b
 
 
-@message(product, "out", m=["a", "b"], approximates="moment matching")
+@message(product, "out", m=["a", "b"], approximates=claims.Moments())
 def matched(a: Normal, b: Normal):
     return NormalMeanVariance(a.mean * b.mean, a.variance * b.variance + linearised(a, b).variance)
 
 
-@message(product, "out", m=["a", "b"], approximates="linearises about the means")
+@message(product, "out", m=["a", "b"], approximates=claims.Order(1))
 def linearised(a: Normal, b: Normal):
     return NormalMeanVariance(a.mean * b.mean, a.variance * b.mean**2 + b.variance * a.mean**2)
 
 
-@message(product, "out", m=["a", "b"], approximates="moment matching")
+@message(product, "out", m=["a", "b"], approximates=claims.Moments())
 def wrong_matched(a: Normal, b: Normal):
     return linearised(a, b)
 
 
-@message(product, "out", m=["a", "b"], approximates="linearises about the means")
+@message(product, "out", m=["a", "b"], approximates=claims.Order(1))
 def wrong_linearised(a: Normal, b: Normal):
     return NormalMeanVariance(a.mean * b.mean, a.variance * abs(b.mean) + b.variance * abs(a.mean))
 
 
-@message(product, "out", m=["a", "b"], approximates="fits a normal to samples")
+@message(product, "out", m=["a", "b"], approximates=claims.Sampling())
 def sampled(a: Normal, b: Normal, *, rng):
     samples = a.sample(rng, 2000) * b.sample(rng, 2000)
     return NormalMeanVariance(samples.mean(), samples.var())
 
 
-@message(product, "out", m=["a", "b"], approximates="fits a normal to samples")
+@message(product, "out", m=["a", "b"], approximates=claims.Sampling())
 def wrong_sampled(a: Normal, b: Normal, *, rng):
     noise = rng.standard_normal(2000)
     samples = (a.mean + a.std * noise) * (b.mean + b.std * noise)
@@ -139,12 +139,12 @@ def average_likelihood(out, factors, log_weights):
     return LogPdf(lambda a: special.logsumexp(out.logpdf(np.multiply.outer(a, factors)) + log_weights, axis=-1))
 
 
-@message(product, "a", m=["out", "b"], approximates="averages over samples of b")
+@message(product, "a", m=["out", "b"], approximates=claims.Sampling())
 def sampled_back(out: Normal, b: Gamma, *, rng):
     return average_likelihood(out, b.sample(rng, 3000), 0.0)
 
 
-@message(product, "a", m=["out", "b"], approximates="averages over samples of b")
+@message(product, "a", m=["out", "b"], approximates=claims.Sampling())
 def wrong_sampled_back(out: Normal, b: Gamma, *, rng):
     factors = b.sample(rng, 3000)
     return average_likelihood(out, factors, np.log(factors))
@@ -163,12 +163,12 @@ def clark(a, b, spread):
     return NormalMeanVariance(mean, square - mean**2)
 
 
-@message(Larger, "out", m=["a", "b"], approximates="matches two moments")
+@message(Larger, "out", m=["a", "b"], approximates=claims.Moments())
 def larger(a: Normal, b: Normal):
     return clark(a, b, math.sqrt(a.variance + b.variance))
 
 
-@message(Larger, "out", m=["a", "b"], approximates="matches two moments")
+@message(Larger, "out", m=["a", "b"], approximates=claims.Moments())
 def wrong_larger(a: Normal, b: Normal):
     return clark(a, b, a.std + b.std)
 
@@ -178,7 +178,7 @@ class Exp:
     """out = exp(x)."""
 
 
-@message(Exp, "out", m=["x"], approximates="matches the moments E[y] and E[log y]")
+@message(Exp, "out", m=["x"], approximates=claims.Moments())
 def projected(x: Normal):
     shape = 1 / x.variance
     for _ in range(30):
@@ -187,18 +187,18 @@ def projected(x: Normal):
     return GammaShapeRate(shape, shape / math.exp(x.mean + x.variance / 2))
 
 
-@message(Exp, "out", m=["x"], approximates="the unscented transform")
+@message(Exp, "out", m=["x"], approximates=claims.Order(2))
 def unscented(x: Normal):
     values, weights = np.exp(x.mean + x.std * np.array([-1, 0, 1]) * math.sqrt(3)), np.array([1, 4, 1]) / 6
     return NormalMeanVariance(weights @ values, weights @ (values - weights @ values) ** 2)
 
 
-@message(Exp, "x", m=["out"], approximates="the delta method")
+@message(Exp, "x", m=["out"], approximates=claims.Order(1))
 def delta_method(out: Gamma):
     return NormalMeanVariance(math.log(out.mean), out.variance / out.mean**2)
 
 
-@message(Exp, "x", m=["out"], approximates="the delta method")
+@message(Exp, "x", m=["out"], approximates=claims.Order(1))
 def wrong_delta_method(out: Gamma):
     return NormalMeanVariance(math.log(out.mean), out.variance / out.mean)
 
@@ -210,12 +210,12 @@ class LogRate:
     """A waiting time with the rate exp(x)."""
 
 
-@message(LogRate, "x", m=["out"], approximates="Laplace's method")
+@message(LogRate, "x", m=["out"], approximates=claims.Order(1))
 def laplace(out: PointMass):
     return NormalMeanPrecision(-math.log(out.mean), 1.0)
 
 
-@message(LogRate, "x", m=["out"], approximates="Laplace's method")
+@message(LogRate, "x", m=["out"], approximates=claims.Order(1))
 def wrong_laplace(out: PointMass):
     return NormalMeanPrecision(-math.log(out.mean), 2.0)
 
@@ -225,28 +225,28 @@ def noise(precision):
     return NormalMeanPrecision(0.0, precision)
 
 
-@message(noise, "out", m=["precision"], approximates="a normal with the moments of Student's t")
+@message(noise, "out", m=["precision"], approximates=claims.Moments())
 def student(precision: Gamma):
     return NormalMeanVariance(0.0, precision.mean_inverse)
 
 
-@message(noise, "out", m=["precision"], approximates="a normal with the moments of Student's t")
+@message(noise, "out", m=["precision"], approximates=claims.Moments())
 def wrong_student(precision: Gamma):
     return NormalMeanVariance(0.0, 1 / precision.mean)
 
 
-@message(Exp, "out", m=["x"], approximates="moments of samples, whose variance has a heavy tail")
+@message(Exp, "out", m=["x"], approximates=claims.Sampling())
 def sampled_moments(x: Normal, *, rng):
     samples = np.exp(x.sample(rng, 2000))
     return NormalMeanVariance(samples.mean(), samples.var())
 
 
-@energy(noise, q=["out", "precision"], approximates="an average over samples")
+@energy(noise, q=["out", "precision"], approximates=claims.Sampling())
 def sampled_energy(out: Normal, precision: Gamma, *, rng):
     return -NormalMeanPrecision(0.0, precision.sample(rng, 3000)).logpdf(out.sample(rng, 3000)).mean()
 
 
-@energy(noise, q=["out", "precision"], approximates="an average over samples")
+@energy(noise, q=["out", "precision"], approximates=claims.Sampling())
 def wrong_sampled_energy(out: Normal, precision: Gamma, *, rng):
     return sampled_energy(out, precision, rng=rng) - math.log(2 * math.pi) / 2
 
@@ -255,41 +255,41 @@ def tangent_site(cavity, slope, curvature):
     return NormalWeightedMeanPrecision(slope + curvature * cavity.mean, curvature)
 
 
-@message(logistic, "x", m=["out", "x"], approximates="Laplace's method at the cavity's mean")
+@message(logistic, "x", m=["out", "x"], approximates=claims.Order(1))
 def laplace_site(out: PointMass, cavity: Normal):
     p = special.expit(cavity.mean)
     return tangent_site(cavity, out.mean - p, p * (1 - p))
 
 
-@message(logistic, "x", m=["out", "x"], approximates="Laplace's method at the cavity's mean")
+@message(logistic, "x", m=["out", "x"], approximates=claims.Order(1))
 def wrong_laplace_slope(out: PointMass, cavity: Normal):
     p = special.expit(cavity.mean)
     return tangent_site(cavity, p - out.mean, p * (1 - p))
 
 
-@message(logistic, "x", m=["out", "x"], approximates="Laplace's method at the cavity's mean")
+@message(logistic, "x", m=["out", "x"], approximates=claims.Order(1))
 def wrong_laplace_curvature(out: PointMass, cavity: Normal):
     p = special.expit(cavity.mean)
     return tangent_site(cavity, out.mean - p, p)
 
 
-@message(logistic, "x", q=["out", "x"], approximates="the bound of Jaakkola and Jordan")
+@message(logistic, "x", q=["out", "x"], approximates=claims.Order(1))
 def bound_site(out: Bernoulli | PointMass, x: Normal):
     xi = math.sqrt(x.mean**2 + x.variance)
     return NormalWeightedMeanPrecision(out.mean - 0.5, math.tanh(xi / 2) / (2 * xi))
 
 
-@message(logistic, "x", q=["out", "x"], approximates="the bound of Jaakkola and Jordan")
+@message(logistic, "x", q=["out", "x"], approximates=claims.Order(1))
 def wrong_constant_site(_out: Bernoulli | PointMass, _x: Normal):
     return NormalMeanVariance(0.0, 1.0)
 
 
-@message(Exp, "x", m=["out", "x"], approximates="linearises about the cavity's mean")
+@message(Exp, "x", m=["out", "x"], approximates=claims.Order(1))
 def extended_site(out: Normal, cavity: Normal):
     slope = math.exp(cavity.mean)
     return NormalMeanVariance(cavity.mean + (out.mean - slope) / slope, out.variance / slope**2)
 
 
-@message(Exp, "x", m=["out", "x"], approximates="linearises about the cavity's mean")
+@message(Exp, "x", m=["out", "x"], approximates=claims.Order(1))
 def wrong_extended_site(out: Normal, cavity: Normal):
     return NormalMeanVariance(extended_site(out, cavity).mean, out.variance / math.exp(cavity.mean))

@@ -9,14 +9,21 @@ import numpy as np
 
 from mprules.audit.verification.cases.examples import example
 from mprules.audit.verification.checks.invoke import Outcome
-from mprules.audit.verification.comparisons.residuals import Comparison, Energies, LogDensities, Moments, ScaledCloud
+from mprules.audit.verification.comparisons.residuals import (
+    Comparison,
+    Energies,
+    LogDensities,
+    Moments,
+    ScaledCloud,
+    log_kernel,
+)
 from mprules.distributions import Composite, FactorizedCluster, LogPdf, PointMass, domains, prod, prod_logscale
 from mprules.distributions.draws import Draw, Style
 from mprules.distributions.usual import spread_over, usual_for
-from mprules.numerics.adapters import is_proper
+from mprules.numerics.adapters import NORMALS, is_proper
 from mprules.numerics.joints import blocks_of, cloud_of, has_density, has_fourth_moments, lies_on_points, log_density_of
 from mprules.numerics.marginalise import Marginalised
-from mprules.numerics.tables import Array, Cloud, OutOfReach, Table, cross, independent
+from mprules.numerics.tables import Array, Cloud, OutOfReach, Table, cross, flatten, independent
 from mprules.rules.definition.integrand import Integrand, NoAnswer
 from mprules.rules.spec.rule import Kind
 
@@ -73,6 +80,7 @@ def by_moments(
     order: int,
     reference: Any = None,
     statistics: Callable[[Array], Array] | None = None,
+    truth: Callable[[int], ScaledCloud] | None = None,
 ) -> Moments:
     """The moments of the result, or of its product with `reference`."""
 
@@ -83,11 +91,16 @@ def by_moments(
             return _cloud(integrand, outcome, effort, draw), scale + (outcome.value.log_integral if unnormalised else 0)
 
         def potential(table: Table) -> Any:
-            return sum(log_density_of(each, outcome.variables, table) for each in (outcome.value, reference))
+            about = (
+                np.ravel(reference.mean)
+                if isinstance(reference, NORMALS)
+                else flatten(integrand.valid_point, integrand.free)[0]
+            )
+            return log_kernel(outcome, table, about) + log_density_of(reference, outcome.variables, table)
 
         return Marginalised(potential, {}, {outcome.variables[0]: reference}, max(1, effort)).cloud(), math.nan
 
-    truth = partial(integrand.posterior, reference=reference, guide=outcome.value)
+    truth = truth or partial(integrand.posterior, reference=reference, guide=outcome.value)
     return Moments(integrand, truth, claim, order, reference, statistics)
 
 

@@ -17,6 +17,8 @@ _FINAL_ERRORS = 3
 _TOO_ROUGH = 1e-2
 """An integration error, relative to the residual if that is above 1, from which nothing is held against a rule."""
 _FEWEST_EFFORTS_TO_BLAME = 3
+FEWER_EFFORTS = 4
+"""Extreme inputs and samplers have wide tolerances, which the finest integral would not repay."""
 _MARGIN_TO_BLAME, _MARGIN_TO_DOUBT = 20, 5
 """How many times the integration error a difference must be for the rule to be wrong, or not to be verified."""
 _CONVERGED, _FAST_DECAY, _SLOW_DECAY = 1e-6, 1e-3, 0.25
@@ -38,10 +40,13 @@ class Doubt(OutOfReach):
     """The result seems to differ, but the integral is too rough, or too costly, to be sure."""
 
 
-def judge(residuals: Callable[[int], Array], tolerance: Array | float, efforts: int = len(EFFORTS)) -> Judgement:
+def judge(
+    residuals: Callable[[int], Array], tolerance: Array | float, efforts: int = len(EFFORTS), fewest: int = 1
+) -> Judgement:
     """Raise the effort until the residuals are within tolerance, or far larger than the error of the integral.
 
     A right rule mostly passes at the first, cheapest step: an inexact integral does not hit its result by chance.
+    It may well fall on one side of it, so an inequality raises `fewest`, the efforts needed to pass.
     """
     history: list[Array] = []
     for effort in EFFORTS[:efforts]:
@@ -54,7 +59,7 @@ def judge(residuals: Callable[[int], Array], tolerance: Array | float, efforts: 
                 raise Doubt(f"its result seems to differ from the definition's, but to be sure {obstacle}") from None
             raise
         slack = np.minimum(_change(*history[-2:]), _SLACK) if effort else 0.0
-        if _within(history[-1], tolerance + slack):
+        if len(history) >= fewest and _within(history[-1], tolerance + slack):
             return Judgement(Ruling.AGREES, effort)
         if len(history) >= _FEWEST_EFFORTS_TO_BLAME:
             differs = _beyond(history, tolerance, _MARGIN_TO_BLAME)

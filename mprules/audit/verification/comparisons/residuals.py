@@ -19,7 +19,7 @@ from mprules.distributions import MvNormalMeanCovariance, NormalMeanVariance
 from mprules.distributions.draws import Draw
 from mprules.numerics.adapters import NORMALS
 from mprules.numerics.joints import has_density, log_density_of
-from mprules.numerics.tables import Array, Cloud, Table, cross, embedded, length, select
+from mprules.numerics.tables import Array, Cloud, Table, cross, embedded, flatten, length, select
 from mprules.rules.definition.integrand import Integrand, NoAnswer
 
 _FAR_TAIL = 20.0
@@ -52,6 +52,18 @@ def relative(claimed: Array | float, expected: Array | float) -> Array:
     """The difference over the size of the claim. Over that of the computed answer, each wild integral would give -1."""
     difference = (claimed - expected) / np.where(np.isfinite(claimed), np.maximum(1, np.abs(claimed)), 1)
     return np.where(claimed == expected, 0.0, difference)
+
+
+def log_kernel(outcome: Outcome, table: Table, about: Array) -> Array:
+    """The result's log-density up to a constant, with all its digits near the values `about`. A normal's own loses
+    them far from its mean, and that of an all but flat site is very far."""
+    result = outcome.value
+    if not isinstance(result, NORMALS) or not has_density(result, outcome.variables):
+        return log_density_of(result, outcome.variables, table)
+    steps, precision = flatten(table, outcome.variables) - about, np.atleast_2d(result.precision)
+    return np.asarray(
+        steps @ (np.ravel(result.weighted_mean) - precision @ about) - (steps @ precision * steps).sum(1) / 2
+    )
 
 
 class Energies(Comparison):
@@ -151,7 +163,7 @@ class Moments(Comparison):
         statistics: Callable[[Array], Array] | None = None,
     ) -> None:
         super().__init__(integrand)
-        self.truth, self._claim, self._order, self._reference = cache(truth), claim, order, reference
+        self.truth, self.claim, self._order, self._reference = cache(truth), claim, order, reference
         self._statistics = statistics or self._projections
         self._centre_and_unit: tuple[Array, Array] | None = None
 
@@ -163,7 +175,7 @@ class Moments(Comparison):
     def _values(self, cloud: Cloud) -> Array:
         return embedded(cloud.table, self.integrand.targets)
 
-    def _moments(self, cloud: Cloud) -> Array:
+    def _standardised(self, cloud: Cloud) -> Array:
         features, weights = self._statistics(self._values(cloud)), cloud.weights
         if self._centre_and_unit is None:
             centre = weights @ features
@@ -172,19 +184,31 @@ class Moments(Comparison):
                 spread = spread.clip(_LEAST_DISCRETE_UNIT)
             size = 1 + abs(centre)
             self._centre_and_unit = centre, np.where(spread > _NO_SPREAD * size, spread, _UNIT_WITHOUT_SPREAD * size)
-        standard = (features - self._centre_and_unit[0]) / self._centre_and_unit[1]
-        return np.concatenate([weights @ standard**power for power in range(1, self._order + 1)])
+        return np.asarray((features - self._centre_and_unit[0]) / self._centre_and_unit[1])
+
+    def _moments(self, cloud: Cloud) -> Array:
+        standard = self._standardised(cloud)
+        return np.concatenate([cloud.weights @ standard**power for power in range(1, self._order + 1)])
 
     def residuals(self, outcome: Outcome, effort: int) -> Array:
-        (claimed, constant), (truth, right_constant) = self._claim(outcome, effort), self.truth(effort)
+        (claimed, constant), (truth, right_constant) = self.claim(outcome, effort), self.truth(effort)
         return np.append(relative(self._moments(claimed), self._moments(truth)), relative(constant, right_constant))
 
+    def least_scatter(self, scatter: Array) -> Array:
+        """What a sampler's residuals must scatter by, given the scatter of its means. A heavy tail makes a variance
+        rest on draws so rare that a few runs never see them."""
+        if self._order != 2:
+            return scatter
+        cloud, count = self.truth(1)[0], len(scatter) // 2
+        kurtosis = cloud.weights @ self._standardised(cloud) ** 4
+        return np.fmax(scatter, np.r_[scatter[:count], scatter[:count] * np.sqrt((kurtosis - 1).clip(0)), np.nan])
+
     def expected_constant(self, outcome: Outcome, effort: int) -> float:
-        offset = self.truth(effort)[1] - self._claim(outcome, effort)[1]
+        offset = self.truth(effort)[1] - self.claim(outcome, effort)[1]
         return self.truth(effort)[1] if outcome.logscale is None else outcome.logscale + offset
 
     def expected(self, outcome: Outcome, effort: int) -> str:
-        right, claimed = (self._summary(cloud) for cloud, _ in (self.truth(effort), self._claim(outcome, effort)))
+        right, claimed = (self._summary(cloud) for cloud, _ in (self.truth(effort), self.claim(outcome, effort)))
         if right.startswith("PointMass"):
             return right
         subject = "a distribution" if self._reference is None else f"a product with {literal(self._reference, 6)}"
@@ -200,6 +224,10 @@ class Moments(Comparison):
         covariance[abs(covariance) < 1e-12 * (1 + mean @ mean)] = 0
         if not covariance.any() and len(targets := self.integrand.targets) == 1:
             return f"PointMass({numbers(cloud.table[targets[0]][weights.argmax()])})"
-        if len(mean) == 1:
-            return f"mean {numbers(mean[0])} and variance {numbers(covariance[0, 0])}"
-        return f"mean {numbers(mean)} and covariance {numbers(covariance)}"
+        return in_words(mean, covariance)
+
+
+def in_words(mean: Array, covariance: Array, digits: int = 6) -> str:
+    if len(mean) == 1:
+        return f"mean {numbers(mean[0], digits)} and variance {numbers(covariance[0, 0], digits)}"
+    return f"mean {numbers(mean, digits)} and covariance {numbers(covariance, digits)}"

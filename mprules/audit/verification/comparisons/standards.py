@@ -1,136 +1,142 @@
-"""What a rule is held to, and the tolerance of each standard. `judgement` adds the integral's own error to that."""
+"""What each claim holds a rule to, and its tolerance. `judgement` adds the integral's own error to that."""
 
-import re
-from collections.abc import Callable, Iterator
-from enum import Enum
+import math
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
-from mprules.audit.verification.checks.invoke import Outcome
+from mprules import claims
 from mprules.audit.verification.comparisons import choose
-from mprules.audit.verification.comparisons.fit_parameters import sufficient_statistics
-from mprules.audit.verification.comparisons.judgement import Doubt, Judgement, Ruling, judge
-from mprules.audit.verification.comparisons.local_residuals import AtTheCavity, AtTheMode
-from mprules.audit.verification.comparisons.residuals import BULK, Comparison, Energies, LogDensities
-from mprules.distributions import ExponentialFamily, LogPdf, PointMass
+from mprules.audit.verification.comparisons.calls import Call, Caller, Miss
+from mprules.audit.verification.comparisons.distance import Distance, leaves_improper, moments_of, weighting
+from mprules.audit.verification.comparisons.gradient import NaturalGradient
+from mprules.audit.verification.comparisons.judgement import FEWER_EFFORTS, Doubt, Judgement, Ruling, judge
+from mprules.audit.verification.comparisons.order.choose import require_order
+from mprules.audit.verification.comparisons.rescale import narrowed
+from mprules.audit.verification.comparisons.residuals import Comparison, Energies, LogDensities
+from mprules.audit.verification.comparisons.sampling import within_scatter
+from mprules.audit.verification.comparisons.statistics import statistics_of
+from mprules.distributions import FactorizedCluster, LogPdf
 from mprules.distributions.draws import Draw
-from mprules.numerics.adapters import NORMALS, is_proper
-from mprules.numerics.joints import has_density
-from mprules.numerics.tables import Array, OutOfReach
-from mprules.rules.definition.integrand import Integrand
-from mprules.rules.spec.rule import Kind, Rule
+from mprules.numerics.adapters import NORMALS
+from mprules.numerics.joints import blocks_of
+from mprules.numerics.tables import Array, OutOfReach, flatten, split
+from mprules.rules.spec.rule import Kind
 
-_SAYS_LOCAL = re.compile(
-    r"lineari|laplace|taylor|unscented|sigma.point|\bbound|delta method|first.order", re.IGNORECASE
-)
-_SAYS_CURVATURE = re.compile(r"laplace|second.order", re.IGNORECASE)
-_OPEN_DOMAINS = ("real", "nonzero", "positive", "nonnegative", "unit_interval", "real_vector", "positive_vector")
-_SAYS_MOMENTS = re.compile(r"moment|expectation.propagation|\bEP\b", re.IGNORECASE)
+_EXACT, _EXTREME, _GRADIENT, _SAMPLING, _BOUND = 1e-5, 1e-3, 2e-3, 5e-3, 1e-5
+_SPREADS_OF_A_BOUND = (0.4, 0.1)
+"""A bound is tried at these shares of the ordinary spread too, where it has less room."""
+
+Judge = Callable[[Comparison], Judgement]
 
 
-class Standard(Enum):
-    """The value ends the sentence "it must ..."."""
-
-    EXACT = "be exact"
-    SAMPLING = "be within its own sampling error of the exact result"
-    MOMENTS = "match the exact mean and variance"
-    LOCAL = "come close to the exact result when its inputs are concentrated"
+def assess_exact(call: Call, draw: Draw) -> tuple[Judgement, Comparison]:
+    """The first comparison that reaches a ruling settles it."""
+    limits = (_EXTREME, FEWER_EFFORTS) if draw.style.is_extreme else (_EXACT,)
+    comparisons = choose.exact_comparisons(call.integrand, call.outcome, draw)
+    return next(_rulings(comparisons, lambda each: judge(partial(each.residuals, call.outcome), *limits)))
 
 
-_TOLERANCES = {Standard.EXACT: 1e-5, Standard.MOMENTS: 2e-3, Standard.LOCAL: 0.1}
-_EXTREME_TOLERANCE, _SAMPLING_TOLERANCE = 1e-3, 5e-3
-_FEWER_EFFORTS = 4
-"""Extreme inputs and samplers have wide tolerances, which the finest integral would not repay."""
-_FIRST_RUNS, _CONFIRMING_RUNS = (4, 1.5), (24, 2.0)
-"""How many times a sampler is run, and by how many standard deviations of one run their average may be off."""
-_MOST_SCATTER = 0.15
+def require(claim: claims.Claim, call: Call, caller: Caller) -> None:
+    """Raise `Miss` if the rule breaks the claim on this case."""
+    match claim:
+        case claims.Order():
+            require_order(call, caller, claim.order)
+        case claims.UpperBound():
+            _require_above(call)
+            for spread in _SPREADS_OF_A_BOUND:
+                _require_above(caller.call(narrowed(call.case, spread)))
+            require_order(call, caller, 1)
+        case claims.Within():
+            _require_within(claim.error, call, caller)
+        case claims.Gradient():
+            _require_any(call, [NaturalGradient(call.integrand)], _to_within(_GRADIENT, call, caller))
+        case claims.Moments():
+            _require_any(call, _projections(call, caller), _to_within(claim.tolerance, call, caller))
+        case _:
+            _require_any(call, _estimates(call, caller), _to_within(_SAMPLING, call, caller))
 
 
-def standard_of(rule: Rule) -> Standard:
-    if rule.approximates is None:
-        return Standard.EXACT
-    if "rng" in rule.extras:
-        return Standard.SAMPLING
-    if rule.kind is Kind.ENERGY or _SAYS_LOCAL.search(str(rule.approximates)):
-        return Standard.LOCAL
-    reads_cavity = rule.kind is Kind.MESSAGE and any(read == ("m", rule.target) for read in rule.accepts)
-    return Standard.MOMENTS if reads_cavity or _SAYS_MOMENTS.search(str(rule.approximates)) else Standard.LOCAL
-
-
-def assess(
-    rule: Rule, integrand: Integrand, outcome: Outcome, draw: Draw, rerun: Callable[[int], Outcome]
-) -> tuple[Judgement, Comparison]:
-    """Hold one outcome to its rule's standard. `rerun` calls the rule again with another seed."""
-    standard = standard_of(rule)
-    if standard is Standard.EXACT:
-        comparisons = choose.exact_comparisons(integrand, outcome, draw)
-    else:
-        outcome = outcome._replace(logscale=None)
-        comparisons = _approximate_comparisons(rule, integrand, outcome, draw)
-    obstacle = OutOfReach("there is no way to compare its result with the definition")
-    failed: list[tuple[Judgement, Comparison]] = []
+def _rulings(comparisons: Iterable[Comparison], ruling_on: Judge) -> Iterator[tuple[Judgement, Comparison]]:
+    """Of each comparison that is within reach. If none is, the most telling obstacle is raised."""
+    obstacle: OutOfReach | None = OutOfReach("there is no way to compare its result with the definition")
     for comparison in comparisons:
-        residuals = partial(comparison.residuals, outcome)
         try:
-            if standard is Standard.SAMPLING:
-                judgement = _within_sampling_error(comparison, rerun)
-            elif draw.style.is_extreme:
-                judgement = judge(residuals, _EXTREME_TOLERANCE, _FEWER_EFFORTS)
-            else:
-                judgement = judge(residuals, _TOLERANCES[standard])
+            judgement = ruling_on(comparison)
         except OutOfReach as error:
-            obstacle = obstacle if isinstance(obstacle, Doubt) else error
-            continue
-        if judgement.ruling is Ruling.AGREES or standard is Standard.EXACT:
-            return judgement, comparison
-        failed.append((judgement, comparison))
-    if not failed:
+            obstacle = obstacle if obstacle is None or isinstance(obstacle, Doubt) else error
+        else:
+            obstacle = None
+            yield judgement, comparison
+    if obstacle:
         raise obstacle
-    return failed[0]
 
 
-def _approximate_comparisons(rule: Rule, integrand: Integrand, outcome: Outcome, draw: Draw) -> Iterator[Comparison]:
-    """The ways in which an approximate result may be close. Passing any one is enough."""
-    standard, cavity, result = standard_of(rule), integrand.cavity, outcome.value
-    if rule.kind is Kind.ENERGY:
-        yield Energies(integrand)
-        return
-    if standard is Standard.LOCAL and cavity is not None and integrand.free[0].domain.name in _OPEN_DOMAINS:
-        yield AtTheCavity(integrand, curved=bool(_SAYS_CURVATURE.search(str(rule.approximates))))
-        return
-    reference = None if isinstance(cavity, PointMass) else cavity
-    if reference is None and rule.kind is Kind.MESSAGE:
-        if isinstance(result, LogPdf):
-            yield LogDensities(integrand, outcome, draw)
+def _require_any(call: Call, comparisons: Iterable[Comparison], ruling_on: Judge) -> None:
+    failed = []
+    for judgement, comparison in _rulings(comparisons, ruling_on):
+        if judgement.ruling is Ruling.AGREES:
             return
-        if not is_proper(result):
-            reference = choose.reference_for(integrand, draw)
-    yield choose.by_moments(integrand, outcome, draw, 2, reference)
-    if isinstance(result, ExponentialFamily) and not isinstance(result, NORMALS) and len(outcome.variables) == 1:
-        yield choose.by_moments(integrand, outcome, draw, 1, reference, partial(sufficient_statistics, result))
-    if standard is Standard.LOCAL and isinstance(result, NORMALS) and is_proper(result) and has_density(result, ()):
-        yield AtTheMode(integrand, outcome)
+        failed.append(partial(comparison.expected, call.outcome, judgement.effort))
+    raise Miss(call, f", but the definition gives {failed[0]()}")
 
 
-def _within_sampling_error(comparison: Comparison, rerun: Callable[[int], Outcome]) -> Judgement:
-    """The average of a few runs must lie within the scatter of one. A failure is confirmed on many more."""
-    judgement = _judge_runs(comparison, rerun, *_FIRST_RUNS)
-    return judgement if judgement.ruling is Ruling.AGREES else _judge_runs(comparison, rerun, *_CONFIRMING_RUNS)
+def _to_within(tolerance: float, call: Call, caller: Caller) -> Judge:
+    """A rule that draws random numbers is allowed its own scatter besides."""
+    if "rng" in call.case.rule.extras:
+        return lambda each: within_scatter(each, lambda seed: caller.call(call.case, seed).outcome, tolerance)
+    return lambda each: judge(partial(each.residuals, call.outcome), tolerance)
 
 
-def _judge_runs(comparison: Comparison, rerun: Callable[[int], Outcome], runs: int, scatters: float) -> Judgement:
-    outcomes = [rerun(seed)._replace(logscale=None) for seed in range(runs)]
+def _estimates(call: Call, caller: Caller) -> Iterator[Comparison]:
+    if call.integrand.kind is Kind.ENERGY:
+        yield Energies(call.integrand)
+    elif isinstance(call.outcome.value, LogPdf):
+        yield LogDensities(call.integrand, call.outcome, caller.draw)
+    else:
+        yield from _projections(call, caller)
 
-    def each(effort: int) -> Array:
-        return np.array([comparison.residuals(outcome, effort) for outcome in outcomes])
 
-    scatter = each(0).std(0, ddof=1)
-    # Far in a tail an estimate rests on a few lucky samples, and its scatter says little of its error.
-    is_steady = scatter < _MOST_SCATTER
-    if isinstance(comparison, LogDensities):
-        is_steady[:-1] &= comparison.truth(0) > np.nanmax(comparison.truth(0)) - BULK
-    if is_steady.sum() < 1 + isinstance(comparison, LogDensities):
-        raise OutOfReach("its sampling error is too large to compare anything")
-    tolerance = np.where(is_steady, scatters * scatter + _SAMPLING_TOLERANCE, 0.0)
-    return judge(lambda effort: np.where(is_steady, each(effort).mean(0), np.nan), tolerance, _FEWER_EFFORTS)
+def _projections(call: Call, caller: Caller) -> Iterator[Comparison]:
+    """The senses in which a result may have the exact moments: mean and covariance, or its family's statistics."""
+    outcome, reference = call.outcome, weighting(call, caller.draw)
+    moments = partial(moments_of, call, caller, reference)
+    if leaves_improper(outcome.value, reference):
+        moments().truth(1)
+        raise Miss(call, ": its product with a proper message is improper, but the exact one's is not")
+    if isinstance(outcome.value, FactorizedCluster):
+        yield moments(partial(_block_statistics, call))
+        return
+    yield moments()
+    family = outcome.value if reference is None else reference
+    if not isinstance(family, NORMALS) and len(outcome.variables) == 1 and (statistics := statistics_of(family)):
+        yield moments(statistics)
+
+
+def _block_statistics(call: Call, values: Array) -> Array:
+    """Those of each block of a factorised joint, which promises nothing between its blocks."""
+    table, columns = split(values, call.integrand.targets), []
+    for block, part in blocks_of(call.outcome.value, call.outcome.variables):
+        statistics = statistics_of(part)
+        columns.append(statistics(flatten(table, block)) if statistics else flatten(table, block))
+    return np.hstack(columns)
+
+
+def _require_within(error: float, call: Call, caller: Caller) -> None:
+    distance = Distance(call, caller)
+
+    def excess(effort: int) -> Array:
+        return np.array([max(0.0, distance.at(effort) - error), math.nan])
+
+    _require_any(call, [distance], lambda _: judge(excess, 0.0, fewest=2))
+
+
+def _require_above(call: Call) -> None:
+    energies = Energies(call.integrand)
+
+    def shortfall(effort: int) -> Array:
+        return np.minimum(energies.residuals(call.outcome, effort), 0.0)
+
+    if (judgement := judge(shortfall, _BOUND, fewest=2)).ruling is not Ruling.AGREES:
+        raise Miss(call, f", which is below the exact energy, {energies.expected(call.outcome, judgement.effort)}")

@@ -4,12 +4,30 @@ import math
 import traceback
 from pathlib import Path
 
+from mprules import claims
 from mprules._text import suggestion
 from mprules.audit.verification.cases.case import Case
 from mprules.distributions import PointMass
 from mprules.rules.spec.node import NodeSpec
 
-_ON_PURPOSE = "If the rule is inexact on purpose, say so in approximates=."
+_ON_PURPOSE = "If the rule is inexact on purpose, give approximates= one of mprules.claims."
+_PROMISES = {
+    claims.Moments: "the exact result's expected statistics; for a site, once the cavity is multiplied in",
+    claims.Gradient: "the gradient of E[log f] by the mean parameters of the input on its own edge",
+    claims.UpperBound: "an energy that is never below the exact one, and equals it as the inputs narrow",
+    claims.Within: "at most that error on ordinary inputs",
+    claims.Sampling: "the exact result, to within the scatter between runs",
+}
+_ORDERS = {
+    1: "the exact value and slope as the inputs narrow",
+    2: "the exact value and slope as the inputs narrow, and the exact first correction for their variance",
+}
+
+
+def for_claim(claim: claims.Claim) -> str:
+    promise = _ORDERS[claim.order] if isinstance(claim, claims.Order) else _PROMISES[type(claim)]
+    advice = 'To see the strongest claim that it does meet, check it with approximates="any words".'
+    return f"{claim.label} promises {promise}. {advice}"
 
 
 def for_exception(error: BaseException, case: Case) -> str:

@@ -3,6 +3,9 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from inspect import isroutine
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,7 @@ from mprules.audit.verification.cases.selection import target_label
 from mprules.distributions import Distribution, FactorizedCluster, LogPdf, MixtureDistribution, PointMass
 from mprules.numerics.adapters import is_undeclared, lists_parameters
 from mprules.numerics.tables import Table
+from mprules.rules.spec.algorithms import listed_examples
 from mprules.rules.spec.rule import Kind
 
 _CALLS = {
@@ -89,7 +93,30 @@ def incoming_logscales(case: Case) -> dict[Any, Any]:
 def inputs_of(case: Case) -> str:
     """The end of a sentence, such as `for m={...}`."""
     towards = "" if case.k is None else f"towards {case.targets[0].label} "
-    return f"{towards}for {', '.join(_keywords(case)) or 'no inputs'}"
+    under = "" if case.algorithm is None else f" under {_construction(case.algorithm)}"
+    return f"{towards}for {', '.join(_keywords(case)) or 'no inputs'}{under}"
+
+
+def _construction(setting: Any) -> str:
+    """An expression for an algorithm, or for the value of one of its settings."""
+    if isinstance(setting, Enum):
+        return f"{type(setting).__name__}[{setting.name!r}]"
+    if is_dataclass(setting) and not isinstance(setting, type):
+        given = (f"{each.name}={_construction(getattr(setting, each.name))}" for each in fields(setting) if each.init)
+        return f"{type(setting).__name__}({', '.join(given)})"
+    return name_of(setting) if isroutine(setting) else repr(setting)
+
+
+def _names_in(setting: Any) -> Iterator[object]:
+    """What its expression needs imported."""
+    if isroutine(setting):
+        yield setting
+    elif isinstance(setting, Enum):
+        yield type(setting)
+    elif is_dataclass(setting) and not isinstance(setting, type):
+        yield type(setting)
+        for each in fields(setting):
+            yield from _names_in(getattr(setting, each.name))
 
 
 def reproduction(case: Case, attribute: str = "value") -> str:
@@ -99,7 +126,11 @@ def reproduction(case: Case, attribute: str = "value") -> str:
     arguments = [name_of(rule.node), *([] if target is None else [repr(target)]), *_keywords(case)]
     named = [rule.node, *_classes(case.inputs)]
     modules = [rule.origin.module] if rule.origin.module in sys.modules else []
-    if not issubclass(rule.spec.algorithm_type, rule.algorithm):
+    if case.algorithm is not None or listed_examples(rule.algorithm):
+        algorithm = rule.default_algorithm() if case.algorithm is None else case.algorithm
+        arguments.append(f"algorithm={_construction(algorithm)}")
+        named += _names_in(algorithm)
+    elif not issubclass(rule.spec.algorithm_type, rule.algorithm):
         arguments.append(f"algorithm={rule.algorithm.__name__}")
         named.append(rule.algorithm)
     if "rng" in rule.extras:

@@ -1,0 +1,132 @@
+"""How far an approximate result is from the exact one, as one number."""
+
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from mprules.audit.verification.checks.invoke import Outcome
+from mprules.audit.verification.comparisons import choose
+from mprules.audit.verification.comparisons.calls import Call, Caller
+from mprules.audit.verification.comparisons.predictions import (
+    full_pushforward,
+    has_normal_output,
+    is_prediction,
+    normal_mixture,
+)
+from mprules.audit.verification.comparisons.residuals import Comparison, Energies, Moments
+from mprules.audit.verification.verdicts import MeasuredError, Unit
+from mprules.distributions import FactorizedCluster, LogPdf, PointMass, prod
+from mprules.distributions.draws import Draw
+from mprules.numerics.adapters import is_proper
+from mprules.numerics.joints import blocks_of
+from mprules.numerics.tables import Array, Block, Cloud, flatten
+from mprules.rules.definition.integrand import Integrand
+from mprules.rules.spec.rule import Kind
+
+_FLAT_DIRECTION = 1e-10
+"""A direction with this share of the largest variance has none."""
+
+
+def weighting(call: Call, draw: Draw) -> Any:
+    """What a message is multiplied by before its moments are taken: its cavity, or anything proper if it needs that."""
+    integrand, result = call.integrand, call.outcome.value
+    if integrand.cavity is not None and not isinstance(integrand.cavity, PointMass):
+        return integrand.cavity
+    is_likelihood = isinstance(result, LogPdf) and not integrand.is_forward
+    is_needed = integrand.kind is Kind.MESSAGE and (is_likelihood or not is_proper(result))
+    return choose.reference_for(integrand, draw) if is_needed else None
+
+
+def moments_of(
+    call: Call, caller: Caller, reference: Any, statistics: Callable[[Array], Array] | None = None
+) -> Moments:
+    """The comparison of means and covariances, or else of the expectations of `statistics`."""
+    truth = None
+    if is_prediction(call) and reference is None:
+        if (
+            call.integrand.is_deterministic
+            and (statistics or call.case.output.domain.discrete)
+            and call.integrand.messages
+        ):
+            truth = partial(full_pushforward, call)
+        elif not statistics and has_normal_output(call, caller):
+            truth = partial(normal_mixture, call, caller)
+    order = 1 if statistics else 2
+    return choose.by_moments(call.integrand, call.outcome, caller.draw, order, reference, statistics, truth)
+
+
+def leaves_improper(result: Any, reference: Any) -> bool:
+    """Whether its product with the reference is known to be improper."""
+    try:
+        return not isinstance(result, LogPdf) and not is_proper(prod(reference, result) if reference else result)
+    except (NotImplementedError, ValueError, TypeError):
+        return False
+
+
+def mean_and_covariance(cloud: Cloud, variables: Block) -> tuple[Array, Array]:
+    values = flatten(cloud.table, variables)
+    offsets = values - values[0]
+    mean = cloud.weights @ offsets
+    return values[0] + mean, ((offsets - mean).T * cloud.weights) @ (offsets - mean)
+
+
+def joint_entries(outcome: Outcome, integrand: Integrand) -> Array:
+    """Which entries of the covariance the result models: a `FactorizedCluster` leaves out those between its blocks."""
+    blocks = blocks_of(outcome.value, outcome.variables) if isinstance(outcome.value, FactorizedCluster) else []
+    number = {variable: index for index, (block, _) in enumerate(blocks) for variable in block}
+    labels = np.concatenate([np.full(variable.size, number.get(variable, -1)) for variable in integrand.targets])
+    return np.asarray(labels[:, None] == labels)
+
+
+class Distance(Comparison):
+    """Nats for an energy. Total variation for a discrete result. For any other, the larger of the errors in the mean
+    and in the standard deviation, in exact standard deviations along the worst direction."""
+
+    def __init__(self, call: Call, caller: Caller) -> None:
+        super().__init__(integrand := call.integrand)
+        self.unit: Unit = "nats"
+        self._parts: Energies | Moments = Energies(integrand)
+        if integrand.kind is not Kind.ENERGY:
+            self._reference = weighting(call, caller.draw)
+            self._parts = moments_of(call, caller, self._reference)
+            is_discrete = all(variable.domain.discrete for variable in integrand.free)
+            self.unit = "total variation" if is_discrete else "standard deviations"
+        self.at: Callable[[int], float] = cache(lambda effort: self._between(call.outcome, effort))
+
+    def error(self, effort: int) -> MeasuredError:
+        return MeasuredError(self.at(effort), self.unit)
+
+    def residuals(self, outcome: Outcome, effort: int) -> Array:
+        return np.array([self.at(effort), math.nan])
+
+    def expected(self, outcome: Outcome, effort: int) -> str:
+        if math.isinf(self.at(effort)):
+            return "a finite number" if isinstance(self._parts, Energies) else "a proper distribution"
+        return f"{self._parts.expected(outcome, effort)}: an error of {self.error(effort)}"
+
+    def _between(self, outcome: Outcome, effort: int) -> float:
+        if isinstance(self._parts, Energies):
+            self._parts.residuals(outcome, effort)
+            return float(abs(outcome.value - self._parts.truth(effort)))
+        truth = self._parts.truth(effort)[0]
+        if leaves_improper(outcome.value, self._reference):
+            return math.inf
+        claimed = self._parts.claim(outcome, effort)[0]
+        if self.unit == "total variation":
+            values = np.vstack([flatten(cloud.table, self.integrand.targets) for cloud in (truth, claimed)])
+            alike = np.unique(values.round(), axis=0, return_inverse=True)[1].ravel()
+            return float(abs(np.bincount(alike, np.append(truth.weights, -claimed.weights))).sum() / 2)
+        (mean, covariance), (right_mean, right) = (
+            mean_and_covariance(c, self.integrand.targets) for c in (claimed, truth)
+        )
+        spreads = np.sqrt(abs(right.diagonal()))
+        spreads[spreads == 0] = 1
+        correlation = right * joint_entries(outcome, self.integrand) / np.outer(spreads, spreads)
+        variances, axes = np.linalg.eigh(correlation)
+        is_flat = variances < _FLAT_DIRECTION
+        whiten = axes / np.sqrt(np.where(is_flat, 1, variances)) / spreads[:, None]
+        ratios = np.linalg.eigvalsh(whiten.T @ covariance @ whiten + np.diag(is_flat))
+        return float(max(np.linalg.norm((mean - right_mean) @ whiten), abs(np.sqrt(abs(ratios)) - 1).max()))

@@ -1,0 +1,115 @@
+"""The same input with another spread, or in another place."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from mprules.audit.verification.cases.case import Case, Port
+from mprules.distributions import ExponentialFamily, Flat, LogPdf, MixtureDistribution, PointMass
+from mprules.numerics.adapters import NORMALS, lists_parameters
+from mprules.numerics.tables import Array, OutOfReach
+
+_UNUSABLE = (ValueError, TypeError, AttributeError, ArithmeticError, NotImplementedError)
+_MOST_PARAMETERS_TO_SEARCH = 4
+_TRIAL_FACTOR, _TRIAL_SLACK = 0.1, 3
+"""A way to narrow must shrink the spread by about this factor, to within this ratio."""
+
+
+def with_inputs(case: Case, change: Callable[[Port, Any], Any]) -> Case:
+    return replace(case, inputs=[change(port, given) for port, given in case.given()])
+
+
+def has_spread(port: Port, given: object) -> bool:
+    """Whether the input is a density of continuous variables."""
+    return not isinstance(given, PointMass | Flat) and not any(variable.domain.discrete for variable in port.block)
+
+
+def is_free_normal(port: Port, given: object) -> bool:
+    """Whether the input is a normal that stays in its domain however it is moved or widened."""
+    return isinstance(given, NORMALS) and all(variable.domain.test is None for variable in port.block)
+
+
+def normal_like(normal: Any, mean: Array, covariance: Array) -> Any:
+    """A normal in the same parametrisation."""
+    cls, shape = type(normal), normal.event_shape
+    precision = np.linalg.inv(covariance := np.atleast_2d(covariance))
+    precision = (precision + precision.T) / 2
+    vectors = {"mean": np.ravel(mean), "weighted_mean": precision @ np.ravel(mean)}
+    matrices = {"variance": covariance, "covariance": covariance, "precision": precision}
+    if not {*cls.parameters} <= {*vectors, *matrices}:
+        raise OutOfReach(f"a {cls.__name__} cannot be given another mean or spread")
+    return cls(
+        *(vectors[p].reshape(shape) if p in vectors else _tidy(matrices[p]).reshape(2 * shape) for p in cls.parameters)
+    )
+
+
+def _tidy(values: Array) -> Array:
+    """Without the last digit's noise, which would clutter a report."""
+    return np.reshape([float(f"{value:.15g}") for value in values.flat], values.shape)
+
+
+def rescaled(given: Any, factor: float) -> Any:
+    """A member of the same class about the same mean, with roughly `factor` times the standard deviation."""
+    if isinstance(given, NORMALS):
+        return normal_like(given, given.mean, given.covariance * factor**2)
+    if isinstance(given, MixtureDistribution):
+        parts = [rescaled(part, factor) for part in given.components]
+        with suppress(*_UNUSABLE):
+            parts = [moved(part, given.mean + factor * (part.mean - given.mean)) for part in parts]
+            return type(given)(given.weights, parts)
+    elif isinstance(given, LogPdf):
+        return LogPdf.of(rescaled(given.parts[0], factor))
+    elif lists_parameters(type(given)):
+        for way in _ways_to_narrow(given):
+            with suppress(*_UNUSABLE):
+                if _narrows(given, way):
+                    return way(factor)
+    raise OutOfReach(f"no way was found to narrow a {type(given).__name__}, which its claim needs")
+
+
+def narrowed(case: Case, factor: float) -> Case:
+    return with_inputs(case, lambda port, given: rescaled(given, factor) if has_spread(port, given) else given)
+
+
+def moved(given: Any, mean: Array) -> Any:
+    if isinstance(given, NORMALS):
+        return normal_like(given, mean, given.covariance)
+    return given.scaled(mean / given.mean) if given.bounds[0] == 0 else given.shifted(mean - given.mean)
+
+
+def _ways_to_narrow(given: Any) -> list[Callable[[float], Any]]:
+    """Each parameter times a power of the factor, those of the variance first; or each drawn towards the mean."""
+
+    def by_powers(powers: tuple[int, ...]) -> Callable[[float], Any]:
+        return lambda factor: type(given)(*(p * factor**k for p, k in zip(given.params, powers, strict=True)))
+
+    def towards_mean(factor: float) -> Any:
+        return type(given)(*(given.mean + factor * (p - given.mean) for p in given.params))
+
+    def tempered(factor: float) -> Any:
+        narrow = given.from_natural(*(natural / factor**2 for natural in given.natural))
+        return type(given)(*(getattr(narrow, name) for name in given.parameters))
+
+    count = len(given.params)
+    powers = product((-2, 2, 0, 1, -1), repeat=count) if count <= _MOST_PARAMETERS_TO_SEARCH else ()
+    return [*map(by_powers, powers), towards_mean, *[tempered] * isinstance(given, ExponentialFamily)]
+
+
+def _narrows(given: Any, way: Callable[[float], Any]) -> bool:
+    """Whether the mean settles near where it was, while the spread falls in proportion to the factor."""
+    wide, narrow = way(_TRIAL_FACTOR), way(_TRIAL_FACTOR**2)
+    ratio = _spread(narrow) / _spread(wide) / _TRIAL_FACTOR
+    settles = np.all(abs(narrow.mean - wide.mean) <= _TRIAL_SLACK * _spread(wide))
+    stays = np.all(abs(wide.mean - given.mean) <= _TRIAL_SLACK * _spread(given))
+    return bool(settles and stays and np.all(abs(np.log(ratio)) < np.log(_TRIAL_SLACK)))
+
+
+def _spread(given: Any) -> Array:
+    try:
+        return np.asarray(np.sqrt(given.variance))
+    except _UNUSABLE:
+        return np.asarray(given.sample(np.random.default_rng(0), 50).std(0))

@@ -1,0 +1,121 @@
+"""Holding a rule to its claim over many cases, or finding the strongest claim that it meets."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from mprules import claims
+from mprules.audit.verification.cases.case import Case, Port
+from mprules.audit.verification.checks.invoke import Fault, Outcome
+from mprules.audit.verification.comparisons.rescale import is_free_normal, moved, with_inputs
+from mprules.audit.verification.one_case import Trial
+from mprules.audit.verification.verdicts import MeasuredError
+from mprules.numerics.tables import OutOfReach
+from mprules.rules.definition.integrand import NoAnswer
+from mprules.rules.spec.rule import Rule
+
+_STRONGEST_FIRST = (
+    claims.Sampling(),
+    claims.Moments(),
+    claims.Gradient(),
+    claims.Order(2),
+    claims.UpperBound(),
+    claims.Order(1),
+)
+_MEASURING_BUDGET = 0.05
+"""The estimated seconds after which no further case has its error measured, unless the claim is about that."""
+_MARGIN = 2
+"""A suggested `Within` allows this many times the error seen, since other seeds give other inputs."""
+_MEANINGLESS = {"standard deviations": 3.0, "total variation": 1.0, "nats": math.inf}
+"""A `Within` that allows this much says nothing."""
+
+
+class Promise:
+    """A rule with only a reason in words starts at exactness, and moves down a claim whenever a case breaks one."""
+
+    def __init__(self, rule: Rule) -> None:
+        self.rule, self.is_exact = rule, rule.approximates is None
+        self._in_words = rule.approximates if isinstance(rule.approximates, str) else None
+        self._candidates: list[claims.Claim | None] = [rule.claim]
+        """The claims not yet broken; None is exactness."""
+        if self._in_words:
+            self._candidates += [claim for claim in _STRONGEST_FIRST if not rule.misfit(claim)]
+        self._met: list[tuple[Trial, Outcome]] = []
+        self._measuring_cost = 0.0
+        self.error: MeasuredError | None = None
+
+    def suited(self, case: Case) -> Case:
+        """A local method inverts a function near a value that it takes, so the message on its output is put there."""
+
+        def centred(port: Port, given: Any) -> Any:
+            is_output = port.block == (case.output,) and is_free_normal(port, given)
+            return moved(given, case.valid_point[case.output][0]) if is_output else given
+
+        spec, is_local = case.rule.spec, self._in_words or isinstance(case.rule.claim, claims.Order)
+        return with_inputs(case, centred) if is_local and spec.is_deterministic and spec.has_definition else case
+
+    def check(self, trial: Trial, outcome: Outcome) -> None:
+        """Raise `Fault` if the case shows the rule to be wrong."""
+        if not self.is_exact:
+            trial.check_spread_out(outcome)
+        if self._in_words:
+            self._eliminate(trial, outcome)
+        else:
+            trial.check_mathematics(outcome, self._candidates[0])
+        if not self.is_exact:
+            self._measure(trial, outcome)
+
+    def _eliminate(self, trial: Trial, outcome: Outcome) -> None:
+        is_met_so_far = bool(self._met)
+        while self._candidates:
+            try:
+                for earlier in () if is_met_so_far else self._met:
+                    with suppress(NoAnswer, OutOfReach):
+                        earlier[0].check_mathematics(earlier[1], self._candidates[0])
+                trial.check_mathematics(outcome, self._candidates[0])
+            except (Fault, OutOfReach) as failure:
+                if is_met_so_far and isinstance(failure, OutOfReach):
+                    raise
+                del self._candidates[0]
+                is_met_so_far = False
+            else:
+                self._met.append((trial, outcome))
+                return
+        trial.distance(outcome)
+
+    def _measure(self, trial: Trial, outcome: Outcome) -> None:
+        is_the_claim = not self._candidates or isinstance(self._candidates[0], claims.Within)
+        if self._measuring_cost > _MEASURING_BUDGET and not is_the_claim:
+            return
+        before = trial.meter.spent
+        with suppress(NoAnswer, OutOfReach):
+            error = trial.distance(outcome)
+            if self.error is None or error.value > self.error.value:
+                self.error = error
+        self._measuring_cost += trial.meter.spent - before
+
+    @property
+    def suggested(self) -> claims.Claim | None:
+        if not self._in_words:
+            return None
+        if self._candidates:
+            return self._candidates[0] and replace(self._candidates[0], why=self._in_words)
+        if self.error and 0 < (allowed := _MARGIN * self.error.value) < _MEANINGLESS[self.error.unit]:
+            step = 10.0 ** math.floor(math.log10(allowed))
+            return claims.Within(float(f"{math.ceil(allowed / step) * step:.1g}"), why=self._in_words)
+        return None
+
+    @property
+    def objection(self) -> str:
+        """Why a rule that has passed every case is not verified, if it is not."""
+        if not self._in_words:
+            return ""
+        if claim := self.suggested:
+            doubt = "" if self._candidates else f", but no stronger one: its error reaches {self.error}"
+            advice = f"It meets claims.{claim.label}{doubt}. If that is what you intend, write approximates={claim!r}"
+        elif self._candidates:
+            advice = "It is exact on every input tried, so delete approximates="
+        else:
+            advice = "It meets no claim" + (f": its error reaches {self.error}" if self.error else "")
+        return f"a reason in words promises nothing that can be checked. {advice}"
