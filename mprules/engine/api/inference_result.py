@@ -1,13 +1,14 @@
 """What `infer` returns."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 from mprules._text import suggestion
 from mprules.engine.api.evidence import log_evidence
 from mprules.engine.api.message_views import EdgeMessages, messages_on
 from mprules.engine.api.posteriors import presented
+from mprules.engine.api.result_pickles import FORMAT, Packed, StoredValues, packed, require_format, unpacked
 from mprules.engine.batch.plate_values import FLAT
 from mprules.engine.cells.cell import Cell
 from mprules.engine.errors import ModelError
@@ -16,6 +17,9 @@ from mprules.engine.run.run import Run
 from mprules.engine.topology.loops import has_loops
 from mprules.engine.topology.vertices_and_nodes import Vertex
 from mprules.rules.display import Displayable
+
+_FACTS = "iterations", "converged", "free_energy", "free_energy_shares", "has_loops", "is_exact", "log_evidence"
+_Contents = dict[str, dict[str, Packed]]
 
 
 class ByName(Mapping[str, Any]):
@@ -129,3 +133,35 @@ class InferenceResult(Displayable):
 
     def __getitem__(self, name: object) -> NoReturn:
         raise TypeError(f"A result is not a mapping. Write result.posteriors[{name!r}].")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return open_result, (FORMAT, self._contents())
+
+    def _contents(self) -> _Contents:
+        """Everything but the messages is computed now, since the model and its rules are not stored."""
+        tables = {"posteriors": self.posteriors, "predictions": self.predictions}
+        contents = {key: {name: packed(table.__getitem__, name) for name in table} for key, table in tables.items()}
+        return contents | {"facts": {name: packed(partial(getattr, self), name) for name in _FACTS}}
+
+
+class StoredResult(InferenceResult):
+    """A result that has been unpickled."""
+
+    def __init__(self, contents: _Contents) -> None:
+        self._stored = contents
+        self.posteriors, self.predictions = StoredValues(contents["posteriors"]), StoredValues(contents["predictions"])
+
+    def __getattribute__(self, name: str) -> Any:
+        return unpacked(self._stored["facts"][name]) if name in _FACTS else super().__getattribute__(name)
+
+    def messages(self, name: str | Variable) -> NoReturn:
+        raise ModelError("A pickled result keeps no messages. Call infer on the model again to see them.")
+
+    def _contents(self) -> _Contents:
+        return self._stored
+
+
+def open_result(version: int, contents: _Contents) -> InferenceResult:
+    """Pickles name this function, so it keeps its module and its name."""
+    require_format(version)
+    return StoredResult(contents)

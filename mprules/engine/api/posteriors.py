@@ -26,6 +26,10 @@ class Elements(Sequence[Any]):
         chosen = range(len(self))[index]
         return select(self._value, chosen) if isinstance(chosen, int) else [self[i] for i in chosen]
 
+    def by_family(self) -> tuple[Any, list[Any]]:
+        """Labels and batches: element i is element i of `batches[labels[i]]`."""
+        return self._value.labels, list(self._value.parts)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
