@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from mprules.engine.api.posteriors import presented
 from mprules.engine.batch.plate_values import MixedBatch
 from mprules.engine.cells import logscale_cells
-from mprules.engine.cells.cell import Cell, Held, beneath
+from mprules.engine.cells.cell import Cell, Computed, Held, beneath
 from mprules.engine.cells.rule_cells import RuleCell
+from mprules.engine.errors import ModelError
 from mprules.engine.run.run import Run
 from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 from mprules.rules.spec.rule import Undefined
@@ -91,8 +92,10 @@ def messages_on(run: Run, vertex: Vertex) -> list[EdgeMessages]:
 
 def _on_edge(run: Run, vertex: Vertex, node: Node, position: int) -> EdgeMessages:
     graph = run.graph
-    if node.active is not False:
-        edge = node.edges.get(position)
+    edge = node.edges.get(position)
+    if edge and graph.is_absorbed(edge) and graph.region_of[vertex].has_loop(run.topology):
+        sent = received = Computed(_no_message)
+    elif node.active is not False:
         sent = (
             graph.rule(node, position) if edge is None else graph.arriving(edge) if node.is_copy else graph.sent(edge)
         )
@@ -104,3 +107,9 @@ def _on_edge(run: Run, vertex: Vertex, node: Node, position: int) -> EdgeMessage
     size, interface = (vertex.size, "previous") if node.is_copy else (node.size, node.factor.interface(position))
     name, output = vertex.variable.label, node.vertices[0].variable.label
     return EdgeMessages(output, interface, MessageView(run, sent, size, name), MessageView(run, received, size, name))
+
+
+def _no_message() -> NoReturn:
+    raise ModelError(
+        "No message passes here: these loops were solved by elimination. To send some, pass loops='propagate'."
+    )

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import copy_context
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, NamedTuple, Self, TypeVar, Unpack
 
+from mprules.engine.api.joint_feedback import JointFeedback, NormalFeedback, is_normal, joint_feedback, no_joint
 from mprules.engine.api.message_views import EdgeMessages, messages_on
 from mprules.engine.api.posteriors import presented
 from mprules.engine.api.stream_feedback import Feedback, counted_once
@@ -13,18 +15,20 @@ from mprules.engine.api.stream_graphs import FREE_ENERGY, Snapshot, StreamGraph,
 from mprules.engine.api.stream_rows import rows
 from mprules.engine.batch.plate_values import FLAT, MixedBatch
 from mprules.engine.diagnose.diagnosis import explained
-from mprules.engine.errors import ModelError, NoDataError, StalledError
+from mprules.engine.errors import ModelError, NoDataError, NoPredictionError, StalledError
 from mprules.engine.model.data_inputs import DataInputs
 from mprules.engine.model.model import Model
 from mprules.engine.model.observations import is_whole
 from mprules.engine.model.variables import Variable
 from mprules.engine.run.attempts import attempted
+from mprules.engine.run.conditioning import is_well_conditioned
 from mprules.engine.run.options import Options, Settings
 from mprules.engine.run.run import Run
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.rules.explain.not_found import RuleNotFoundError
 
 _MOST_GRAPHS = 8
+_FEWEST_STEPS_ELIMINATED = 16
 _Result = TypeVar("_Result")
 
 
@@ -83,8 +87,10 @@ class Stream:
         values = {variable: variable.value for variable in inputs}
         self._unobserved = {each: FLAT for each in self._data_inputs.variables.values() if each.factor}
         """What a filter's step starts from: an observation that it is not given has been counted already."""
-        replaced = {feedback.factor: feedback.replacement for feedback in self._feedback}
-        self._factors = [replaced.get(factor, factor) for factor in model.factors]
+        self._factors = list(model.factors)
+        self._square_roots: list[JointFeedback] = []
+        """For the vectors that are fed back alone, once their covariances have proved too ill-conditioned for that."""
+        self._joints = joint_feedback(model, self._feedback, self._settings)
         self._counted_once = counted_once(model, self._feedback)
         self._subscriptions: dict[Subscription, None] = {}
         self._state = _State(values, _Layout(frozenset(), has_counted=False), {}, {})
@@ -106,7 +112,14 @@ class Stream:
 
     def posterior(self, name: str) -> Any:
         """The current posterior of a latent variable, or the prediction of an observed one."""
-        return self._look(lambda graph: presented(graph.read(name), graph.sizes[name], name))
+
+        def read(graph: StreamGraph) -> Any:
+            value = graph.read(name)
+            if not self._feedback:
+                graph.run.require_digits()
+            return presented(value, graph.sizes[name], name)
+
+        return self._look(read)
 
     def free_energy(self) -> float:
         """The current free energy. In an exact filter it is -log p(this observation | the earlier ones)."""
@@ -175,10 +188,17 @@ class Stream:
         next_priors: dict[Variable, Any] = {}
         for feedback in self._feedback:
             next_priors |= feedback.values(graph.read(feedback.posterior))
+        for unused in self._square_roots:
+            next_priors |= dict.fromkeys(unused.inputs)
+        for joint in self._joints_under(graph.run.settings):
+            try:
+                next_priors |= joint.values(graph)
+            except NoPredictionError:
+                raise no_joint(joint.members) from None
         if not self._feedback:
             with suppress(NoDataError):
                 graph.settle()
-        found = {name: presented(graph.read(name), graph.sizes[name], name) for name in wanted}
+        raw = {name: graph.read(name) for name in wanted}
         news = []
         for subscription in self._subscriptions:
             with suppress(NoDataError):  # It is called once the data that it depends on has come.
@@ -187,7 +207,25 @@ class Stream:
                     news.append((subscription, value, value))
                 elif value is not subscription.last:
                     news.append((subscription, value, presented(value, graph.sizes[name], name)))
-        return found, next_priors, news
+        if self._feedback and graph.is_due_for_a_check():
+            self._review_digits(graph)
+        return {name: presented(value, graph.sizes[name], name) for name, value in raw.items()}, next_priors, news
+
+    def _review_digits(self, graph: StreamGraph) -> None:
+        """Raise `LostDigitsError` to bring in elimination, or go back to messages once a vague start has washed out."""
+        run = graph.run
+        run.require_digits([run.topology.named(each.posterior) for each in self._feedback])
+        may_return = run.settings.strategy.solves_trees and graph.steps >= _FEWEST_STEPS_ELIMINATED
+        if may_return and all(is_well_conditioned(graph.read(each.posterior)) for each in self._feedback):
+            self._settings = replace(run.settings, strategy=replace(run.settings.strategy, solves_trees=False))
+
+    def _joints_under(self, settings: Settings) -> list[JointFeedback]:
+        if not settings.strategy.solves_trees:
+            return self._joints
+        joined = {member for joint in self._joints for member in joint.members}
+        vectors = [each for each in self._feedback if each not in joined and is_normal(each) and each.ends[0].shape]
+        self._square_roots = self._square_roots or [NormalFeedback([each]) for each in vectors]
+        return self._joints + self._square_roots
 
     def _look(self, read: Callable[[StreamGraph], _Result]) -> _Result:
         """Read from the current graph."""
@@ -235,7 +273,18 @@ class Stream:
             return graph
         counted, dropped = self._counted_once if layout.has_counted else ({}, set())
         missing = {variable: values[variable] for variable, _ in layout.missing} | counted
-        topology = FactorGraph(self._model, missing, self._factors, omitted=dropped)
+        joints, replaced = (
+            self._joints_under(self._settings),
+            {each.factor: each.replacement for each in self._feedback},
+        )
+        for joint in joints:
+            replaced |= joint.replacements
+            values = values if values.get(joint.inputs[0]) else {**values, **joint.start(values)}
+        factors = [
+            *(replaced.get(each, each) for each in self._factors),
+            *(each for joint in joints for each in joint.extra),
+        ]
+        topology = FactorGraph(self._model, missing, factors, omitted=dropped)
         graph = StreamGraph(Run(topology, self._settings), values)
         if snapshot:
             graph.resume(snapshot)

@@ -1,6 +1,6 @@
 """Making a posterior the next prior."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,17 +30,21 @@ class Feedback:
             len(shapes) > 1 and not (shapes == {(), (2,)} and conversion(posterior, domain_of(prior)))
         ):
             raise ModelError(f"{sets} from {posterior.label!r}, which must be latent and of the same shape.")
-        self._family = family
+        self.family = family
         self.ends = prior, posterior
         self.posterior = posterior.label
         self.inputs = [Variable(prior.model, None, None, each.shape, each.value) for each in factor.variables[1:]]
         self.factor = factor
         self.replacement = replace(factor, variables=[prior, *self.inputs])
 
+    def prior(self, values: Mapping[Variable, PointMass]) -> Distribution:
+        """The distribution that these values of its inputs stand for."""
+        return self.family.unvalidated(*(values[each].value for each in self.inputs))
+
     def values(self, posterior: Distribution) -> dict[Variable, PointMass]:
-        if type(posterior) is not self._family:
+        if type(posterior) is not self.family:
             try:
-                posterior = convert(posterior, self._family)
+                posterior = convert(posterior, self.family)
             except (TypeError, ValueError) as error:
                 raise ModelError(f"The posterior of {self.posterior!r} cannot be fed back: {error}") from None
         return dict(zip(self.inputs, known_parameters(posterior), strict=True))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from mprules.engine.cells.cell import Cell, Held, State
@@ -12,6 +12,7 @@ from mprules.engine.run.run import Run
 
 FREE_ENERGY = None
 """Stands where a variable's name would, to ask for the free energy."""
+_CHECK_EVERY = 64
 Values = Mapping[Variable, Any]
 
 
@@ -37,6 +38,8 @@ class StreamGraph:
         self._constraints = run.constraints()
         self._cells: dict[str | None, Cell] = {name: run.graph.posterior(each) for name, each in run.latent().items()}
         self.sizes = {variable.name: vertex.size for variable, vertex in vertices.items() if variable.name}
+        self._roots: dict[Variable, Cell] = {}
+        self.steps = 0
         self._is_settled = False
         run.watch()
         run.prepare([*self._constraints, *self._cells.values()])
@@ -57,7 +60,7 @@ class StreamGraph:
                 cell: Cell = run.free_energy
             else:
                 vertex = run.topology.named(name)
-                cell = graph.prediction(vertex) if vertex.known and vertex.node else graph.posterior(vertex)
+                cell = graph.imputation(vertex) if vertex.known and vertex.node else graph.posterior(vertex)
             if run.prepare([cell]):
                 self._is_settled = False
             self._cells[name] = cell
@@ -68,6 +71,19 @@ class StreamGraph:
         if not self._is_settled:
             self.settle()
         return self.run.read(cell) if cell.is_stale else cell.value
+
+    def square_root(self, variable: Variable) -> Any:
+        """The posterior mean of a normal vector, named or not, and a square root of its covariance."""
+        if variable not in self._roots:
+            self._roots[variable] = self.run.graph.square_root(self.run.topology.vertices[variable])
+            self._is_settled &= not self.run.prepare([self._roots[variable]])
+        self.settle()
+        return self.run.read(self._roots[variable])
+
+    def is_due_for_a_check(self) -> bool:
+        """Digits go while a vague start meets its first data, or slowly. So checks are dense at first, then sparse."""
+        self.steps += 1
+        return self.steps % _CHECK_EVERY == 0 or (self.steps < _CHECK_EVERY and self.steps.bit_count() == 1)
 
     def settle(self) -> None:
         """Check the observations against each other and iterate, if the model needs that and its data has changed."""
@@ -91,9 +107,9 @@ class StreamGraph:
         self.run.graph.holds_marginals &= not self._is_settled
 
 
-def _places(held: list[Held]) -> Iterator[Hashable]:
+def _places(held: list[Held]) -> Iterator[object]:
     """For each held cell, a key that it has in every graph of its model."""
-    seen: Counter[Hashable] = Counter()
+    seen: Counter[object] = Counter()
     for cell in held:
         about = cell.vertex.variable, cell.is_joint, type(cell.source)
         seen[about] += 1

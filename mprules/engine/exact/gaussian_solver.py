@@ -54,6 +54,15 @@ class GaussianSolver(Solver):
 
         return Computed(compute, [self.solution], vertex.size)
 
+    def square_root(self, vertex: Vertex) -> Cell:
+        """The mean of a vertex outside plates, and an R whose R Rᵀ is its covariance."""
+
+        def compute(solution: _Solution) -> tuple[Floats, Floats]:
+            mean, root, variances = solution.posterior.distribution(solution.quantities[vertex])
+            return mean[0], root[0] * np.sqrt(variances[0])
+
+        return Computed(compute, [self.solution])
+
     def joint(self, node: Node, positions: Sequence[int]) -> Cell:
         def compute(solution: _Solution) -> Distribution:
             members = [solution.quantities[node.vertices[position]] for position in positions]

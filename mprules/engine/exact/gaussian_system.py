@@ -152,7 +152,7 @@ class Posterior(NamedTuple):
 
     def moments(self, quantity: Affine) -> tuple[Floats, Floats]:
         """The means and the covariances."""
-        mean, root, variances = self._distribution(quantity)
+        mean, root, variances = self.distribution(quantity)
         if root.shape[1] == 1:
             return mean, np.einsum("niq,niq,nq->ni", root, root, variances)[..., None]
         covariance = (root * variances[:, None]) @ root.mT
@@ -160,14 +160,15 @@ class Posterior(NamedTuple):
 
     def energy(self, residuals: Residuals) -> float:
         """-E[log of the noises' density]. A constraint has no density, and adds nothing."""
-        mean, root, variances = self._distribution(residuals.quantities)
+        mean, root, variances = self.distribution(residuals.quantities)
         squares = mean * mean + np.einsum("niq,niq,nq->ni", root, root, variances)
         is_noisy = (residuals.precisions > 0) & (residuals.precisions < np.inf)
         precisions = np.where(is_noisy, residuals.precisions, 1.0)
         terms = is_noisy * (precisions * squares - np.log(precisions / math.tau))
         return float(terms.sum()) * residuals.size / len(terms) / 2
 
-    def _distribution(self, quantity: Affine) -> tuple[Floats, Floats, Floats]:
+    def distribution(self, quantity: Affine) -> tuple[Floats, Floats, Floats]:
+        """The means, and the matrices that turn independent noises of the given variances into the deviations."""
         mean, root, variances = self.solution.distribution(
             self.unknowns.of(quantity.terms), _side_by_side([*quantity.terms.values()])
         )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NoReturn
 
+from mprules.distributions import linalg
 from mprules.engine.batch.index_maps import First
 from mprules.engine.batch.plate_values import FLAT, MixedBatch
 from mprules.engine.cells.callbacks import Callbacks
@@ -157,6 +158,13 @@ class ExactGraph(PredictiveGraph):
     @made_once
     def _predicted_exactly(self, vertex: Vertex) -> Cell:
         return self.solvers[self.predictive_region_of[vertex]].marginal(vertex)
+
+    def square_root(self, vertex: Vertex) -> Cell:
+        """A normal vector's posterior as its mean and a square root of its covariance."""
+        regions = self.predictive_region_of if self._is_predicted_by_region(vertex) else self.region_of
+        if vertex in regions and isinstance(solver := self.solvers[regions[vertex]], GaussianSolver):
+            return solver.square_root(vertex)
+        return Computed(lambda normal: (normal.mean, linalg.square_root(normal.covariance)), [self.posterior(vertex)])
 
     def inflows(self, region: Region) -> Iterator[Inflow]:
         """Everything that bears on the region's vertices, apart from its couplings."""

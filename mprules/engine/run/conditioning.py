@@ -20,6 +20,7 @@ from mprules.engine.topology.vertices_and_nodes import Vertex
 
 _MOST_MAGNIFICATION = 1e11
 """How far rounding errors may be magnified, in standard deviations, before elimination takes over."""
+_MARGIN = 1e-2
 _HOPELESS = 1e12
 """The condition number from which a result is refused, if rules must still read that matrix."""
 _ELEMENTS = 48
@@ -53,6 +54,15 @@ def require_digits(graph: ExactGraph, vertices: Iterable[Vertex], is_last_resort
                     f"The entries of {vertex.variable.label!r} are so nearly collinear that rounding error would "
                     "decide the result. Centre and scale the inputs, or give it a narrower prior."
                 )
+
+
+def is_well_conditioned(posterior: object) -> bool:
+    """Whether messages would keep their digits, with room to spare, if this were the prior."""
+    if not isinstance(posterior, MultivariateNormal):
+        return True
+    with np.errstate(all="ignore"):
+        deviations = np.max(abs(posterior.mean) / posterior.std, initial=1.0)
+        return bool(_condition(posterior.covariance[None])[0] ** 2 * deviations < _MOST_MAGNIFICATION * _MARGIN)
 
 
 def _is_read_by_rules(graph: ExactGraph, vertex: Vertex) -> bool:

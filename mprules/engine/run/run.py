@@ -88,9 +88,9 @@ class Run:
         """The cells that eliminate. They are read with the posteriors, while the run can still be attempted again."""
         return [solver.solution for solver in self.graph.solvers.values()]
 
-    def require_digits(self) -> None:
-        """Raise `LostDigitsError` if rounding may have spoilt the posteriors that have been computed."""
-        require_digits(self.graph, self.latent().values(), is_last_resort=self.settings.strategy.solves_trees)
+    def require_digits(self, vertices: Iterable[Vertex] = ()) -> None:
+        """Raise `LostDigitsError` if rounding may have spoilt the computed posteriors of these, or of all variables."""
+        require_digits(self.graph, vertices or self.latent().values(), self.settings.strategy.solves_trees)
 
     def prepare(self, roots: Iterable[Cell]) -> bool:
         """Make cells ready to pull, and say whether that gave the iterations more to do."""

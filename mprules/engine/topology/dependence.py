@@ -1,6 +1,6 @@
 """Whether the inputs of a node may be dependent a posteriori, so that their marginals cannot give its prediction."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -43,6 +43,17 @@ class Dependence:
             elements = self._first(vertex.needed is False or ~vertex.needed, vertex.size)[-1 - along_plate :]
             sources += [self._sources((vertex, element, element - self._reach)) for element in elements]
         return _overlap(sources)
+
+    def sets(self, vertices: Sequence[Vertex]) -> list[list[int]]:
+        """The indices of vertices outside plates, in sets that share no source with each other."""
+        found: list[tuple[int, list[int]]] = []
+        for index, vertex in enumerate(vertices):
+            sources, members = self._sources((vertex, 0, 0)), [index]
+            for other in [each for each in found if each[0] & sources]:
+                found.remove(other)
+                sources, members = sources | other[0], other[1] + members
+            found.append((sources, members))
+        return [members for _, members in found]
 
     def _among_inputs(self, node: Node, mask: Mask) -> bool:
         if node.is_copy or len(_uncertain_inputs(node)) < 2:
