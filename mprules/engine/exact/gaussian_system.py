@@ -43,7 +43,7 @@ class Unknowns:
                     self.derived[output], terms[output] = coupling, used
         aliases = {copy.node.vertices[0] for copy in copies}
         # Eliminated before what defines it, a vertex is solved for from its own equation. The other way round, a decay
-        # would run backwards and magnify errors. So later vertices get lower numbers, and chains' starts go last.
+        # would run backwards and magnify errors. So what comes later gets lower numbers, and starts go last.
         order = {
             coupling.node.vertices[0]: i for i, coupling in enumerate(region.couplings) if not coupling.node.is_copy
         }
@@ -53,7 +53,7 @@ class Unknowns:
         self.sizes = np.repeat(lengths, counts)
         self._ends = np.cumsum(np.multiply(counts, lengths))
         self._numbers: dict[Hashable, Integers] = {
-            vertex: np.arange(end - count * length, end).reshape(count, length)
+            vertex: np.arange(end - count * length, end).reshape(count, length)[::-1]
             for vertex, end, count, length in zip(self.own, self._ends.tolist(), counts, lengths, strict=True)
         }
         for copy in copies:

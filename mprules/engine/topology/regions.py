@@ -126,7 +126,9 @@ class RegionFinder:
         order = {node: number for number, node in enumerate(self._topology.nodes)}
         couplings = [*(each for each in self._live if each.node not in replaced), *dropped]
         couplings.sort(key=lambda each: order.get(each.node, len(order)))
-        return [region for region in _connected(couplings, [], True) if region.predicted]
+        regions = [region for region in _connected(couplings, [], True) if region.predicted]
+        parts = (_connected(_upstream(each), [], True) if self._is_tied_outside(each) else [each] for each in regions)
+        return [region for part in parts for region in part if region.predicted]
 
     def _is_needed(self, region: Region, insisted: set[Vertex]) -> bool:
         if region.has_loop(self._topology):
@@ -154,6 +156,21 @@ class RegionFinder:
         inferred = {joined.find(vertex) for vertex in region.vertices if vertex.edges}
         roots = [each for each in region.vertices if each.needed is not True and each.node not in region.predicted]
         return self.dependence.ties(inferred, roots, any(each.node.is_copy for each in region.couplings))
+
+
+def _upstream(region: Region) -> list[Coupling]:
+    """Its couplings, less those that descend from a dropped node that is outside it and has uncertain inputs."""
+    outside = [each.node for each in region.vertices if each.needed is not True and each.node not in region.predicted]
+    lost = {node.vertices[0] for node in outside if node and not all(each.known for each in node.vertices[1:])}
+    kept, count = region.couplings, None
+    while count != len(kept):
+        count, kept = len(kept), []
+        for coupling in region.couplings:
+            if coupling.is_predictive and not lost.isdisjoint(coupling.vertices[1:]):
+                lost.add(coupling.vertices[0])
+            else:
+                kept.append(coupling)
+    return kept
 
 
 def _unobserved(node: Node) -> Node:
