@@ -139,6 +139,7 @@ def _round(
     # Any variable whose factors all went into one clique is eliminated there too, at no extra width.
     is_frontal = np.zeros(len(sizes), bool)
     is_frontal[shared.indices[shared.data == np.diff(by_variable.indptr)[shared.indices]]] = is_frontal[chosen] = True
+    is_frontal &= np.isfinite(widths)
     is_taken = np.zeros(factors.shape[0], bool)
     is_taken[taken.indices] = True
     return neighbours[chosen], is_frontal, is_taken
