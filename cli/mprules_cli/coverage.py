@@ -44,6 +44,7 @@ def command(
     from mprules.audit.coverage.losses import lost_rules
     from mprules.audit.coverage.table import coverage_of
     from mprules.audit.loading.targets import Scope
+    from mprules.audit.mathematics.subjects import subjects_of
     from mprules.render.markdown import REGION_START, with_region
     from mprules.render.progress import progress_bar
     from mprules_cli.names import one_node
@@ -61,8 +62,8 @@ def command(
     if readme:
         with_region(document, "", str(readme))  # Refuse before verification, which takes a while.
     shown = Scope(list(dict.fromkeys(one_node(name, scope.subjects) for name in nodes))) if nodes else scope
-    if not shown.subjects:
-        fail("The targets declare no node and no rule, so there is no coverage to show.")
+    if not shown.subjects and not subjects_of(shown):
+        fail("The targets declare no node, rule or family, so there is no coverage to show.")
     losses = lost_rules(against, coverage_of(scope, static=True).nodes) if against else []
     if form or readme:
         with progress_bar() as progress, running_user_code():

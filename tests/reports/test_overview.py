@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.nodes import bare, declare, make_noisy
-from support.projects import NODE, RIGHT, UNDEFINED, WRONG
+from support.projects import IMPORTS, NODE, RIGHT, UNDEFINED, WRONG
 
 from mprules import define_message_update_rule, rule_coverage
 from mprules.audit.coverage.overview import COLUMNS, has_gap, node_status, offers
@@ -70,3 +70,40 @@ def test_json_opens_with_the_overview_and_names_another_algorithm_that_does_bett
     found = [(each["algorithm"], each["complete"]) for each in node["belief_propagation"]]
     assert found == [("DefaultAlgorithm", False), ("Other", True)] and node["mean_field"] is None
     assert "under Other" in project.run("coverage", "nodes.py", "--static").stdout.split("deterministic node:")[0]
+
+
+HALF_A_DENSITY = """
+class Halved(Distribution):
+    parameters = {"rate": domains.positive}
+    support = domains.positive
+
+    def logpdf(self, x):
+        return np.log(self.rate / 2) - self.rate * x
+"""
+LINEARISED = """
+@define_factor_node(type=Deterministic, interfaces=["out", "x"])
+def sine(x):
+    return np.sin(x)
+
+@define_message_update_rule(sine, "out", m=["x"], approximates=claims.Order(1, why="a tangent"))
+def linearised(x: UnivariateNormal) -> NormalMeanVariance:
+    return NormalMeanVariance(np.sin(x.mean), np.cos(x.mean) ** 2 * x.variance)
+"""
+
+
+@pytest.mark.parametrize("form", ["terminal", "markdown", "html", "json"])
+def test_claims_errors_and_families_show_in_every_format(project, form):
+    project.write("nodes.py", IMPORTS, "import numpy as np\n", HALF_A_DENSITY, LINEARISED)
+    text = project.run("coverage", "nodes.py", "--output-format", form).stdout
+    assert all(each in text for each in ("Order(1)", "a tangent", "standard deviations", "integrates to 0.5"))
+    if form == "json":
+        report = json.loads(text)
+        assert [(each["name"], each["status"]) for each in report["checks"]] == [("Halved", "wrong")]
+        assert report["nodes"][0]["rows"][0]["rules"][0]["error"]["value"] > 0.01
+
+
+@pytest.mark.parametrize("form", ["terminal", "html"])
+def test_a_package_of_families_alone_has_coverage(project, form):
+    project.write("families.py", IMPORTS, "import numpy as np\n", HALF_A_DENSITY)
+    result = project.run("coverage", "families.py", "--static", "--output-format", form)
+    assert result.exit_code == 0 and "Halved" in result.stdout

@@ -34,7 +34,9 @@ def overview_table(nodes: Sequence[Coverage], links: Sequence[str] = ()) -> Tabl
     for index, coverage in enumerate(nodes):
         spec = coverage.spec
         title = Span(spec.name, link=links[index] if links else "")
-        name: list[Line] = [[MARKS[node_status(coverage)], " ", title, *[dim(" (gap)")] * has_gap(coverage)]]
+        status = node_status(coverage)
+        gap = dim(f" (gap: {status})" if status in ("wrong", "unverified") else " (gap)")
+        name: list[Line] = [[MARKS[status], " ", title, *[gap] * has_gap(coverage)]]
         name += [["  ", dim(spec.origin.module)]] * (spec.name in shared)
         rows.append([name, *(_cell(coverage, column) for column in COLUMNS)])
     return Table(["node", *COLUMNS], rows)

@@ -29,6 +29,7 @@ class _NodeEntry(NamedTuple):
 def coverage_page(report: CoverageReport) -> str:
     nodes = report.nodes
     modules = [each.spec.origin.module for each in nodes] + [r.origin.module for c in nodes for r in c.rules]
+    modules = modules or [each.subject.module for each in report.checks]
     packages = sorted({module.partition(".")[0] for module in modules})
     title = ", ".join(packages) if len(packages) <= _MOST_IN_TITLE else f"{packages[0]} and {len(packages) - 1} more"
     anchors = _anchors([(["node", each.spec.name], each.spec.origin.module) for each in nodes])
