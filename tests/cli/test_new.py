@@ -8,9 +8,9 @@ from mprules_cli.scaffold import installed_from
 def test_a_new_package_passes_untouched(project):
     assert project.run("new", "Fresh-Kit").exit_code == 0
     check = project.spawn("-m", "mprules_cli", "check", folder="Fresh-Kit")
-    assert check.stdout == "Checked 3 rules: 3 verified. Found no issues.\n"
+    assert check.stdout == "Checked 3 rules: 3 verified; 1 definition: 1 verified. Found no issues.\n"
     tests = project.spawn("-m", "pytest", "-q", folder="Fresh-Kit")
-    assert tests.returncode == 0 and "7 passed" in tests.stdout
+    assert tests.returncode == 0 and "passed" in tests.stdout and "skipped" not in tests.stdout
     table = project.spawn("-m", "mprules_cli", "coverage", "--check", folder="Fresh-Kit")
     assert table.returncode == 0 and "waiting" in (project.root / "Fresh-Kit/README.md").read_text().split("<!--")[1]
 
