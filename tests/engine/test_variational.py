@@ -88,7 +88,7 @@ def test_a_missing_observation_drops_out_and_is_predicted(plated):
     assert result.free_energy[-1] == pytest.approx(complete.free_energy[-1])
     prediction = result.predictions["y"] if plated else result.posteriors["y1"]
     np.testing.assert_allclose(prediction.mean, mu.mean)
-    np.testing.assert_allclose(prediction.variance, mu.variance + 1 / tau.mean)
+    np.testing.assert_allclose(prediction.variance, mu.variance + tau.rate / (tau.shape - 1))
 
 
 def test_the_switch_of_a_missing_observation_drops_out_with_it():

@@ -11,6 +11,7 @@ from mprules.engine.cells.constant_cells import Evaluated
 from mprules.engine.cells.product_cells import PlateProduct, Product, halved, multiply
 from mprules.engine.cells.routing_cells import Gather, Without
 from mprules.engine.cells.rule_cells import RuleCell
+from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.rule import Rule, Undefined
 
@@ -101,7 +102,10 @@ class _OfRule(_LogScale[RuleCell]):
         message, count = self.message, len(self.message.inputs)
         if message.is_silent(values):
             return as_value(0.0)
-        binding = message.call.bind(values, message.k)
+        try:
+            binding = message.call.bind(values, message.k)
+        except RuleNotFoundError:
+            return Undefined("a prediction that no rule gave has no log scale")
         if size is not None and not binding.is_batched and any(map(is_batched, values)):
             return looped(self.apply, values, size)
         own = message.run(binding, values, _unless_declared).logscale_or_undefined()

@@ -91,7 +91,7 @@ class RuleCell(Elementwise):
             return False
         return self.call.inputs[:1] == [("m", self.call.spec.output)] and type(values[0]) is Flat
 
-    def run(self, binding: Binding, values: list[Any], invoke: Invoke) -> RuleResult:
+    def run(self, binding: Binding, values: list[Any], invoke: Invoke | None) -> RuleResult:
         call, logscales = self.call, {}
         if call.reads_logscales:
             given = zip(call.message_indices, values[len(call.inputs) :], strict=False)

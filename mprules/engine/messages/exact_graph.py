@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import NoReturn
 
 from mprules.distributions import linalg
 from mprules.engine.batch.index_maps import First
 from mprules.engine.batch.plate_values import FLAT, MixedBatch
 from mprules.engine.cells.callbacks import Callbacks
-from mprules.engine.cells.cell import Cell, Computed, Elementwise
+from mprules.engine.cells.cell import Cell, Elementwise, Source
 from mprules.engine.cells.product_cells import product
 from mprules.engine.cells.routing_cells import Choice
 from mprules.engine.cells.rule_cells import PushedForward
-from mprules.engine.errors import NoPredictionError
 from mprules.engine.exact.discrete_solver import DiscreteSolver
 from mprules.engine.exact.gaussian_solver import GaussianSolver
 from mprules.engine.exact.solver import Inflow, Solver, SolverClass
 from mprules.engine.messages.message_graph import by_interface, gate, made_once
 from mprules.engine.messages.predictions import PredictiveGraph
+from mprules.engine.predict.outcomes import PartlyKnown
+from mprules.engine.predict.predictor import AsNormal, ForwardAsNormal
 from mprules.engine.topology.couplings import Algebra, Coupling, algebra_at
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.loops import End, closing, live_clusters
@@ -171,7 +171,7 @@ class ExactGraph(PredictiveGraph):
         for vertex in region.vertices:
             node = vertex.node
             if region.is_predictive and vertex not in region.inferred and node not in region.predicted:
-                yield Inflow(vertex, self.posterior(vertex), True)
+                yield Inflow(vertex, self._by_moments(self.posterior(vertex), region), True)
                 continue
             for edge in vertex.edges:
                 if (edge.node, edge.position) not in region.absorbed:
@@ -180,7 +180,14 @@ class ExactGraph(PredictiveGraph):
             if vertex.value is not None:
                 yield Inflow(vertex, self.known(vertex), True)
             if region.is_predictive and node and node.active is not True and node not in region.predicted:
-                yield Inflow(vertex, self.prediction(vertex), node.active is False or ~node.active)
+                yield Inflow(
+                    vertex, self._by_moments(self.prediction(vertex), region), node.active is False or ~node.active
+                )
+
+    def _by_moments(self, cell: Cell, region: Region) -> Cell:
+        if region.algebra is not Algebra.GAUSSIAN:
+            return cell
+        return AsNormal(cell, (node.vertices[0] for node in region.predicted), self.findings)
 
     def parameter(self, coupling: Coupling, vertex: Vertex) -> Cell:
         """The value or the marginal of one of a coupling's other variables."""
@@ -192,15 +199,15 @@ class ExactGraph(PredictiveGraph):
         """A cell whose `apply` gives the node's output from a value for each of its input interfaces."""
         node = coupling.node
         if coupling.is_predictive:
-            return self.predictor(node, self.quiet, list)
+            cell = self.predictor(node, self.quiet, list)
+            is_gaussian = algebra_at(node, 0) is Algebra.GAUSSIAN
+            return ForwardAsNormal(cell, node.vertices[:1], self.findings) if is_gaussian else cell
         return PushedForward(self.quiet, node, node.wiring.conditional(coupling.positions), list)
 
 
 def _refusal(node: Node) -> Cell:
-    def refuse() -> NoReturn:
-        raise NoPredictionError(
-            f"There is no prediction from {node.factor}. Its inputs depend on each other through nodes that cannot be "
-            "eliminated. With loops='propagate' they are taken as independent, which is an approximation."
-        )
-
-    return Computed(refuse, size=node.size)
+    reason = (
+        f"There is no prediction from {node.factor}. Its inputs depend on each other through nodes that cannot be "
+        "eliminated. With loops='propagate' they are taken as independent, which is an approximation."
+    )
+    return Source(PartlyKnown(reason), node.size)

@@ -1,19 +1,27 @@
 """Predictions: the distributions of the variables that no observation depends on."""
 
-from mprules.engine.batch.plate_values import FLAT
-from mprules.engine.cells.cell import Cell, Elementwise, Finder
+from functools import cached_property
+
+from mprules.engine.batch.plate_values import MixedBatch
+from mprules.engine.cells.cell import Cell, Finder
 from mprules.engine.cells.routing_cells import Choice
-from mprules.engine.cells.rule_cells import PushedForward, RuleContext
+from mprules.engine.cells.rule_cells import RuleContext
 from mprules.engine.messages.message_graph import MessageGraph, by_interface, copied, gate, made_once
+from mprules.engine.model.observations import is_whole
+from mprules.engine.predict.predictor import Findings, Predictor
 from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 
 
 class PredictiveGraph(MessageGraph):
     """A message graph that also reaches the nodes that dropped out."""
 
+    @cached_property
+    def findings(self) -> Findings:
+        return Findings()
+
     def posterior(self, vertex: Vertex) -> Cell:
-        is_whole = not vertex.has_gaps if vertex.known else vertex.needed is True
-        if is_whole or (vertex.needed is not False and not self.predicts_apart):
+        is_inferred = not vertex.has_gaps if vertex.known else vertex.needed is True
+        if is_inferred or (vertex.needed is not False and not self.predicts_apart):
             return self.marginal(vertex)
         return self.prediction(vertex) if vertex.needed is False else self._partly_predicted(vertex)
 
@@ -25,9 +33,9 @@ class PredictiveGraph(MessageGraph):
         """An observed variable's prediction or, where it is missing and later data bears on it, its posterior."""
         if vertex.known:
             return self.prediction(vertex)
-        if vertex.value is FLAT:
+        if type(vertex.value) is not MixedBatch:
             return self.posterior(vertex)
-        inputs = [self.prediction(vertex), self.posterior(vertex), gate(vertex.value.labels > 0, vertex.size)]
+        inputs = [self.prediction(vertex), self.posterior(vertex), gate(is_whole(vertex.value), vertex.size)]
         return Choice(inputs, vertex.size)
 
     @made_once
@@ -38,9 +46,11 @@ class PredictiveGraph(MessageGraph):
             return self.known(vertex)
         if node.is_copy:
             return copied(node, self.posterior)
-        return self.predictor(node, self.context, lambda: by_interface(node, self.posterior))
+        cell = self.predictor(node, self.context, lambda: by_interface(node, self.posterior))
+        if self.variational and not isinstance(node.active, bool):
+            cell.gate = self.gate(node)
+        return cell
 
-    def predictor(self, node: Node, context: RuleContext, find: Finder) -> Elementwise:
+    def predictor(self, node: Node, context: RuleContext, find: Finder) -> Predictor:
         """A new cell for the distribution of a node's output, from independent ones of its inputs, by interface."""
-        call = node.wiring.prediction(any_channel=self.variational or len(node.wiring.clusters) > 1)
-        return PushedForward(context, node, call, find)
+        return Predictor(context, node, find, self.findings)

@@ -1,0 +1,24 @@
+"""Whether a run's answers are exact."""
+
+from contextlib import suppress
+
+from mprules.engine.run.run import Run
+from mprules.engine.topology.loops import has_loops
+
+
+def is_exact(run: Run) -> bool:
+    """Whether exact rules and elimination gave the true posteriors, and the true predictions of what is missing.
+
+    The prediction of a value that was observed counts once it has been read.
+    """
+    graph, topology = run.graph, run.topology
+    if graph.variational or run.schedule.held or graph.has_unsolved_loops:
+        return False
+    if run.settings.loops == "propagate" and has_loops(topology):
+        return False
+    for vertex in topology.vertices.values():
+        if vertex.node and vertex.value is not None and vertex.needed is not True:
+            with suppress(LookupError, ValueError):  # What cannot be read claims nothing.
+                run.read(graph.imputation(vertex))
+    wirings = {node.wiring for node in topology.nodes}
+    return not (graph.findings.matched or any(wiring.has_approximated for wiring in wirings))
