@@ -114,7 +114,7 @@ class MixtureDistribution(Composite, Nonconjugate):
         switch, _ = self._posterior(other)
         possible = (switch.log_probabilities > -np.inf).reshape(-1, len(self.components)).any(0)
         components = [
-            prod(each, other) if kept and not isinstance(each, PointMass) else each
+            each if isinstance(each, PointMass) else prod(each, other) if kept else other
             for each, kept in zip(self.components, possible, strict=True)
         ]
         return MixtureDistribution(switch, components)

@@ -1,21 +1,31 @@
-"""The log evidence of a tree."""
+"""The log evidence: exact, or expectation propagation's own, or refused."""
 
+import math
 from collections.abc import Callable, Iterator
 
+from mprules import claims
 from mprules.engine.batch.plate_values import select
 from mprules.engine.cells.cell import Cell
 from mprules.engine.cells.logscale_cells import logscale, plate_total
 from mprules.engine.cells.product_cells import Product
 from mprules.engine.errors import ModelError
+from mprules.engine.messages.free_energy import FreeEnergy
+from mprules.engine.messages.site_terms import SiteGap, SiteTerm
 from mprules.engine.run.attempts import attempted
 from mprules.engine.run.run import Run
 from mprules.engine.topology.factorisation import number_components
 from mprules.engine.topology.pruning import is_recurrent
-from mprules.engine.topology.vertices_and_nodes import Vertex
+from mprules.engine.topology.vertices_and_nodes import Edge, Vertex
+from mprules.numerics.tables import OutOfReach
+from mprules.rules.call.dispatcher import Dispatcher
 from mprules.rules.explain.not_found import RuleNotFoundError
-from mprules.rules.spec.rule import Undefined
+from mprules.rules.spec.rule import Rule, Undefined
+from mprules.rules.spec.selectors import Form
 
 _ROOTS_TRIED = 4
+_SETTLED = 1e-6
+"""The sites' divergence from their fixed point, in nats. The evidence is off by about as much."""
+_ADVICE = "Minus the free energy approximates it: call infer(..., free_energy=True)."
 
 
 def log_evidence(run: Run) -> float:
@@ -26,7 +36,62 @@ def log_evidence(run: Run) -> float:
 
 
 def _log_evidence(run: Run) -> float:
+    if run.graph.variational or run.graph.has_unsolved_loops:
+        raise ModelError(
+            f"The log evidence is exact only under belief propagation on a tree or on solved loops. {_ADVICE}"
+        )
+    live = [node for node in run.topology.nodes if node.edges and not node.is_copy]
+    sites = [edge for node in live for edge in node.edges.values() if _is_site(run, edge)]
+    found = _of_expectation_propagation(run, sites) if sites else _exactly(run)
+    for node in live:
+        for edge in node.edges.values():
+            if (rule := _approximating(node.wiring.message(edge.position))) and not _is_site(run, edge):
+                raise ModelError(
+                    f"The log evidence needs exact rules or those of expectation propagation, but {node.factor} "
+                    f"ran {rule.name}, which approximates. {_ADVICE}"
+                )
+    return found
+
+
+def _approximating(call: Dispatcher) -> Rule | None:
+    """A rule that is not exact, among those that it has chosen so far."""
+    return next((each.rule for each in call.bindings.values() if each.rule and each.rule.approximates), None)
+
+
+def _is_site(run: Run, edge: Edge) -> bool:
+    """Whether the message along it reads its cavity and matches moments, which a claim in words is taken to mean."""
+    call = edge.node.wiring.message(edge.position)
+    if call.forms.get(("m", edge.node.factor.slots[edge.position][0])) in (None, Form.OTHERS):
+        return False
+    if not call.bindings:
+        run.read(run.graph.sent(edge))
+    rule = _approximating(call)
+    return rule is not None and isinstance(rule.approximates, str | claims.Moments)
+
+
+def _of_expectation_propagation(run: Run, sites: list[Edge]) -> float:
+    graph, nodes = run.graph, dict.fromkeys(edge.node for edge in sites)
+    try:
+        terms = [_total(run, SiteTerm(graph, node)) for node in nodes]
+        rest = run.read(FreeEnergy(graph, run.settings.strategy.solves_trees, without=nodes))
+        gap = 0.0 if run.converged else sum(_total(run, SiteGap(graph, edge)) for edge in sites)
+    except (OutOfReach, RuleNotFoundError) as error:
+        cause = error if isinstance(error, OutOfReach) else f"there is no {error.request}"
+        where = " ".join(getattr(error, "__notes__", ()))
+        raise ModelError(f"Expectation propagation's evidence cannot be computed: {cause}. {where}".strip()) from None
+    if not gap < _SETTLED:
+        raise ModelError("Expectation propagation has no evidence until it converges. Raise iterations=, or omit it.")
+    return math.fsum(terms) - float(rest)
+
+
+def _total(run: Run, cell: Cell) -> float:
+    return float(plate_total(run.read(cell), cell.size).value)
+
+
+def _exactly(run: Run) -> float:
     """From log scales or from the free energy, whichever the rules allow. Over a plate the latter is quicker."""
+    if run.schedule.held and not run.converged:
+        raise ModelError("The log evidence needs a run that has converged. Raise iterations=, or omit it.")
     ways: list[Callable[[Run], float | Undefined]] = [_from_logscales, _from_free_energy]
     if any(node.size for node in run.topology.nodes):
         ways.reverse()
@@ -44,8 +109,12 @@ def _log_evidence(run: Run) -> float:
     raise ModelError(f"The log evidence needs either log scales or the free energy, but {', and '.join(reasons)}.")
 
 
-def _from_free_energy(run: Run) -> float:
-    return -float(run.read(run.free_energy))
+def _from_free_energy(run: Run) -> float | Undefined:
+    energy = float(run.read(run.free_energy))
+    for wiring in {node.wiring for node in run.topology.nodes if node.active is not False}:
+        if not wiring.spec.is_deterministic and (rule := _approximating(wiring.energy())):
+            return Undefined(f"the energy rule {rule.name} approximates")
+    return -energy
 
 
 def _from_logscales(run: Run) -> float | Undefined:

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from mprules._text import suggestion
 from mprules.engine.api.evidence import log_evidence
+from mprules.engine.api.exactness import is_exact
 from mprules.engine.api.message_views import EdgeMessages, messages_on
 from mprules.engine.api.posteriors import presented
 from mprules.engine.api.result_pickles import FORMAT, Packed, StoredValues, packed, require_format, unpacked
@@ -13,6 +14,7 @@ from mprules.engine.batch.plate_values import FLAT
 from mprules.engine.cells.cell import Cell
 from mprules.engine.errors import ModelError
 from mprules.engine.model.variables import Variable
+from mprules.engine.predict.outcomes import require_prediction
 from mprules.engine.run.run import Run
 from mprules.engine.topology.loops import has_loops
 from mprules.engine.topology.vertices_and_nodes import Vertex
@@ -31,7 +33,9 @@ class ByName(Mapping[str, Any]):
         self._run, self._vertices, self._cell_of, self._computed = run, vertices, cell_of, computed
 
     def __getitem__(self, key: str | Variable) -> Any:
-        name = str(key.name) if isinstance(key, Variable) else key
+        return require_prediction(self._value(str(key.name) if isinstance(key, Variable) else key))
+
+    def _value(self, name: str) -> Any:
         if name not in self._computed:
             if name not in self._vertices:
                 raise KeyError(self._why_not(name))
@@ -57,7 +61,7 @@ class ByName(Mapping[str, Any]):
         return len(self._vertices)
 
     def __repr__(self) -> str:
-        return repr(dict(self))
+        return repr({name: self._value(name) for name in self})
 
 
 class InferenceResult(Displayable):
@@ -101,30 +105,11 @@ class InferenceResult(Displayable):
     @property
     def is_exact(self) -> bool:
         """Whether exact rules and elimination gave the true posteriors."""
-        wirings = {node.wiring for node in self._run.topology.nodes}
-        return not (
-            self._iterates
-            or self._run.graph.has_unsolved_loops
-            or self._propagates
-            or any(wiring.has_approximated for wiring in wirings)
-        )
-
-    @property
-    def _propagates(self) -> bool:
-        return self._run.settings.loops == "propagate" and self.has_loops
-
-    @property
-    def _iterates(self) -> bool:
-        return self._run.graph.variational or bool(self._run.schedule.held)
+        return is_exact(self._run)
 
     @cached_property
     def log_evidence(self) -> float:
-        """log p(observations), on a tree."""
-        if self._iterates or self._run.graph.has_unsolved_loops:
-            raise ModelError(
-                "The log evidence is exact only under belief propagation on a tree. "
-                "Minus the free energy approximates it: call infer(..., free_energy=True)."
-            )
+        """log p(observations): exact, or under expectation propagation its own estimate."""
         return log_evidence(self._run)
 
     def messages(self, name: str | Variable) -> list[EdgeMessages]:

@@ -8,7 +8,7 @@ from mprules.distributions import linalg
 from mprules.engine.batch.index_maps import First
 from mprules.engine.batch.plate_values import FLAT, MixedBatch
 from mprules.engine.cells.callbacks import Callbacks
-from mprules.engine.cells.cell import Cell, Elementwise, Source
+from mprules.engine.cells.cell import Cell, Computed, Elementwise, Source
 from mprules.engine.cells.product_cells import product
 from mprules.engine.cells.routing_cells import Choice
 from mprules.engine.cells.rule_cells import PushedForward

@@ -6,7 +6,7 @@ computed, so entropies that cancel, those of point masses among them, are never 
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from typing import Any
 
@@ -69,8 +69,8 @@ class FreeEnergy(Cell):
 
     __slots__ = ("owners",)
 
-    def __init__(self, graph: ExactGraph, allows_singular: bool) -> None:
-        terms = list(_terms(graph, Entropy if allows_singular else RegularEntropy))
+    def __init__(self, graph: ExactGraph, allows_singular: bool, without: Collection[Node] = ()) -> None:
+        terms = list(_terms(graph, Entropy if allows_singular else RegularEntropy, without))
         super().__init__([cell for _, cell in terms])
         self.owners = [node for node, _ in terms]
 
@@ -103,13 +103,14 @@ def _likely_cause(node: Node, term: float) -> str:
     return "the observations are impossible under it, or a marginal lies outside its support."
 
 
-def _terms(graph: ExactGraph, entropy: type[Entropy]) -> Iterator[tuple[Node, Cell]]:
+def _terms(graph: ExactGraph, entropy: type[Entropy], without: Collection[Node]) -> Iterator[tuple[Node, Cell]]:
     whole_number = cache(lambda number: Source(as_value(float(number))))
     regions = [region for region in graph.solvers if not region.is_predictive]
     couplings = {coupling.node: coupling for region in regions for coupling in region.couplings}
     for region in regions:
         yield from graph.solvers[region].free_energy()
     outside = [node for node in graph.topology.nodes if node.active is not False and node not in couplings]
+    outside = [node for node in outside if node not in without]
     for node in [*outside, *(node for node, coupling in couplings.items() if coupling.is_variational)]:
         if not node.factor.spec.is_deterministic:
             yield node, _summed(graph.energy(node), node)

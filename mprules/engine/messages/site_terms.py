@@ -1,0 +1,91 @@
+"""Expectation propagation's evidence: the Bethe free energy, with each of its nodes' tilted distributions as the joint.
+
+At a fixed point the tilted distribution has the marginals' moments. So in place of its energy and its entropies, such a
+node adds log Z + Σ KL(marginal ‖ cavity) to the log evidence, where Z integrates its density times its cavities.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mprules.distributions import ExponentialFamily, PointMass, Value, overlap, prod
+from mprules.engine.batch.plate_values import FLAT, as_value, is_batched, looped
+from mprules.engine.cells.cell import Cell, Elementwise
+from mprules.engine.cells.rule_cells import PushedForward
+from mprules.engine.messages.message_graph import MessageGraph, by_interface
+from mprules.engine.predict.conditional import by_variable
+from mprules.engine.predict.normaliser import log_normalisers
+from mprules.engine.topology.vertices_and_nodes import Edge, Node
+from mprules.numerics.tables import OutOfReach
+from mprules.rules.explain.not_found import RuleNotFoundError
+
+
+class SiteTerm(Elementwise):
+    """Its inputs are the messages into the node by interface, then its variables' marginals, then its gate."""
+
+    __slots__ = ("_forward", "node")
+    node: Node
+
+    def __init__(self, graph: MessageGraph, node: Node) -> None:
+        cavities = {vertex: graph.received(node, position) for position, vertex in enumerate(node.vertices)}
+        inputs = [cavities[node.vertices[0]], *by_interface(node, cavities.__getitem__)]
+        marginals = [graph.marginal(vertex) for vertex in node.vertices]
+        super().__init__([*inputs, *marginals, graph.gate(node)], node.size)
+        self.node = node
+        self._forward = PushedForward(graph.context, node, node.wiring.prediction(), list)
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        if values[-1] is FLAT:
+            return FLAT
+        count = len(self.node.factor.spec.interfaces)
+        messages, marginals = by_variable(values[:count]), values[count:-1]
+        divergence = sum(map(_divergence, marginals, messages))
+        log_normaliser = self._by_rule(values[:count], size)
+        if not isinstance(log_normaliser, PointMass):
+            is_shared = size is None or not any(map(is_batched, [*messages, *marginals]))
+            logs = log_normalisers(self.node, messages, marginals, 1 if is_shared else size or 1)
+            log_normaliser = as_value(logs[0] if is_shared else logs)
+        return as_value(log_normaliser.value + divergence)
+
+    def _by_rule(self, messages: list[Any], size: int | None) -> Any:
+        """From an exact message towards the output that has a log scale, or None."""
+        from_output, *inputs = messages
+        try:
+            binding = self._forward.call.bind(inputs, None)
+        except RuleNotFoundError:
+            return None
+        if binding.rule is None or binding.rule.approximates:
+            return None
+        if size and not binding.is_batched and any(map(is_batched, inputs)):
+            return looped(self._by_rule, messages, size)
+        result = self._forward.run(binding, inputs, None)
+        return None if result.logscale is None else as_value(result.logscale + overlap(result.value, from_output))
+
+    def describe(self) -> str:
+        return f"the evidence of {self.node.factor}"
+
+
+class SiteGap(Elementwise):
+    """How far a site is from its fixed point: the divergence of the marginal from the cavity times the site."""
+
+    __slots__ = ()
+
+    def __init__(self, graph: MessageGraph, edge: Edge) -> None:
+        node = edge.node
+        inputs: Sequence[Cell] = graph.marginal(edge.vertex), graph.received(node, edge.position), graph.sent(edge)
+        super().__init__([*inputs, graph.gate(node)], node.size)
+
+    def apply(self, values: list[Any], size: int | None) -> Any:
+        marginal, cavity, site, gate = values
+        return FLAT if gate is FLAT else as_value(np.abs(_divergence(marginal, prod(cavity, site))))
+
+
+def _divergence(marginal: Any, cavity: Any) -> Value:
+    if isinstance(marginal, PointMass):
+        return 0.0
+    if cavity is FLAT:
+        return -marginal.entropy()
+    if not (isinstance(cavity, ExponentialFamily) and cavity.is_proper):
+        raise OutOfReach(f"a {type(cavity).__name__} cavity is no proper member of an exponential family")
+    return cavity.cross_entropy(marginal) - marginal.entropy()
