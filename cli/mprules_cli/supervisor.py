@@ -17,18 +17,15 @@ def supervised(command: Callable[[], int]) -> NoReturn:
     if not hasattr(os, "fork"):
         _leave(command())
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    reading, writing = os.pipe()
+    (reading, writing), (lifeline, held) = os.pipe(), os.pipe()
     if (child := os.fork()) == 0:
-        # Ctrl-C reaches both processes and `kill` only the parent, so the command heeds the parent alone.
-        signal.signal(signal.SIGINT, lambda *_: None)
-        signal.signal(signal.SIGUSR1, signal.default_int_handler)
+        os.close(held)
+        _follow_parent(lifeline)
         own, status = os.getpid(), command()
         if os.getpid() == own:
             os.write(writing, bytes([status % 256]))
         _leave(status)
     signal.signal(signal.SIGINT, lambda *_: os.kill(child, signal.SIGUSR1))
-    for forwarded in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(forwarded, lambda number, _: os.kill(child, number))
     ending = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     os.set_blocking(reading, False)
     with suppress(BlockingIOError):
@@ -36,6 +33,18 @@ def supervised(command: Callable[[], int]) -> NoReturn:
     how = signal.strsignal(-ending) if ending < 0 else f"exit status {ending}"
     print(f"error: The command was ended before it finished ({how}), perhaps by a module's import.", file=sys.stderr)
     os._exit(2)
+
+
+def _follow_parent(lifeline: int) -> None:
+    import fcntl
+
+    # Ctrl-C reaches both processes and `kill` only the parent, so the command heeds the parent alone.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    # When the parent dies the pipe closes, and the system sends SIGIO.
+    signal.signal(signal.SIGIO, lambda *_: os._exit(2))
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _leave(status: int) -> NoReturn:
