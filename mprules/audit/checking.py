@@ -155,7 +155,8 @@ class Audit:
     def issues_of(self, verdict: "Verdict") -> list[RuleIssue]:
         rule = verdict.rule
         found = [issue(each.check, rule, each.message, each.hint, each.reproduction) for each in verdict.findings]
-        if verdict.status == "unverified" and not found and verdict.reason != UNNORMALISED_NODE:
+        is_explained = any(each.severity == "error" for each in found)
+        if verdict.status == "unverified" and not is_explained and verdict.reason != UNNORMALISED_NODE:
             hint = f"Test it against known values with mprules.testing, and {_SUPPRESS}"
             if not rule.spec.has_definition:
                 hint = f"Give {rule.spec.name} a definition, or {_SUPPRESS}"

@@ -37,6 +37,21 @@ def test_each_rule_is_an_item(project):
     assert "MP103 misspelt" in output and "nodes.py:13: MP301 backwards" in output and "reproduce: " in output
 
 
+def test_other_mathematics_has_items_too(project):
+    project.write("pyproject.toml", SETTINGS)
+    densities = """
+    @define_factor_node(type=Stochastic, interfaces=["out", "mean"])
+    def noisy(mean):
+        return NormalMeanVariance(mean, 1)
+
+    @define_factor_node(type=Stochastic, interfaces=["out", "mean"], logpdf=lambda out, mean: -((out - mean) ** 2))
+    class Unnormalised: ...
+    """
+    project.write("nodes.py", NODE, densities)
+    outcomes = run_pytest(project, "-m", "mprules")[0]
+    assert (outcomes["nodes::definition:noisy"], outcomes["nodes::definition:Unnormalised"]) == ("PASSED", "FAILED")
+
+
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
