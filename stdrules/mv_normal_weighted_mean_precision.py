@@ -10,7 +10,7 @@ from mprules import (
 from mprules.distributions import MatrixPointMass, MultivariateNormal, MvNormalWeightedMeanPrecision, Value, linalg
 
 from ._families import Definite, Vector
-from ._residuals import mean_norm, normal_energy
+from ._residuals import normal_energy
 
 _NODE = MvNormalWeightedMeanPrecision
 define_factor_node(
@@ -55,10 +55,21 @@ def joint_of_out_and_weighted_mean(
     )
 
 
+def square_of_means(out: Value, weighted_mean: Value, precision: Definite) -> Value:
+    """E[(x - Λ⁻¹ ξ)ᵀ Λ (x - Λ⁻¹ ξ)] over Λ. The residual comes first, or large means would cancel."""
+    residual = out - linalg.matvec(precision.inverse_of_mean, weighted_mean)
+    excess = precision.mean_inverse - precision.inverse_of_mean
+    return linalg.quadratic_form(precision.mean, residual) + linalg.quadratic_form(excess, weighted_mean)
+
+
 @define_average_energy(_NODE, q=["out", "weighted_mean", "precision"], batched=True)
 def energy(out: Vector, weighted_mean: Vector, precision: Definite) -> Value:
-    squares = mean_norm(out, precision.mean) + mean_norm(weighted_mean, precision.mean_inverse)
-    return normal_energy(squares - 2 * linalg.dot(out.mean, weighted_mean.mean), precision.mean_logdet, out.dimension)
+    squares = (
+        square_of_means(out.mean, weighted_mean.mean, precision)
+        + linalg.trace_of_product(precision.mean, out.covariance)
+        + linalg.trace_of_product(precision.mean_inverse, weighted_mean.covariance)
+    )
+    return normal_energy(squares, precision.mean_logdet, out.dimension)
 
 
 @define_average_energy(_NODE, q=[("out", "weighted_mean"), "precision"], batched=True)
@@ -66,4 +77,5 @@ def energy_from_joint(joint: MultivariateNormal, precision: Definite) -> Value:
     d = joint.dimension // 2
     coupling = -linalg.identity(d)
     form = linalg.block([[precision.mean, coupling], [coupling, precision.mean_inverse]])
-    return normal_energy(mean_norm(joint, form), precision.mean_logdet, d)
+    of_means = square_of_means(joint.mean[..., :d], joint.mean[..., d:], precision)
+    return normal_energy(of_means + linalg.trace_of_product(form, joint.covariance), precision.mean_logdet, d)

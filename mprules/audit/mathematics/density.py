@@ -10,7 +10,7 @@ import numpy as np
 
 from mprules.audit.mathematics.array_mass import on_chart, on_inverses
 from mprules.audit.mathematics.mass import Estimate, LogDensity, Mass, NoMass, on_interval, on_lattice
-from mprules.audit.mathematics.refusals import described
+from mprules.audit.verification.checks.refusals import described
 from mprules.distributions import Domain, Flat
 from mprules.integration.charts import Definite
 from mprules.integration.integrals import Array
@@ -82,6 +82,8 @@ class Density:
         low, high = self._limits
         if self.shape or self.domain.discrete or not (math.isclose(high - low, TURN) or low == -high == -math.inf):
             return False
+        if self.domain.is_periodic:
+            return True
         x = max(low, -math.pi) + np.array([0.3, 1.9, 4.4])
         logs = self.function(x)
         if math.isfinite(low):

@@ -12,11 +12,11 @@ from mprules.audit.mathematics import moments, sampling
 from mprules.audit.mathematics.density import ROUGH, Density, Unreadable, differs
 from mprules.audit.mathematics.mass import NoMass
 from mprules.audit.mathematics.members import domains_of, member_of, variable_of, variables_over
-from mprules.audit.mathematics.methods import OF_EXPONENTIAL_FAMILIES, OTHERS, WrongMethod, read
+from mprules.audit.mathematics.methods import OF_EXPONENTIAL_FAMILIES, OTHERS, READ_MOMENTS, WrongMethod, read
 from mprules.audit.mathematics.operations import Disagrees, Operands, inherited_operations
 from mprules.audit.mathematics.places import is_default, owner_of, place_of_class, place_of_method
-from mprules.audit.mathematics.refusals import described
 from mprules.audit.mathematics.subjects import Assessment, Flaw
+from mprules.audit.verification.checks.refusals import described
 from mprules.audit.verification.report.reproduction import literal, numbers
 from mprules.distributions import Distribution, ExponentialFamily, LogPdf
 from mprules.numerics.adapters import NORMALS, density_method, is_proper, support_of
@@ -26,6 +26,7 @@ _MOST_ROUNDS = 3
 """Further members are tried while some method has been compared on none."""
 _SUSPICIOUS = 0.3
 _HINT = "Correct it, or the logpdf if that is what is wrong."
+_RENAME = "Rules and results read a parameter of this name as the moment. Rename it, or correct the logpdf."
 _NORMALISE = (
     "Check its normalising constant, and that `support`, `bounds` and `parameters` allow no more than they should. "
     "A message that is no density says so with `is_proper = False`."
@@ -33,15 +34,21 @@ _NORMALISE = (
 
 
 def assess_family(cls: type, seed: int, heartbeat: Callable[[], None]) -> Assessment:
-    obstacles = []
+    """Over its support. One that states none is read over the first domain on which it is a density."""
+    obstacles, unnormalised = [], []
     for domain in domains_of(cls):
         variables = variables_over(domain)
         try:
             member_of(cls, variables[0], seed, 0)
         except OutOfReach as obstacle:
             obstacles.append(str(obstacle))
-        else:
-            return _Family(cls, seed, heartbeat).assess(variables)
+            continue
+        found = _Family(cls, seed, heartbeat).assess(variables)
+        if not any(flaw.check == "unnormalised-family" for flaw in found.flaws):
+            return found
+        unnormalised.append(found)
+    if unnormalised:
+        return unnormalised[0]
     if support_of(cls) is None:
         advice = "correct it, or list its `parameters` and `support`, or give it an `example` method"
         obstacles = [f"no {cls.__name__} could be made whose logpdf integrates to 1: {advice}"]
@@ -83,8 +90,13 @@ class _Family:
         for name in (name for name in self._absent if name in undecided and name not in self._existing):
             self._report(name, self._absent[name])
         if self._flaws:
-            # What is inherited follows from the methods that the author wrote, so those are the ones to correct.
-            own = [flaw for name, flaw in self._flaws.items() if not _is_derived(self._cls, name)]
+            # What is inherited, or reads the moments, follows from other methods, so those are the ones to correct.
+            own = [
+                flaw
+                for name, flaw in self._flaws.items()
+                if not _is_derived(self._cls, name) and name not in READ_MOMENTS
+            ]
+            own = own or [flaw for name, flaw in self._flaws.items() if not _is_derived(self._cls, name)]
             return Assessment("wrong", flaws=tuple(own or self._flaws.values()))
         if undecided:
             return Assessment("unverified", next(iter(undecided.values())))
@@ -94,7 +106,12 @@ class _Family:
         if name == "logpdf":
             flaw = Flaw("unnormalised-family", place_of_class(self._cls), message, _NORMALISE)
         else:
-            flaw = Flaw("wrong-family-method", place_of_method(self._cls, name), message, _HINT)
+            flaw = Flaw(
+                "wrong-family-method",
+                place_of_method(self._cls, name),
+                message,
+                _RENAME if name in getattr(self._cls, "parameters", ()) else _HINT,
+            )
         self._flaws.setdefault(name, flaw)
 
     def _guarded(self, name: str, attempt: Callable[..., None], *arguments: Any) -> None:
@@ -194,7 +211,7 @@ class _Family:
             return
         is_quick = sampling.is_vectorised(member)
         shares = []
-        for member, density in tried[: None if is_quick else 3]:
+        for member, density in tried[: 6 if is_quick else 3]:
             self._heartbeat()
             shares.append(sampling.discrepancy(member, density, sampling.USUAL if is_quick else sampling.FEW, rng))
         for index in np.argsort(shares)[-2:] if is_quick else ():

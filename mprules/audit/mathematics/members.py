@@ -3,26 +3,30 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
+from mprules.audit.mathematics.density import ACCURATE, Density
 from mprules.audit.mathematics.subjects import is_constant
 from mprules.audit.verification.cases.examples import example
+from mprules.audit.verification.cases.guess_constructor import constructor_parameters
 from mprules.distributions import Domain, domains
 from mprules.distributions.draws import Draw
+from mprules.distributions.sizes import Axis, length_of, names_in, solve
 from mprules.numerics.adapters import event_shape_of, gives_examples, is_proper, lists_parameters, support_of
 from mprules.numerics.tables import OutOfReach, Quantity
 from mprules.rules.resolve.registry import registry
 
 _USUAL_DOMAINS = (domains.real, domains.positive, domains.unit_interval, domains.count)
 _SHAPES: dict[int, list[tuple[int, ...]]] = {
-    0: [()] * 6,
+    0: [()] * 12,
     1: [(2,), (2,), (2,), (1,), (1,), (3,)],
     2: [(2, 1), (1, 2), (2, 2), (1, 1), (1, 1), (2, 3)],
 }
 _SQUARE_SHAPES: list[tuple[int, ...]] = [(2, 2), (2, 2), (2, 2), (1, 1), (1, 1), (3, 3)]
-_ATTEMPTS = 20
+_ATTEMPTS, _HEAVY_ATTEMPTS = 20, 4
 _LIGHT_TAILED = (7.0, 12.0)
 """Shapes and degrees of freedom in this range leave most families with all their usual moments."""
 
@@ -33,11 +37,19 @@ def variables_over(domain: Domain) -> list[Quantity]:
     shapes = _SQUARE_SHAPES if domain.square else _SHAPES[domain.rank]
     if domain.rank and domain.bounds == (0, 1):  # There are at least two classes.
         shapes = [(shape[0] + 1, *(max(2, n) if domain.discrete else n for n in shape[1:])) for shape in shapes]
-    fixed = {axis: size for axis, size in enumerate(domain.sizes) if isinstance(size, int)}
-    return [Quantity("x", None, domain, tuple(fixed.get(*each) for each in enumerate(shape))) for shape in shapes]
+    if any(isinstance(size, int) or not size.isidentifier() for size in domain.sizes):
+        shapes = [_with_sizes(domain, shape) for shape in shapes]
+    return [Quantity("x", None, domain, shape) for shape in shapes]
 
 
-def domains_of(cls: type) -> list[Domain]:
+def _with_sizes(domain: Domain, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape that fixed sizes and expressions give, if their names have about these lengths."""
+    names = dict.fromkeys(name for size in domain.sizes for name in names_in(size))
+    named = dict(zip(names, cycle([shape[0], max(shape[-1], 2) if len(shape) > 1 else 2]), strict=False))
+    return tuple(length_of(size, named) or 2 for size in domain.sizes)
+
+
+def domains_of(cls: Any) -> list[Domain]:
     """The class's support. If it states none: those of the interfaces where rules take or give it, then usual ones."""
     if support := cls.support if is_constant(cls) else support_of(cls):
         return [support]
@@ -55,17 +67,34 @@ def member_of(cls: Any, variable: Quantity, seed: int, turn: int) -> Any:
     if is_constant(cls):
         return cls()
     if gives_examples(cls) or not lists_parameters(cls):
-        return example(cls, (variable,), draw)
-    sizes = dict(zip(cls.support.sizes, variable.shape, strict=False))
+        try:
+            return example(cls, (variable,), draw)
+        except OutOfReach:
+            if gives_examples(cls) or variable.shape or (member := _with_heavy_tails(cls, variable, draw)) is None:
+                raise
+            return member
+    shape = variable.shape
+    sizes = solve(Axis(*axis, cls.__name__, shape) for axis in zip(cls.support.sizes, shape, strict=False))
     for attempts_left in reversed(range(_ATTEMPTS)):
         with suppress(ValueError):
-            member = cls(*(_parameter(each, variable.shape, sizes, draw, turn) for each in cls.parameters.values()))
+            member = cls(*(_parameter(each, shape, sizes, draw, turn) for each in cls.parameters.values()))
             if is_proper(member) or not attempts_left:
                 return member
     raise OutOfReach(f"{cls.__name__} accepts no parameters that were drawn from their domains; give it an `example`")
 
 
-def _parameter(domain: Domain, shape: tuple[int, ...], sizes: dict[str | int, int], draw: Draw, turn: int) -> Any:
+def _with_heavy_tails(cls: type, variable: Quantity, draw: Draw) -> Any:
+    """A guess that would not do as a rule's input. Its arguments may be invalid, so it must integrate to 1."""
+    for _ in range(_HEAVY_ATTEMPTS):
+        with suppress(Exception):
+            member = cls(**{each.name: draw.positive() for each in constructor_parameters(cls)})
+            total = Density.of(member, variable).mass.log_total
+            if abs(total.value) + total.error < ACCURATE:
+                return member
+    return None
+
+
+def _parameter(domain: Domain, shape: tuple[int, ...], sizes: dict[str, int], draw: Draw, turn: int) -> Any:
     domain = domain.alternatives[0]
     if not domain.rank and domain.bounds == domains.positive.bounds:
         if domain.discrete:
@@ -73,7 +102,7 @@ def _parameter(domain: Domain, shape: tuple[int, ...], sizes: dict[str | int, in
         if turn % 3 == 2:
             return draw.between(*_LIGHT_TAILED)
     usual = shape[0] if shape else 3
-    named = tuple(size if isinstance(size, int) else sizes.get(size, usual) for size in domain.sizes)
+    named = tuple(length_of(size, dict.fromkeys(names_in(size), usual) | sizes) or usual for size in domain.sizes)
     return draw.value(domain, named or (shape if len(shape) == domain.rank else (usual,) * domain.rank))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mprules.audit.mathematics.density import TOLERANCE, Density, differs
 from mprules.audit.mathematics.moments import MOMENTS
-from mprules.audit.mathematics.refusals import Declined, described, is_deliberate
+from mprules.audit.verification.checks.refusals import Declined, described, is_deliberate
 from mprules.audit.verification.report.reproduction import literal, numbers
 from mprules.distributions import PointMass
 from mprules.distributions.elementwise import sum_last, weighted
@@ -15,7 +15,8 @@ from mprules.integration.integrals import Array
 from mprules.numerics.adapters import agree
 from mprules.numerics.tables import Quantity
 
-_ASK_FOR_MOMENTS = ("statistics", "cross_entropy", "entropy")
+READ_MOMENTS = ("statistics", "cross_entropy")
+"""Methods that read the moments of the distribution that they are given."""
 
 
 class WrongMethod(Exception):
@@ -29,7 +30,9 @@ def ask(member: Any, name: str, *arguments: Any) -> Any:
         found = found(*arguments) if callable(found) else found
     except Exception as error:
         # What is inherited, or asks a second distribution, may need a moment that the family does not offer.
-        lacks_moment = isinstance(error, AttributeError) and error.name in MOMENTS and name in _ASK_FOR_MOMENTS
+        lacks_moment = (
+            isinstance(error, AttributeError) and error.name in MOMENTS and name in (*READ_MOMENTS, "entropy")
+        )
         if is_deliberate(error) or lacks_moment:
             raise Declined from None
         raise WrongMethod(f"{literal(member)}.{name} {described(error)}.") from None

@@ -8,7 +8,7 @@ import numpy as np
 
 from mprules.audit.mathematics.density import ROUGH, TOLERANCE, Density, differs
 from mprules.audit.mathematics.mass import Estimate, NoMass
-from mprules.audit.mathematics.refusals import Declined, described, is_deliberate
+from mprules.audit.verification.checks.refusals import Declined, described, is_deliberate
 from mprules.audit.verification.report.reproduction import literal, numbers
 from mprules.distributions import (
     ContradictionError,

@@ -12,10 +12,10 @@ import numpy as np
 from mprules.audit.issues import Place
 from mprules.audit.mathematics.members import domains_of, improper_members, member_of, variable_of, variables_over
 from mprules.audit.mathematics.operations import Disagrees, NeedsAnother, Operands
-from mprules.audit.mathematics.refusals import Declined
 from mprules.audit.mathematics.subjects import Assessment, Flaw, has_density, is_constant
 from mprules.audit.static.operation_ties import Entry
 from mprules.audit.verification.cases.admitted_families import ON_ANY_SCALAR, families_of
+from mprules.audit.verification.checks.refusals import Declined
 from mprules.distributions import Domain, Flat, Nonconjugate, PointMass, domains, prod, prod_logscale
 from mprules.distributions.draws import Draw
 from mprules.numerics.adapters import lists_parameters

@@ -20,6 +20,7 @@ Check = Literal[
     "poor-approximation",
     "timeout",
     "broken-definition",
+    "fragile-rule",
 ]
 
 

@@ -165,7 +165,8 @@ def clark(a, b, spread):
 
 @message(Larger, "out", m=["a", "b"], approximates=claims.Moments())
 def larger(a: Normal, b: Normal):
-    return clark(a, b, math.sqrt(a.variance + b.variance))
+    # From b's mean as the origin, or the variance would be a difference of large squares.
+    return clark(a.shifted(-b.mean), b.shifted(-b.mean), math.sqrt(a.variance + b.variance)).shifted(b.mean)
 
 
 @message(Larger, "out", m=["a", "b"], approximates=claims.Moments())

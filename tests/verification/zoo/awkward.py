@@ -206,7 +206,7 @@ def from_anything(mean: Distribution, precision: Distribution):
 
 @message(noisy, "precision", q=[("out", "mean")])
 def from_pair(pair: MultivariateNormal):
-    return GammaShapeRate(1.5, [1, -1] @ pair.second_moment @ [1, -1] / 2)
+    return GammaShapeRate(1.5, (([1, -1] @ pair.mean) ** 2 + [1, -1] @ pair.covariance @ [1, -1]) / 2)
 
 
 @message(noisy, "precision", q=[("out", "mean")])

@@ -338,7 +338,7 @@ def transition(x, a):
 
 @energy(transition, q=[("out", "in"), "a"])
 def transition_energy(both: Contingency, a: DirichletCollection | PointMass):
-    return -np.sum(both.p * a.mean_log)
+    return -np.sum(both.p * a.mean_log, where=both.p > 0)
 
 
 @energy(transition, q=[("out", "in"), "a"])

@@ -14,8 +14,13 @@ class Declined(OutOfReach):
 
 
 def is_deliberate(error: BaseException) -> bool:
-    """Whether it is an error that is meant for refusals, or a `ValueError` from the author's own `raise`."""
-    if isinstance(error, NotImplementedError | ImproperError | ContradictionError):
+    """Whether it is the author's refusal, or an error that says that there is no such result."""
+    return isinstance(error, ImproperError | ContradictionError) or is_own_refusal(error)
+
+
+def is_own_refusal(error: BaseException) -> bool:
+    """Whether it is a `NotImplementedError`, or a `ValueError` from the author's own `raise` or `assert`."""
+    if isinstance(error, NotImplementedError):
         return True
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     is_raise = dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("RAISE_VARARGS", "RERAISE")

@@ -1,0 +1,66 @@
+import inspect
+
+import numpy as np
+import pytest
+from mathematics import published
+
+from mprules.audit.catalogue import selection
+from mprules.audit.checking import Audit
+from mprules.audit.loading.targets import load_targets
+from mprules.audit.mathematics.family import assess_family
+from mprules.audit.mathematics.subjects import subjects_of
+from mprules.distributions import ContradictionError, HalfNormal, LogPdf, Uniform
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def assessed(cls, seed=0):
+    with np.errstate(all="ignore"):
+        return assess_family(cls, seed, lambda: None)
+
+
+def with_slip(cls, right, wrong):
+    source, namespace = inspect.getsource(cls), dict(vars(published))
+    assert source.count(right) == 1
+    exec(source.replace(right, wrong), namespace)
+    return namespace[cls.__name__]
+
+
+@pytest.mark.parametrize("cls", published.RIGHT, ids=lambda cls: cls.__name__)
+def test_a_right_family_is_verified(cls):
+    assert assessed(cls).status == ("inapplicable" if cls is published.Likelihood else "verified")
+
+
+@pytest.mark.parametrize(
+    ("cls", "method", "right", "wrong"), published.SLIPS, ids=lambda each: getattr(each, "__name__", each)
+)
+def test_a_slip_is_reported_on_its_method_alone(cls, method, right, wrong):
+    (flaw,) = assessed(with_slip(cls, right, wrong)).flaws
+    if method == "logpdf":
+        assert (flaw.check, flaw.place.name) == ("unnormalised-family", cls.__name__)
+    else:
+        assert (flaw.check, flaw.place.name) == ("wrong-family-method", f"{cls.__name__}.{method}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 8))
+def test_no_seed_accuses_a_right_family(seed):
+    assert {assessed(cls, seed).status for cls in published.RIGHT} == {"verified", "inapplicable"}
+
+
+@pytest.mark.slow
+def test_our_own_families_and_operations_pass():
+    subjects = subjects_of(load_targets(["mprules.distributions"]))
+    statuses = {
+        each.name: found.status
+        for each, found in zip(subjects, Audit(selection(None, ())).assess(subjects), strict=True)
+    }
+    assert {"GammaShapeRate", "InverseWishart", "Contingency", "_normal_product"} <= statuses.keys()
+    assert "wrong" not in statuses.values()
+    # A linear constraint has no density to integrate.
+    assert all("constrain" in name for name, status in statuses.items() if status == "unverified")
+
+
+def test_densities_whose_bounds_do_not_meet_contradict_each_other():
+    with pytest.raises(ContradictionError):
+        LogPdf.of(HalfNormal(1.0), Uniform(-3.0, -1.0)).is_proper  # noqa: B018
