@@ -19,6 +19,8 @@ _SMALL_TABLE = 64
 """Up to this many entries, an array of tables is stored with the cliques' axis contiguous."""
 _FEW_ENTRIES = 256
 """Up to this many entries, one call of `logaddexp` is quicker than a shift by the maximum."""
+_TILE = 1 << 17
+"""Marginals are read from about this many entries at a time, which fit in a cache."""
 _LOWEST = -1e300
 """Subtracted in place of -inf, it keeps an impossible entry impossible and makes no NaN."""
 
@@ -87,7 +89,13 @@ class _Placement(NamedTuple):
         """The marginal for each row."""
         source, axes = cliques[self.kind], sorted(set(self.axes))
         others = tuple(i for i in range(1, source.ndim) if i not in axes)
-        logs = log_sum(source[self.slots], others).squeeze(others)
+        slots, length = self.slots, max(1, _TILE * len(source) // source.size)
+        if len(source) > length and (isinstance(slots, np.ndarray) or slots.stop - slots.start > length):
+            slots = np.arange(len(source))[slots]
+            tiles = [_as_slice(slots[start : start + length]) for start in range(0, len(slots), length)]
+            logs = np.concatenate([log_sum(source[tile], others) for tile in tiles]).squeeze(others)
+        else:
+            logs = log_sum(source[slots], others).squeeze(others)
         if len(axes) < len(self.axes):
             diagonal, logs = logs, np.full((len(logs), *(source.shape[i] for i in self.axes)), -np.inf)
             _view(logs, self.axes, axes)[...] = diagonal

@@ -35,7 +35,7 @@ class RandomNetwork:
     def __init__(self, seed, outside=3, inside=3, size=3):
         rng = self._rng = np.random.default_rng(seed)
         self.size, self.model, self.truth = int(rng.integers(1, size + 1)), Model(), Enumeration()
-        self._classes, self._nodes, self._starts = {}, {}, {}
+        self._classes, self._nodes, self._starts, self.is_seen = {}, {}, {}, {}
         self._outside = [f"u{i}" for i in range(rng.integers(1, outside + 1))]
         self.inside = [f"x{i}" for i in range(rng.integers(1, inside + 1))] if inside else []
         names = self._outside + self.inside
@@ -54,6 +54,13 @@ class RandomNetwork:
             with self.model.plate(self.size) as t:
                 for name in self.inside:
                     self._add(name, t)
+        self.replicas = {name: np.array([self._replica(name, i) for i in self._elements(name)]) for name in self.is_seen}
+        """For each observed variable, what its node would give if it were observed again."""
+
+    def _replica(self, name, i):
+        _, parents, table = self._nodes[name]
+        joint, labels = self.truth.joint, [self.truth.axes[self._read(parent, i)] for parent in parents]
+        return np.einsum(joint / joint.sum(), range(joint.ndim), table, [joint.ndim, *labels], [joint.ndim])
 
     def _elements(self, name):
         return range(self.size if name in self.inside else 1)
@@ -94,4 +101,6 @@ class RandomNetwork:
             seen.append(label if self._rng.random() < share else np.nan)
             if seen[-1] == label:
                 self.truth.multiply(np.eye(len(table))[label], (name, i))
+        if share:
+            self.is_seen[name] = ~np.isnan(seen)
         g.add(name, node, *inputs, *constants, **({"observed": seen if t else seen[0]} if share else {}))
