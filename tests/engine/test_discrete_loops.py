@@ -165,7 +165,9 @@ def test_an_ising_grid_matches_its_transfer_matrix():
     smoothed, _, evidence = forward_backward(np.ones(256), reduce(np.kron, [coupling] * 8), likelihoods)
     result = infer(ising(12, 8, field, coupling))
     assert result.log_evidence == pytest.approx(evidence)
-    np.testing.assert_allclose([[result.posteriors[f"{i},{j}"].p for j in range(8)] for i in range(12)], smoothed @ rows)
+    np.testing.assert_allclose(
+        [[result.posteriors[f"{i},{j}"].p for j in range(8)] for i in range(12)], smoothed @ rows
+    )
 
 
 def test_a_model_past_the_limits_is_propagated():

@@ -54,7 +54,9 @@ class RandomNetwork:
             with self.model.plate(self.size) as t:
                 for name in self.inside:
                     self._add(name, t)
-        self.replicas = {name: np.array([self._replica(name, i) for i in self._elements(name)]) for name in self.is_seen}
+        self.replicas = {
+            name: np.array([self._replica(name, i) for i in self._elements(name)]) for name in self.is_seen
+        }
         """For each observed variable, what its node would give if it were observed again."""
 
     def _replica(self, name, i):

@@ -6,7 +6,6 @@ engine then solves the step like any other model with loops.
 
 import math
 import operator
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
@@ -15,8 +14,9 @@ import numpy as np
 
 from mprules._text import listing
 from mprules.distributions import MultivariateNormal, MvNormalMeanCovariance, PointMass, UnivariateNormal, linalg
+from mprules.engine.api.discrete_feedback import DiscreteFeedback, is_discrete
 from mprules.engine.api.stream_feedback import Feedback
-from mprules.engine.api.stream_graphs import StreamGraph, Values
+from mprules.engine.api.stream_graphs import JointFeedback, StreamGraph, Values
 from mprules.engine.errors import ModelError
 from mprules.engine.exact.linearisation import moments
 from mprules.engine.model.arguments import slots_of
@@ -27,23 +27,6 @@ from mprules.engine.topology.dependence import Dependence
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.factorisation import wire
 from mprules.rules.resolve.registry import nodespec
-
-
-class JointFeedback(ABC):
-    """`replacements` read `inputs`, and stand for the priors' nodes of `members`. The `extra` factors are added."""
-
-    members: Sequence[Feedback]
-    inputs: list[Variable]
-    replacements: dict[Factor, Factor]
-    extra: list[Factor]
-
-    @abstractmethod
-    def start(self, values: Values) -> Values:
-        """The inputs for independent priors, from the members' own inputs."""
-
-    @abstractmethod
-    def values(self, graph: StreamGraph) -> Values:
-        """The inputs of the next step."""
 
 
 class NormalFeedback(JointFeedback):
@@ -121,6 +104,8 @@ def joint_feedback(model: Model, feedback: Sequence[Feedback], settings: Setting
 def _of_kind(members: list[Feedback]) -> JointFeedback:
     if all(map(is_normal, members)):
         return NormalFeedback(members)
+    if all(map(is_discrete, members)):
+        return DiscreteFeedback(members)
     raise no_joint(members)
 
 

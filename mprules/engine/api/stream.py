@@ -7,11 +7,11 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, NamedTuple, Self, TypeVar, Unpack
 
-from mprules.engine.api.joint_feedback import JointFeedback, NormalFeedback, is_normal, joint_feedback, no_joint
+from mprules.engine.api.joint_feedback import NormalFeedback, is_normal, joint_feedback, no_joint
 from mprules.engine.api.message_views import EdgeMessages, messages_on
 from mprules.engine.api.posteriors import presented
 from mprules.engine.api.stream_feedback import Feedback, counted_once
-from mprules.engine.api.stream_graphs import FREE_ENERGY, Snapshot, StreamGraph, Values
+from mprules.engine.api.stream_graphs import FREE_ENERGY, JointFeedback, Snapshot, StreamGraph, Values
 from mprules.engine.api.stream_rows import rows
 from mprules.engine.batch.plate_values import FLAT, MixedBatch
 from mprules.engine.diagnose.diagnosis import explained

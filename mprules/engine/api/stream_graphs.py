@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from mprules.engine.api.stream_feedback import Feedback
 from mprules.engine.cells.cell import Cell, Held, State
-from mprules.engine.model.variables import PENDING, Variable
+from mprules.engine.errors import NoPredictionError
+from mprules.engine.model.variables import PENDING, Factor, Variable
 from mprules.engine.run.run import Run
 
 FREE_ENERGY = None
@@ -38,7 +41,7 @@ class StreamGraph:
         self._constraints = run.constraints()
         self._cells: dict[str | None, Cell] = {name: run.graph.posterior(each) for name, each in run.latent().items()}
         self.sizes = {variable.name: vertex.size for variable, vertex in vertices.items() if variable.name}
-        self._roots: dict[Variable, Cell] = {}
+        self._for_feedback: dict[Variable | Factor, Cell] = {}
         self.steps = 0
         self._is_settled = False
         run.watch()
@@ -74,11 +77,25 @@ class StreamGraph:
 
     def square_root(self, variable: Variable) -> Any:
         """The posterior mean of a normal vector, named or not, and a square root of its covariance."""
-        if variable not in self._roots:
-            self._roots[variable] = self.run.graph.square_root(self.run.topology.vertices[variable])
-            self._is_settled &= not self.run.prepare([self._roots[variable]])
+        return self._read_once_made(variable, lambda: self.run.graph.square_root(self.run.topology.vertices[variable]))
+
+    def joint(self, factor: Factor) -> Any:
+        """The posterior over the unknown variables of a factor that is eliminated."""
+
+        def make() -> Cell:
+            graph, node = self.run.graph, next(each for each in self.run.topology.nodes if each.factor is factor)
+            if graph.has_unsolved_loops or node.vertices[0] not in graph.region_of:
+                raise NoPredictionError(f"{factor} lies on a loop that cannot be eliminated")
+            return graph.solvers[graph.region_of[node.vertices[0]]].joint(node, [*node.edges])
+
+        return self._read_once_made(factor, make)
+
+    def _read_once_made(self, key: Variable | Factor, make: Callable[[], Cell]) -> Any:
+        if key not in self._for_feedback:
+            self._for_feedback[key] = make()
+            self._is_settled &= not self.run.prepare([self._for_feedback[key]])
         self.settle()
-        return self.run.read(self._roots[variable])
+        return self.run.read(self._for_feedback[key])
 
     def is_due_for_a_check(self) -> bool:
         """Digits go while a vague start meets its first data, or slowly. So checks are dense at first, then sparse."""
@@ -105,6 +122,23 @@ class StreamGraph:
             cell.set(saved.get(place))
         self._is_settled = snapshot.is_settled and not any(cell.is_stale for cell in held)
         self.run.graph.holds_marginals &= not self._is_settled
+
+
+class JointFeedback(ABC):
+    """`replacements` read `inputs`, and stand for the priors' nodes of `members`. The `extra` factors are added."""
+
+    members: Sequence[Feedback]
+    inputs: list[Variable]
+    replacements: dict[Factor, Factor]
+    extra: list[Factor]
+
+    @abstractmethod
+    def start(self, values: Values) -> Values:
+        """The inputs for independent priors, from the members' own inputs."""
+
+    @abstractmethod
+    def values(self, graph: StreamGraph) -> Values:
+        """The inputs of the next step."""
 
 
 def _places(held: list[Held]) -> Iterator[object]:

@@ -29,7 +29,7 @@ class _Plan(NamedTuple):
     batches: Batches
     singles: dict[int, Integers]
     places: dict[Hashable, Place]
-    """Of each coupling, each set of vertices asked for, and each number of classes."""
+    """Of each coupling, and of each number of classes."""
 
 
 class _Solution:
@@ -52,7 +52,6 @@ class DiscreteSolver(Solver):
         self._region, self._graph = region, graph
         self._couplings = [each for each in region.couplings if not each.node.is_copy]
         self._live = {each.node: each for each in self._couplings if not each.is_predictive}
-        self._asked: list[tuple[Vertex, ...]] = []
         self.solution = Computed(self._solve, find=self._inputs)
 
     def marginal(self, vertex: Vertex) -> Cell:
@@ -83,15 +82,6 @@ class DiscreteSolver(Solver):
 
         parameters = [self._graph.parameter(coupling, vertex) for vertex in known.values()]
         return Computed(compute, [self.solution, *parameters], node.size)
-
-    def joint_of(self, vertices: Sequence[Vertex]) -> Cell:
-        """The joint of any two or more of the region's vertices. Ask before the solution is planned."""
-        assert not self.solution.is_planned
-        self._asked.append(key := tuple(vertices))
-        size = max(vertex.size or 0 for vertex in vertices) or None
-        return Computed(
-            lambda solution: _as_joint(solution.log_marginals(self._plan.places[key])), [self.solution], size
-        )
 
     def cavity(self, vertex: Vertex, sent: Cell, size: int | None) -> Cell:
         def compute(solution: _Solution, message: Any) -> Distribution:
@@ -128,8 +118,6 @@ class DiscreteSolver(Solver):
         scopes: dict[Hashable, Integers] = {k: numbers[:, None] for k, numbers in singles.items()}
         for coupling in self._couplings:
             scopes[coupling] = unknowns.scopes(coupling.vertices, coupling.node.size, coupling.mask)
-        for vertices in self._asked:
-            scopes[vertices] = unknowns.scopes(vertices, max(each.size or 1 for each in vertices), True)
         places = {key: batches.place(key, each) for key, each in scopes.items()}
         try:
             return _Plan(Cliques(unknowns.classes, batches.scopes(), unknowns.sweep), batches, singles, places)

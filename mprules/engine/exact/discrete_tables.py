@@ -5,31 +5,38 @@ A table holds logarithms. Its first axis is a plate's, or has length 1, and then
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from mprules.distributions import Bernoulli, Categorical, Contingency, Distribution, PointMass, convert
+from mprules.distributions import Bernoulli, Categorical, Contingency, Distribution, PointMass, convert, domains
 from mprules.elimination.triangular import Floats
 from mprules.engine.batch.plate_values import FLAT, Message, alike, is_batched, select, where_present
 from mprules.engine.cells.cell import Cell
 from mprules.engine.cells.rule_cells import RuleContext
 from mprules.engine.errors import UnsolvableError
-from mprules.engine.topology.couplings import Coupling
+from mprules.engine.model.arguments import slots_of
+from mprules.engine.model.variables import Factor, Site, Variable
+from mprules.engine.topology.couplings import Algebra, Coupling, algebra_at
 from mprules.engine.topology.vertices_and_nodes import Vertex
 from mprules.numerics.adapters import density_method
 from mprules.rules.call.binding import Context
 from mprules.rules.call.dispatcher import Dispatcher
 from mprules.rules.call.rule_result import RuleResult
+from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.resolve.delivery import mean_field
 from mprules.rules.resolve.registry import registry
 from mprules.rules.spec.group import Group
+from mprules.rules.spec.node import NodeSpec, Stochastic
+from mprules.rules.spec.origin import call_site
 from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.selectors import Form, Read
 
 UNREADABLE = (ValueError, TypeError, ArithmeticError, AttributeError, LookupError, NotImplementedError)
 """What a rule or a definition raises for inputs that it was not written for."""
+_UNIFORM = 1e-9
 
 
 def classes_of(vertex: Vertex) -> int:
@@ -64,6 +71,22 @@ def logs_of(message: Message, vertex: Vertex, size: int | None) -> Floats:
     return logs
 
 
+def log_table(variables: Sequence[Variable], logs: Variable, site: Site) -> Factor:
+    """A factor on class variables that is given by its table, as a vector. It has no rules."""
+    slots = slots_of(_LOG_TABLE, (len(variables) - 1,))
+    return Factor(_LOG_TABLE, slots, [*variables, logs], None, site, _LOG_TABLE.algorithm, None, defines=False)
+
+
+_LOG_TABLE = NodeSpec(
+    log_table,
+    Stochastic,
+    ("out", "others", "logs"),
+    frozenset({"others"}),
+    call_site()[0],
+    domains=dict.fromkeys(["out", "others"], domains.one_hot | domains.binary),
+)
+
+
 class Tabulation(Cell):
     """The table of a coupling. Its inputs are the node's other variables, in order.
 
@@ -77,6 +100,8 @@ class Tabulation(Cell):
         self.node, self._coupling, self._context = coupling.node, coupling, context
 
     def compute(self, values: list[Message]) -> Floats:
+        if self._coupling.node.factor.spec is _LOG_TABLE:
+            return np.reshape(select(values[0], 0).value, (1, *map(classes_of, self._coupling.vertices)))
         size, mask = self._coupling.node.size or 1, self._coupling.mask
         if not any(map(is_batched, values)):
             return self._of_alike(values, 1)
@@ -129,18 +154,38 @@ class _Probe:
         return [self._by_joint, self._by_energy] if self._coupling.is_variational else [self._by_energy]
 
     def _by_forward_rule(self, prepare: Callable[[Any, Vertex], Any] = lambda point, _: point) -> Floats:
-        wiring, spec = self._node.wiring, self._spec
-        call = wiring.prediction(any_channel=True)
+        call = self._node.wiring.prediction(any_channel=True)
 
         def output_at(values: _Values) -> tuple[Any, Any]:
             inputs = {at: prepare(value, self._node.vertices[at]) for at, value in values.items()}
             result = self._run(call, inputs)
-            is_normalised = spec.is_deterministic or spec.function is not None or self._coupling.is_predictive
-            if result.logscale is None and not is_normalised:
+            if result.logscale is None and not self._is_conditional:
                 raise ValueError("the message's scale may depend on the inputs")
             return result.value, 0.0 if result.logscale is None or self._coupling.is_predictive else result.logscale
 
         return self._from_outputs(output_at, self._can_batch(call))
+
+    @cached_property
+    def _is_conditional(self) -> bool:
+        """Whether it sums to 1 over its output. If nothing declares that, the backward rules must not deny it."""
+        node, spec, positions = self._node, self._spec, self._coupling.positions
+        if spec.is_deterministic or spec.function is not None or self._coupling.is_predictive:
+            return True
+        if spec.logpdf is not None or not node.factor.defines or algebra_at(node, 0) is not Algebra.DISCRETE:
+            return False
+        # A weight that depends on the inputs shows under uneven messages, where under uniform ones it could cancel.
+        values = self._given | {at: self._message(at, slope=at) for at in (0, *positions)}
+        for at in filter(None, positions):
+            with suppress(RuleNotFoundError):
+                back = self._run(node.wiring.message(at), values, node.factor.slots[at][1]).value
+                if np.ptp(back.probabilities, -1).max() > _UNIFORM:
+                    return False
+        return True
+
+    def _message(self, position: int, slope: float) -> Distribution:
+        """One whose logarithm rises by `slope` from class to class."""
+        vertex = self._node.vertices[position]
+        return from_logs(slope * np.arange(classes_of(vertex), dtype=float)[None], vertex)
 
     def _by_certain_messages(self) -> Floats:
         """For rules that take no point masses."""
@@ -183,7 +228,7 @@ class _Probe:
         name = node.factor.slots[positions[0]][0]
         cluster = next(each for each in node.wiring.marginals if name in each.names)
         members = [at for name in cluster.names for at in node.wiring.positions[name]]
-        uniform = {at: from_logs(np.zeros((1, classes_of(node.vertices[at]))), node.vertices[at]) for at in positions}
+        uniform = {at: self._message(at, slope=0) for at in positions}
         call = node.wiring.joint(cluster)
         if self._count > 1 and not self._can_batch(call):
             raise ValueError("the rule takes no batch")
@@ -201,14 +246,14 @@ class _Probe:
         members = [values[at] for at in self._node.wiring.positions[name]]
         return group(members) if name in self._spec.groups else members[0]
 
-    def _run(self, call: Dispatcher, values: _Values) -> RuleResult:
+    def _run(self, call: Dispatcher, values: _Values, k: int | None = None) -> RuleResult:
         if Form.JOINT in call.forms.values():
             raise ValueError("the rule reads another joint")
         arguments = [self._member(str(key), values, Group) for _, key in call.inputs]
-        binding = call.bind(arguments, None)
+        binding = call.bind(arguments, k)
         if binding.rule is not None and binding.rule.approximates:
             raise ValueError("the rule is approximate")
-        return binding.call(arguments, None, Context(self._node.factor.algorithm, self._context.services, {}))
+        return binding.call(arguments, k, Context(self._node.factor.algorithm, self._context.services, {}))
 
     def _pointwise(self, log_density: Callable[[_Values], Any], can_batch: bool) -> Floats:
         logs = self._over_configurations(lambda values: np.reshape(log_density(values), (1, -1)), 0, can_batch)

@@ -83,9 +83,5 @@ class Batches:
         return [np.concatenate([*members.values()]) for members in self._members]
 
     def tables(self, tables: Mapping[Hashable, Floats]) -> list[Floats]:
-        """The factors' tables, batch by batch. A scope without one is only asked about."""
-
-        def table(key: Hashable, scopes: Scopes) -> Floats:
-            return tables[key] if key in tables else np.zeros((1, *self._classes[scopes[0]]))
-
-        return [np.concatenate([table(*each) for each in members.items()]) for members in self._members]
+        """The factors' tables, batch by batch."""
+        return [np.concatenate([tables[key] for key in members]) for members in self._members]
