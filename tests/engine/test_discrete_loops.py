@@ -112,7 +112,7 @@ def test_a_block_with_loops_learns_its_tables():
     rng, steps = np.random.default_rng(1), 40
     y, fixed = rng.integers(3, size=steps), random_table(rng, 2, (2,))
     counts = {"A": rng.uniform(1, 3, (2, 2)), "B": rng.uniform(1, 3, (3, 4))}
-    g = Model(factorisation=[["A"], ["B"]], init={name: DirichletCollection(a) for name, a in counts.items()})
+    g = Model(factorisation=[["A"], ["B"]])
     A, B = (g.add(name, DirichletCollection, a) for name, a in counts.items())
     starts = [g.add(name, Categorical, [0.5, 0.5]) for name in ("u0", "v0")]
     with g.plate(steps) as t:
@@ -165,9 +165,8 @@ def test_an_ising_grid_matches_its_transfer_matrix():
     smoothed, _, evidence = forward_backward(np.ones(256), reduce(np.kron, [coupling] * 8), likelihoods)
     result = infer(ising(12, 8, field, coupling))
     assert result.log_evidence == pytest.approx(evidence)
-    np.testing.assert_allclose(
-        [[result.posteriors[f"{i},{j}"].p for j in range(8)] for i in range(12)], smoothed @ rows
-    )
+    found = [[result.posteriors[f"{i},{j}"].p for j in range(8)] for i in range(12)]
+    np.testing.assert_allclose(found, smoothed @ rows)
 
 
 def test_a_model_past_the_limits_is_propagated():
@@ -175,7 +174,7 @@ def test_a_model_past_the_limits_is_propagated():
     xs = [g.add(f"x{i}", Categorical, [0.3, 0.7]) for i in range(26)]
     for a, b in itertools.combinations(xs, 2):
         g.factor(DiscreteTransition, a, b, np.full((2, 2), 0.5))
-    result = infer(g, init_messages={x: Categorical([0.5, 0.5]) for x in xs})
+    result = infer(g)
     assert not result.is_exact
     assert result.posteriors["x0"].p == pytest.approx([0.3, 0.7])
 

@@ -142,8 +142,8 @@ def _probabilities(value: Any, size: int) -> Points:
 
 
 def _log_likelihoods(edge: Edge, graph: ExactGraph, read: Reader) -> Points:
-    """The message towards a switch, at some of its elements."""
-    cell, size = graph.sent(edge), edge.node.size or 1
+    """The message towards a switch, at some of its elements. Elimination sends none, so there it is the marginal."""
+    cell, size = graph.marginal(edge.vertex) if graph.is_absorbed(edge) else graph.sent(edge), edge.node.size or 1
     chosen = np.linspace(0, size - 1, min(size, _ELEMENTS)).astype(np.intp)
     if cell.is_stale and cell.inputs and size > _ELEMENTS and isinstance(cell, Elementwise):
         message = elementwise(cell.apply, [select(read(each), chosen) for each in cell.inputs], len(chosen))
