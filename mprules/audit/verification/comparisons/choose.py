@@ -9,14 +9,8 @@ import numpy as np
 
 from mprules.audit.verification.cases.examples import example
 from mprules.audit.verification.checks.invoke import Outcome
-from mprules.audit.verification.comparisons.residuals import (
-    Comparison,
-    Energies,
-    LogDensities,
-    Moments,
-    ScaledCloud,
-    log_kernel,
-)
+from mprules.audit.verification.comparisons.moments import Moments, ScaledCloud
+from mprules.audit.verification.comparisons.residuals import Comparison, Energies, LogDensities, log_kernel
 from mprules.distributions import Composite, FactorizedCluster, LogPdf, PointMass, domains, prod, prod_logscale
 from mprules.distributions.draws import Draw, Style
 from mprules.distributions.usual import spread_over, usual_for

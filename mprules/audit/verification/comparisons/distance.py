@@ -10,13 +10,14 @@ import numpy as np
 from mprules.audit.verification.checks.invoke import Outcome
 from mprules.audit.verification.comparisons import choose
 from mprules.audit.verification.comparisons.calls import Call, Caller
+from mprules.audit.verification.comparisons.moments import Moments
 from mprules.audit.verification.comparisons.predictions import (
     full_pushforward,
     has_normal_output,
     is_prediction,
     normal_mixture,
 )
-from mprules.audit.verification.comparisons.residuals import Comparison, Energies, Moments
+from mprules.audit.verification.comparisons.residuals import Comparison, Energies
 from mprules.audit.verification.verdicts import MeasuredError, Unit
 from mprules.distributions import FactorizedCluster, LogPdf, PointMass, prod
 from mprules.distributions.draws import Draw

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mprules.audit.verification.comparisons.calls import Call, Caller
-from mprules.audit.verification.comparisons.residuals import ScaledCloud
+from mprules.audit.verification.comparisons.moments import ScaledCloud
 from mprules.numerics import point_sets
 from mprules.numerics.adapters import NORMALS
 from mprules.numerics.tables import Array, Cloud, Table, cross, independent, length, select, split

@@ -6,7 +6,6 @@ is that of the log scale, or of whatever constant goes with the result.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
@@ -14,12 +13,11 @@ import numpy as np
 from mprules.audit.verification.checks.invoke import Outcome
 from mprules.audit.verification.comparisons.fit_parameters import best_member
 from mprules.audit.verification.comparisons.trial_points import trial_points
-from mprules.audit.verification.report.reproduction import literal, numbers, values_of
-from mprules.distributions import MvNormalMeanCovariance, NormalMeanVariance
+from mprules.audit.verification.report.reproduction import numbers, values_of
 from mprules.distributions.draws import Draw
 from mprules.numerics.adapters import NORMALS
 from mprules.numerics.joints import has_density, log_density_of
-from mprules.numerics.tables import Array, Cloud, Table, cross, embedded, flatten, length, select
+from mprules.numerics.tables import Array, Table, concatenate, cross, flatten, length, select
 from mprules.rules.definition.integrand import Integrand, NoAnswer
 
 _FAR_TAIL = 20.0
@@ -28,8 +26,13 @@ BULK = 3.0
 """Nats below the peak within which no integral, and no sampler, can miss the mass."""
 _EQUAL = 1e-6
 """A residual this small is agreement, even at a point where a larger one would prove nothing."""
-_NO_SPREAD, _UNIT_WITHOUT_SPREAD, _LEAST_DISCRETE_UNIT = 1e-6, 1e-2, 0.5
-"""A moment's unit is its feature's standard deviation. The first two are relative to the feature's size."""
+ROUNDING = 16 * np.finfo(float).eps
+"""The share of a computed number that rounding may have changed."""
+MOST_ROUNDING = 0.02
+"""A residual that rounding may have moved by more than this says nothing."""
+_ALL_BUT_FLAT, _FLAT = 1e-2, 1e-13
+"""Nats by which a log-density changes over ordinary values. Between these, its own scale is far larger than theirs."""
+_LARGER_SCALES, _TELLING = 30.0 ** np.arange(1, 10), 0.3
 
 
 class Comparison(ABC):
@@ -52,6 +55,12 @@ def relative(claimed: Array | float, expected: Array | float) -> Array:
     """The difference over the size of the claim. Over that of the computed answer, each wild integral would give -1."""
     difference = (claimed - expected) / np.where(np.isfinite(claimed), np.maximum(1, np.abs(claimed)), 1)
     return np.where(claimed == expected, 0.0, difference)
+
+
+def beyond_rounding(residuals: Array, rounding: Array) -> Array:
+    """What is left of each residual once rounding has explained all that it can."""
+    left = np.sign(residuals) * (abs(residuals) - rounding).clip(0)
+    return np.where((rounding > MOST_ROUNDING) & (abs(left) < rounding), np.nan, left)
 
 
 def log_kernel(outcome: Outcome, table: Table, about: Array) -> Array:
@@ -87,14 +96,32 @@ class LogDensities(Comparison):
         super().__init__(integrand)
         self._more_points = partial(trial_points, integrand, outcome, draw)
         self._points = self._more_points(3 if integrand.hidden else 5)
-        self._log_values = cache(partial(integrand.log_values, self._points))
+        self._log_values = cache(lambda effort: integrand.log_values(self._points, effort))
+        self._is_at_scale = draw.style.is_extreme
         self._anchor: int | None = None
         # Where the definition gives zero and the result does not, that counts only this many nats from the result's
         # peak: an integral can miss a sliver of mass, and at extreme scales a definition can underflow anywhere.
         is_integral = any(not variable.domain.discrete for variable in integrand.hidden)
         self._zeros_count_within = -np.inf if draw.style.is_extreme else BULK if is_integral else _FAR_TAIL
 
+    def _add_points_at_scale(self) -> None:
+        """A message through a gain of 1e-9 looks flat, whatever it is, until the values are of the order of 1e9."""
+        self._is_at_scale, logs = True, self._log_values(0)
+        is_unbounded = all(v.domain.bounds[1] == np.inf and not v.domain.discrete for v in self._points)
+        if not (is_unbounded and np.isfinite(logs).all() and _FLAT < np.ptp(logs) < _ALL_BUT_FLAT):
+            return
+        for scale in _LARGER_SCALES:
+            far = {variable: scale * column for variable, column in self._points.items()}
+            if not np.isfinite(logs := self.integrand.log_values(far, 0)).all():
+                return
+            if np.ptp(logs) > _TELLING:
+                self._points = concatenate([self._points, far])
+                self._log_values.cache_clear()
+                return
+
     def truth(self, effort: int) -> Array:
+        if not self._is_at_scale:
+            self._add_points_at_scale()
         if not np.isfinite(logs := self._log_values(effort)).any():
             raise NoAnswer
         return logs
@@ -111,7 +138,12 @@ class LogDensities(Comparison):
         if self._anchor is None or not both[self._anchor]:
             self._anchor = int(np.argmax(np.where(both if both.any() else np.isfinite(truth), truth, -np.inf)))
         anchor = self._anchor
-        residuals = relative(claimed - claimed[anchor], truth - truth[anchor])
+        changes = claimed - claimed[anchor]
+        if isinstance(outcome.value, NORMALS) and both.any():
+            table = cross(self.integrand.known, self._points)
+            changes = log_kernel(outcome, table, flatten(table, outcome.variables)[anchor])
+        rounding = np.where(both, ROUNDING * (abs(truth) + abs(truth[anchor])) / abs(changes).clip(1), 0.0)
+        residuals = beyond_rounding(relative(changes, truth - truth[anchor]), rounding)
         residuals[np.isfinite(truth) & ~np.isfinite(claimed)] = np.inf
         residuals[np.isneginf(truth)] = np.where(np.isneginf(claimed), 0.0, np.inf)[np.isneginf(truth)]
         true_depth = np.nanmax(truth) - truth
@@ -143,91 +175,3 @@ class LogDensities(Comparison):
             f"a log-density that changes by {numbers(truth[worst] - truth[anchor])} from {beside} to {at}, "
             f"where the result's changes by {numbers(claimed[worst] - claimed[anchor])}"
         )
-
-
-ScaledCloud = tuple[Cloud, float]
-"""A distribution as weighted points, and its log scale or entropy; NaN where neither is compared."""
-
-
-class Moments(Comparison):
-    """Standardised moments of the result, or of its product with `reference`: along each axis and some other
-    directions, or else of the given `statistics`."""
-
-    def __init__(
-        self,
-        integrand: Integrand,
-        truth: Callable[[int], ScaledCloud],
-        claim: Callable[[Outcome, int], ScaledCloud],
-        order: int,
-        reference: object = None,
-        statistics: Callable[[Array], Array] | None = None,
-    ) -> None:
-        super().__init__(integrand)
-        self.truth, self.claim, self._order, self._reference = cache(truth), claim, order, reference
-        self._statistics = statistics or self._projections
-        self._centre_and_unit: tuple[Array, Array] | None = None
-
-    @staticmethod
-    def _projections(values: Array) -> Array:
-        size = values.shape[1]
-        return np.hstack([values, values @ np.random.default_rng(0).normal(size=(size, 3 * (size > 1)))])
-
-    def _values(self, cloud: Cloud) -> Array:
-        return embedded(cloud.table, self.integrand.targets)
-
-    def _standardised(self, cloud: Cloud) -> Array:
-        features, weights = self._statistics(self._values(cloud)), cloud.weights
-        if self._centre_and_unit is None:
-            centre = weights @ features
-            spread = np.sqrt(abs(weights @ (features - centre) ** 2))
-            if all(variable.domain.discrete for variable in self.integrand.free):
-                spread = spread.clip(_LEAST_DISCRETE_UNIT)
-            size = 1 + abs(centre)
-            self._centre_and_unit = centre, np.where(spread > _NO_SPREAD * size, spread, _UNIT_WITHOUT_SPREAD * size)
-        return np.asarray((features - self._centre_and_unit[0]) / self._centre_and_unit[1])
-
-    def _moments(self, cloud: Cloud) -> Array:
-        standard = self._standardised(cloud)
-        return np.concatenate([cloud.weights @ standard**power for power in range(1, self._order + 1)])
-
-    def residuals(self, outcome: Outcome, effort: int) -> Array:
-        (claimed, constant), (truth, right_constant) = self.claim(outcome, effort), self.truth(effort)
-        return np.append(relative(self._moments(claimed), self._moments(truth)), relative(constant, right_constant))
-
-    def least_scatter(self, scatter: Array) -> Array:
-        """What a sampler's residuals must scatter by, given the scatter of its means. A heavy tail makes a variance
-        rest on draws so rare that a few runs never see them."""
-        if self._order != 2:
-            return scatter
-        cloud, count = self.truth(1)[0], len(scatter) // 2
-        kurtosis = cloud.weights @ self._standardised(cloud) ** 4
-        return np.fmax(scatter, np.r_[scatter[:count], scatter[:count] * np.sqrt((kurtosis - 1).clip(0)), np.nan])
-
-    def expected_constant(self, outcome: Outcome, effort: int) -> float:
-        offset = self.truth(effort)[1] - self.claim(outcome, effort)[1]
-        return self.truth(effort)[1] if outcome.logscale is None else outcome.logscale + offset
-
-    def expected(self, outcome: Outcome, effort: int) -> str:
-        right, claimed = (self._summary(cloud) for cloud, _ in (self.truth(effort), self.claim(outcome, effort)))
-        if right.startswith("PointMass"):
-            return right
-        subject = "a distribution" if self._reference is None else f"a product with {literal(self._reference, 6)}"
-        if right == claimed:
-            return f"{subject} with {right}, as the result has, but of another shape"
-        is_shown = self._reference is None and isinstance(outcome.value, NormalMeanVariance | MvNormalMeanCovariance)
-        return f"{subject} with {right}" + ("" if is_shown else f", not {claimed}")
-
-    def _summary(self, cloud: Cloud) -> str:
-        values, weights = self._values(cloud), cloud.weights
-        mean = weights @ values
-        covariance = ((values - mean).T * weights) @ (values - mean)
-        covariance[abs(covariance) < 1e-12 * (1 + mean @ mean)] = 0
-        if not covariance.any() and len(targets := self.integrand.targets) == 1:
-            return f"PointMass({numbers(cloud.table[targets[0]][weights.argmax()])})"
-        return in_words(mean, covariance)
-
-
-def in_words(mean: Array, covariance: Array, digits: int = 6) -> str:
-    if len(mean) == 1:
-        return f"mean {numbers(mean[0], digits)} and variance {numbers(covariance[0, 0], digits)}"
-    return f"mean {numbers(mean, digits)} and covariance {numbers(covariance, digits)}"

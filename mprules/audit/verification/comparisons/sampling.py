@@ -6,7 +6,8 @@ import numpy as np
 
 from mprules.audit.verification.checks.invoke import Outcome
 from mprules.audit.verification.comparisons.judgement import FEWER_EFFORTS, Judgement, Ruling, judge
-from mprules.audit.verification.comparisons.residuals import BULK, Comparison, LogDensities, Moments
+from mprules.audit.verification.comparisons.moments import Moments
+from mprules.audit.verification.comparisons.residuals import BULK, Comparison, LogDensities
 from mprules.numerics.tables import Array, OutOfReach
 
 _RUNS = ((4, 1.0), (16, 1.0), (64, 1.5))

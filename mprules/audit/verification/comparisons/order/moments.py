@@ -10,8 +10,9 @@ import numpy as np
 from mprules.audit.verification.comparisons import choose
 from mprules.audit.verification.comparisons.calls import Call, Miss
 from mprules.audit.verification.comparisons.distance import joint_entries, leaves_improper, mean_and_covariance
+from mprules.audit.verification.comparisons.moments import in_words
 from mprules.audit.verification.comparisons.order.ladder import SPREADS, Gaps, Ladder
-from mprules.audit.verification.comparisons.residuals import Energies, in_words
+from mprules.audit.verification.comparisons.residuals import Energies
 from mprules.audit.verification.report.reproduction import numbers
 from mprules.distributions import PointMass, prod
 from mprules.numerics.adapters import NORMALS
