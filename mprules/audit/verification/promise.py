@@ -9,8 +9,9 @@ from mprules import claims
 from mprules.audit.verification.cases.case import Case, Port
 from mprules.audit.verification.checks.invoke import Fault, Outcome
 from mprules.audit.verification.comparisons.rescale import is_free_normal, moved, with_inputs
-from mprules.audit.verification.one_case import Trial
+from mprules.audit.verification.one_case import Refused, Trial
 from mprules.audit.verification.verdicts import MeasuredError
+from mprules.distributions import PointMass
 from mprules.numerics.tables import OutOfReach
 from mprules.rules.definition.integrand import NoAnswer
 from mprules.rules.spec.rule import Rule
@@ -57,14 +58,21 @@ class Promise:
 
     def check(self, trial: Trial, outcome: Outcome) -> None:
         """Raise `Fault` if the case shows the rule to be wrong."""
-        if not self.is_exact:
-            trial.check_spread_out(outcome)
+        if self.is_exact:
+            trial.check_mathematics(outcome)
+            return
+        trial.check_spread_out(outcome)
+        self._check_claim(trial, outcome)
+        if surprising := _with_other_outcome(trial.case):
+            with suppress(NoAnswer, OutOfReach, Refused):
+                self._check_claim(other := trial.on(surprising), other.check_behaviour(()))
+
+    def _check_claim(self, trial: Trial, outcome: Outcome) -> None:
         if self._in_words:
             self._eliminate(trial, outcome)
         else:
             trial.check_mathematics(outcome, self._candidates[0])
-        if not self.is_exact:
-            self._measure(trial, outcome)
+        self._measure(trial, outcome)
 
     def _eliminate(self, trial: Trial, outcome: Outcome) -> None:
         is_met_so_far = bool(self._met)
@@ -119,3 +127,14 @@ class Promise:
         else:
             advice = "It meets no claim" + (f": its error reaches {self.error}" if self.error else "")
         return f"a reason in words promises nothing that can be checked. {advice}"
+
+
+def _with_other_outcome(case: Case) -> Case | None:
+    """A deterministic node's binary output is drawn to agree with the cavity, and then a site has little to say."""
+    output = case.output
+    is_observed = any(port.block == (output,) and isinstance(given, PointMass) for port, given in case.given())
+    if not (is_observed and output.is_choice and not output.shape):
+        return None
+    if not (case.rule.spec.is_deterministic and case.rule.reads_own_edge):
+        return None
+    return with_inputs(case, lambda port, given: PointMass(1 - given.value) if port.block == (output,) else given)

@@ -69,9 +69,20 @@ def leaves_improper(result: Any, reference: Any) -> bool:
 
 def mean_and_covariance(cloud: Cloud, variables: Block) -> tuple[Array, Array]:
     values = flatten(cloud.table, variables)
-    offsets = values - values[0]
+    centre = np.where(_are_angles(variables), np.angle(cloud.weights @ np.exp(1j * values)), cloud.weights @ values)
+    offsets = difference(values, centre, variables)
     mean = cloud.weights @ offsets
-    return values[0] + mean, ((offsets - mean).T * cloud.weights) @ (offsets - mean)
+    return centre + mean, ((offsets - mean).T * cloud.weights) @ (offsets - mean)
+
+
+def _are_angles(variables: Block) -> Array:
+    return np.repeat([v.domain.is_periodic for v in variables], [v.size for v in variables])
+
+
+def difference(first: Array, second: Array, variables: Block) -> Array:
+    """Between rows of values; for angles, the short way round."""
+    gap = first - second
+    return np.asarray(gap - 2 * np.pi * np.where(_are_angles(variables), np.round(gap / (2 * np.pi)), 0.0))
 
 
 def joint_entries(outcome: Outcome, integrand: Integrand) -> Array:
@@ -130,4 +141,5 @@ class Distance(Comparison):
         is_flat = variances < _FLAT_DIRECTION
         whiten = axes / np.sqrt(np.where(is_flat, 1, variances)) / spreads[:, None]
         ratios = np.linalg.eigvalsh(whiten.T @ covariance @ whiten + np.diag(is_flat))
-        return float(max(np.linalg.norm((mean - right_mean) @ whiten), abs(np.sqrt(abs(ratios)) - 1).max()))
+        offset = difference(mean, right_mean, self.integrand.targets)
+        return float(max(np.linalg.norm(offset @ whiten), abs(np.sqrt(abs(ratios)) - 1).max()))

@@ -65,7 +65,7 @@ def _require_any(tests: Iterator[Test]) -> None:
             return test()
         except (Miss, OutOfReach) as failure:
             failures.append(failure)
-    raise next((each for each in failures if isinstance(each, Miss)), failures[0])
+    raise min(failures, key=lambda each: (not isinstance(each, Miss), not isinstance(each, Unsettled)))
 
 
 def _tests(call: Call, caller: Caller, order: int) -> Iterator[Test]:
@@ -91,9 +91,9 @@ def _tests(call: Call, caller: Caller, order: int) -> Iterator[Test]:
         yield from _site(ladder, order, _near_prediction(call, caller) if is_merged else None)
         return
     is_normal, reference = isinstance(result, NORMALS), weighting(call, caller.draw)
-    if is_prediction(call) and reference is None and not integrand.is_deterministic:
+    if is_prediction(call) and reference is None:
         yield partial(require_moments, ladder, order, None, is_normal, partial(_prediction, caller, False))
-        if order == 1 and is_normal:
+        if order == 1 and is_normal and not integrand.is_deterministic:
             yield partial(require_moments, ladder, order, None, True, partial(_prediction, caller, True))
         return
     has_slope = is_normal and (order == 2 or (is_merged and integrand.kind is Kind.MARGINAL))

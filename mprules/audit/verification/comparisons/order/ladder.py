@@ -9,6 +9,7 @@ import numpy as np
 from mprules.audit.verification.cases.case import Case, Port
 from mprules.audit.verification.checks.invoke import Fault
 from mprules.audit.verification.comparisons.calls import Call, Caller, Miss
+from mprules.audit.verification.comparisons.judgement import Doubt
 from mprules.audit.verification.comparisons.rescale import has_spread, rescaled, with_inputs
 from mprules.numerics.tables import Array, OutOfReach
 
@@ -29,7 +30,7 @@ _SIZES = (
 )
 
 
-class Unsettled(OutOfReach):
+class Unsettled(Doubt):
     """The error follows no power series, as at a kink of the definition."""
 
 

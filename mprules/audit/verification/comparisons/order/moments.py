@@ -9,7 +9,12 @@ import numpy as np
 
 from mprules.audit.verification.comparisons import choose
 from mprules.audit.verification.comparisons.calls import Call, Miss
-from mprules.audit.verification.comparisons.distance import joint_entries, leaves_improper, mean_and_covariance
+from mprules.audit.verification.comparisons.distance import (
+    difference,
+    joint_entries,
+    leaves_improper,
+    mean_and_covariance,
+)
 from mprules.audit.verification.comparisons.moments import in_words
 from mprules.audit.verification.comparisons.order.ladder import SPREADS, Gaps, Ladder
 from mprules.audit.verification.comparisons.residuals import Energies
@@ -83,7 +88,7 @@ def require_moments(
         )
         covariance_powers = np.where(vanishes[:, None] | vanishes | has_slope, 2, 1)
         covariance_powers[~joint_entries(call.outcome, call.integrand)] = -1
-        mean_errors = (np.array([mean for mean, _ in claimed]) - means) / unit
+        mean_errors = difference(np.array([mean for mean, _ in claimed]), means, call.case.targets) / unit
         covariance_errors = (np.array([each for _, each in claimed]) - covariances) / np.outer(unit, unit)
         rounding = _ROUNDING * abs(means) / unit
         products = rounding[:, :, None] * (np.sqrt(variances) / unit)[:, None, :]

@@ -7,7 +7,7 @@ import numpy as np
 from mprules.audit.verification.cases.case import Case, Port
 from mprules.audit.verification.cases.examples import example
 from mprules.audit.verification.comparisons.calls import Call, Caller
-from mprules.audit.verification.comparisons.distance import mean_and_covariance
+from mprules.audit.verification.comparisons.distance import difference, mean_and_covariance
 from mprules.audit.verification.comparisons.predictions import has_normal_output, normal_moments
 from mprules.audit.verification.comparisons.rescale import has_spread
 from mprules.distributions import PointMass
@@ -103,6 +103,7 @@ class Regression(NamedTuple):
         )
         table = cross({v: column for v, column in case.valid_point.items() if v not in table}, table)
         x, (y, noise) = flatten(table, case.targets), output_moments(table, call, caller)
+        y = y[0] + difference(y, y[0], (case.output,))
         x_mean, y_mean = x[0] + weights @ (x - x[0]), y[0] + weights @ (y - y[0])
         dx, dy = x - x_mean, y - y_mean
         parts = (dy.T * weights) @ dy, np.tensordot(weights, noise, 1), (dx.T * weights) @ dy
@@ -114,7 +115,7 @@ class Regression(NamedTuple):
         if not hasattr(given, "mean"):
             raise OutOfReach("what arrives on the output has no mean for a Gaussian filter to use")
         arriving = np.atleast_2d(given.covariance) if call.case.output in call.integrand.messages else 0.0
-        return np.ravel(given.mean) - self.y_mean, self.signal + self.noise + arriving
+        return difference(np.ravel(given.mean), self.y_mean, (call.case.output,)), self.signal + self.noise + arriving
 
     def posterior(self, call: Call) -> tuple[Array, Array]:
         """The target's mean and covariance after the Kalman update."""
