@@ -35,7 +35,8 @@ _STABLE_ANSWER = 1e-3
 """The most that two efforts may differ for an integral to count as existing."""
 _WIDER = 2.0
 """An approximation is also run on normals with this many times the ordinary standard deviation."""
-_MEASURING_EFFORT, _DEFINITION_CALL_COST = 1, 6e-5
+_RULE_CALL_COST, _DEFINITION_CALL_COST = 1.5e-3, 6e-5
+"""Estimated seconds; the first includes setting up the comparison."""
 
 
 class Refused(Exception):
@@ -142,9 +143,9 @@ class Trial:
             self._require_answer()
             raise fault("invalid-result", case, f"Returns {literal(outcome.value, 6)}", ": that is improper")
 
-    def distance(self, outcome: Outcome) -> MeasuredError:
+    def distance(self, outcome: Outcome, of_interest: float = 0.0) -> MeasuredError:
         with self._reading_result():
-            return Distance(self._call_of(outcome), self).error(_MEASURING_EFFORT)
+            return Distance(self._call_of(outcome), self).error(of_interest)
 
     def charge_calls(self, count: int) -> None:
         self.meter.charge(count * _DEFINITION_CALL_COST)
@@ -155,6 +156,7 @@ class Trial:
     def call(self, case: Case, seed: int = 0) -> Call:
         """Run the rule on a case like this one."""
         trial = self.on(case)
+        self.meter.charge(_RULE_CALL_COST, confirming=True)
         try:
             return trial._call_of(validated(case, run(case, self.meter, seed)))
         except Raised as raised:

@@ -8,6 +8,7 @@ from typing import Any
 from mprules import claims
 from mprules.audit.verification.cases.case import Case, Port
 from mprules.audit.verification.checks.invoke import Fault, Outcome
+from mprules.audit.verification.comparisons.judgement import Doubt
 from mprules.audit.verification.comparisons.rescale import is_free_normal, moved, with_inputs
 from mprules.audit.verification.one_case import Refused, Trial
 from mprules.audit.verification.verdicts import MeasuredError
@@ -26,6 +27,7 @@ _STRONGEST_FIRST = (
 )
 _MEASURING_BUDGET = 0.05
 """The estimated seconds after which no further case has its error measured, unless the claim is about that."""
+_MEASURING_COST, _NEGLIGIBLE = 4e-3, 1e-4
 _MARGIN = 2
 """A suggested `Within` allows this many times the error seen, since other seeds give other inputs."""
 _MEANINGLESS = {"standard deviations": 3.0, "total variation": 1.0, "nats": math.inf}
@@ -83,14 +85,14 @@ class Promise:
                         earlier[0].check_mathematics(earlier[1], self._candidates[0])
                 trial.check_mathematics(outcome, self._candidates[0])
             except (Fault, OutOfReach) as failure:
-                if is_met_so_far and isinstance(failure, OutOfReach):
+                if is_met_so_far and not isinstance(failure, Fault | Doubt):
                     raise
                 del self._candidates[0]
                 is_met_so_far = False
             else:
                 self._met.append((trial, outcome))
                 return
-        trial.distance(outcome)
+        trial.distance(outcome, math.inf)  # With no claim left, a case counts only if its error can be measured.
 
     def _measure(self, trial: Trial, outcome: Outcome) -> None:
         is_the_claim = not self._candidates or isinstance(self._candidates[0], claims.Within)
@@ -98,10 +100,10 @@ class Promise:
             return
         before = trial.meter.spent
         with suppress(NoAnswer, OutOfReach):
-            error = trial.distance(outcome)
+            error = trial.distance(outcome, max(_NEGLIGIBLE, self.error.value) if self.error else 0.0)
             if self.error is None or error.value > self.error.value:
                 self.error = error
-        self._measuring_cost += trial.meter.spent - before
+        self._measuring_cost += trial.meter.spent - before + _MEASURING_COST
 
     @property
     def suggested(self) -> claims.Claim | None:

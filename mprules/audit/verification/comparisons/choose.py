@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -83,6 +84,10 @@ def by_moments(
             scale = outcome.logscale if integrand.is_forward and outcome.logscale is not None else math.nan
             unnormalised = type(outcome.value) is LogPdf and not math.isnan(scale)
             return _cloud(integrand, outcome, effort, draw), scale + (outcome.value.log_integral if unnormalised else 0)
+
+        if isinstance(reference, NORMALS) and isinstance(outcome.value, NORMALS):
+            with suppress(NotImplementedError, ValueError):
+                return _cloud(integrand, outcome._replace(value=prod(reference, outcome.value)), effort, draw), math.nan
 
         def potential(table: Table) -> Any:
             about = (

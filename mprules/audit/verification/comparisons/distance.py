@@ -21,12 +21,14 @@ from mprules.audit.verification.comparisons.residuals import Comparison, Energie
 from mprules.audit.verification.verdicts import MeasuredError, Unit
 from mprules.distributions import FactorizedCluster, LogPdf, PointMass, prod
 from mprules.distributions.draws import Draw
+from mprules.integration.methods import EFFORTS
 from mprules.numerics.adapters import is_proper
 from mprules.numerics.joints import blocks_of
-from mprules.numerics.tables import Array, Block, Cloud, flatten
+from mprules.numerics.tables import Array, Block, Cloud, OverLimit, flatten
 from mprules.rules.definition.integrand import Integrand
 from mprules.rules.spec.rule import Kind
 
+_SETTLED, _NEGLIGIBLE = 0.05, 1e-4
 _FLAT_DIRECTION = 1e-10
 """A direction with this share of the largest variance has none."""
 
@@ -108,8 +110,19 @@ class Distance(Comparison):
             self.unit = "total variation" if is_discrete else "standard deviations"
         self.at: Callable[[int], float] = cache(lambda effort: self._between(call.outcome, effort))
 
-    def error(self, effort: int) -> MeasuredError:
-        return MeasuredError(self.at(effort), self.unit)
+    def error(self, of_interest: float = 0.0) -> MeasuredError:
+        """To about two digits, unless a first estimate is below `of_interest`."""
+        # A prediction's first points are too few for anything but a polynomial.
+        first, *finer = EFFORTS[self.integrand.is_forward or self.integrand.kind is Kind.ENERGY :]
+        error = self.at(first)
+        for effort in finer if error >= of_interest else ():
+            try:
+                before, error = error, self.at(effort)
+            except OverLimit:
+                break
+            if math.isclose(before, error, rel_tol=_SETTLED) or error < _NEGLIGIBLE:
+                break
+        return MeasuredError(error, self.unit)
 
     def residuals(self, outcome: Outcome, effort: int) -> Array:
         return np.array([self.at(effort), math.nan])
@@ -117,7 +130,7 @@ class Distance(Comparison):
     def expected(self, outcome: Outcome, effort: int) -> str:
         if math.isinf(self.at(effort)):
             return "a finite number" if isinstance(self._parts, Energies) else "a proper distribution"
-        return f"{self._parts.expected(outcome, effort)}: an error of {self.error(effort)}"
+        return f"{self._parts.expected(outcome, effort)}: an error of {MeasuredError(self.at(effort), self.unit)}"
 
     def _between(self, outcome: Outcome, effort: int) -> float:
         if isinstance(self._parts, Energies):

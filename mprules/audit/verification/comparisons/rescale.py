@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
@@ -17,6 +18,8 @@ _UNUSABLE = (ValueError, TypeError, AttributeError, ArithmeticError, NotImplemen
 _MOST_PARAMETERS_TO_SEARCH = 4
 _TRIAL_FACTOR, _TRIAL_SLACK = 0.1, 3
 """A way to narrow must shrink the spread by about this factor, to within this ratio."""
+_NO_DRIFT, _MOST_DRIFT = 1e-9, 3.0
+"""Standard deviations by which narrowing moves the mean."""
 
 
 def with_inputs(case: Case, change: Callable[[Port, Any], Any]) -> Case:
@@ -63,11 +66,8 @@ def rescaled(given: Any, factor: float) -> Any:
             return type(given)(given.weights, parts)
     elif isinstance(given, LogPdf):
         return LogPdf.of(rescaled(given.parts[0], factor))
-    elif lists_parameters(type(given)):
-        for way in _ways_to_narrow(given):
-            with suppress(*_UNUSABLE):
-                if _narrows(given, way):
-                    return way(factor)
+    elif lists_parameters(type(given)) and (way := _best_way(given)):
+        return way(factor)
     raise OutOfReach(f"no way was found to narrow a {type(given).__name__}, which its claim needs")
 
 
@@ -99,13 +99,21 @@ def _ways_to_narrow(given: Any) -> list[Callable[[float], Any]]:
     return [*map(by_powers, powers), towards_mean, *[tempered] * isinstance(given, ExponentialFamily)]
 
 
-def _narrows(given: Any, way: Callable[[float], Any]) -> bool:
-    """Whether the mean settles near where it was, while the spread falls in proportion to the factor."""
-    wide, narrow = way(_TRIAL_FACTOR), way(_TRIAL_FACTOR**2)
-    ratio = _spread(narrow) / _spread(wide) / _TRIAL_FACTOR
-    settles = np.all(abs(narrow.mean - wide.mean) <= _TRIAL_SLACK * _spread(wide))
-    stays = np.all(abs(wide.mean - given.mean) <= _TRIAL_SLACK * _spread(given))
-    return bool(settles and stays and np.all(abs(np.log(ratio)) < np.log(_TRIAL_SLACK)))
+@lru_cache(maxsize=16, typed=True)
+def _best_way(given: Any) -> Callable[[float], Any] | None:
+    """Of the ways in which the spread falls in proportion to the factor, the one that moves the mean least."""
+    best, least = None, _MOST_DRIFT
+    for way in _ways_to_narrow(given):
+        with suppress(*_UNUSABLE):
+            wide, narrow = way(_TRIAL_FACTOR), way(_TRIAL_FACTOR**2)
+            drift = float(np.max(abs(narrow.mean - given.mean) / _spread(given)))
+            ratio = _spread(narrow) / _spread(wide) / _TRIAL_FACTOR
+            settles = np.all(abs(narrow.mean - wide.mean) <= _spread(wide))
+            if drift < least and settles and np.all(abs(np.log(ratio)) < np.log(_TRIAL_SLACK)):
+                best, least = way, drift
+        if least < _NO_DRIFT:
+            break
+    return best
 
 
 def _spread(given: Any) -> Array:
