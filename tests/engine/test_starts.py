@@ -251,6 +251,10 @@ def two_clusters():
     return np.random.default_rng(0).normal(np.repeat([-5, 5], 50))
 
 
+def test_spare_components_are_left_empty():
+    assert agreement(classes(infer(normal_mixture(two_clusters(), 5))), np.repeat([0, 1], 50)) == 1
+
+
 def test_a_stream_starts_its_mixture_from_the_first_batch():
     g = Model(factorisation="mean-field")
     means = [g.add(f"m{j}", Normal, 0, 1e4) for j in range(2)]

@@ -17,7 +17,9 @@ _CONTENDERS = 5
 _LLOYD_STEPS = 8
 _WINDOWS = (3, 9, 27)
 _RANDOM_GUESSES = 2
-_SPLITS_TRIED = 2
+_SPLITS_TRIED = 3
+_RIDGE = 1e-9
+"""Added to the variances of standardised points, so that a class may lie in a plane."""
 
 
 def partitions(points: Points, classes: int, is_sequence: bool, rng: np.random.Generator) -> Iterator[Labels]:
@@ -74,30 +76,46 @@ def _spread_out(points: Points, count: int, rng: np.random.Generator) -> Points:
     return points[chosen]
 
 
-def rearrangements(points: Points, labels: Labels, classes: int, rng: np.random.Generator) -> Iterator[Labels]:
-    """Split a class that looks like two, and to free a label for that, merge the two others that are least apart.
+def rearrangements(points: Points, labels: Labels, classes: int) -> Iterator[Labels]:
+    """Merge the two classes that are least apart; or split one that looks like two, with a label that a merge frees.
 
-    It mends what k-means does to classes of unlike widths or sizes.
+    It mends what k-means does to classes of unlike widths, shapes or sizes, and where there are labels to spare.
     """
     members = [np.flatnonzero(labels == label) for label in range(classes)]
-    if spare := [label for label, each in enumerate(members) if len(each) < 2]:
-        merges = [(spare[0], spare[0])]
-    else:
-        pairs = combinations(range(classes), 2)
-        merges = sorted(pairs, key=lambda pair: _separation(points[members[pair[0]]], points[members[pair[1]]]))
-    splits = []
-    for label, each in enumerate(members):
-        if len(each) > 1 and (half := k_means(points[each], 2, rng) == 1).any():
-            splits.append((_separation(points[each[half]], points[each[~half]]), label, each[half]))
-    for _, label, half in sorted(splits, key=lambda split: -split[0])[:_SPLITS_TRIED]:
-        for kept, freed in [pair for pair in merges if label not in pair][:1]:
+    used = [label for label, each in enumerate(members) if len(each) > 1]
+    moments = {label: (points[members[label]].mean(0), _covariance(points[members[label]])) for label in used}
+    merges = sorted(combinations(used, 2), key=lambda pair: _separation(moments[pair[0]], moments[pair[1]]))
+    for kept, freed in merges[:1]:
+        yield np.where(labels == freed, kept, labels)
+    spare = [(label, label) for label in range(classes) if label not in used]
+    splits = {label: _best_split(points[members[label]]) for label in used}
+    for label in sorted(used, key=lambda label: -splits[label][0])[:_SPLITS_TRIED]:
+        for kept, freed in [pair for pair in spare + merges if label not in pair][:1]:
             rearranged = np.where(labels == freed, kept, labels)
-            rearranged[half] = freed
+            rearranged[members[label][splits[label][1]]] = freed
             yield rearranged
 
 
-def _separation(first: Points, second: Points) -> float:
-    """The distance between two sets' centres, in their spreads along the line that joins those."""
-    line = first.mean(0) - second.mean(0)
-    spread = float((first @ line).std() + (second @ line).std())
-    return float(line @ line) / spread if spread else np.inf
+def _covariance(points: Points) -> Points:
+    return np.cov(points.T, bias=True) + _RIDGE * np.eye(points.shape[1])
+
+
+def _separation(first: tuple[Points, Points], second: tuple[Points, Points]) -> float:
+    """Fisher's criterion, from two means and covariances."""
+    line = first[0] - second[0]
+    return float(line @ np.linalg.solve(first[1] + second[1], line))
+
+
+def _best_split(points: Points) -> tuple[float, NDArray[np.bool_]]:
+    """The cut across a coordinate or a principal axis that explains the largest share of the variance along it.
+
+    Gives that share, and which points lie beyond the cut.
+    """
+    axes = np.hstack([np.eye(points.shape[1]), np.linalg.eigh(_covariance(points))[1]])
+    centred = points - points.mean(0)
+    along = np.sort(centred[:: len(points) // _SAMPLE + 1] @ axes, axis=0)
+    before = np.arange(1, len(along))[:, None]
+    between = (along - along.mean(0)).cumsum(0)[:-1] ** 2 / (before * (len(along) - before))
+    shares = between / (along.var(0) + _RIDGE)
+    cut, axis = np.unravel_index(shares.argmax(), shares.shape)
+    return float(shares[cut, axis]), centred @ axes[:, axis] > along[cut : cut + 2, axis].mean()

@@ -132,7 +132,7 @@ class Seeding:
         while self._best is not mended and (mended := self._best):
             self._schedule.assign(mended)
             labels = mixture.probabilities(graph, read).argmax(1)
-            for rearranged in rearrangements(standardised(points), labels, classes, rng):
+            for rearranged in rearrangements(standardised(points), labels, classes):
                 if self._best is mended:
                     yield seed(rearranged)
 
