@@ -56,7 +56,6 @@ REFUSED = {
     "v.*dimensions": lambda g: np.eye(3) @ g["v"],
     r"'y'.*mean must be a real number, but has shape \(2,\)": lambda g: g.add("y", NormalMeanVariance, g["v"], 1),
     "'y'.*g.plate": lambda g: g.add("y", NormalMeanVariance, 0, 1, observed=[1, 2, 3]),
-    "'y'.*partly missing": lambda g: g.add("y", MvNormalMeanCovariance, g["v"], np.eye(2), observed=[1, np.nan]),
     "'y'.*infinite": lambda g: g.add("y", NormalMeanVariance, 0, 1, observed=np.inf),
     "'y'.*0 or 1.*0.3": lambda g: g.add("y", Bernoulli, 0.5, observed=0.3),
     "'y'.*count.*-1": lambda g: g.add("y", Poisson, 2.0, observed=-1),

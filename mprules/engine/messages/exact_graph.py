@@ -17,6 +17,7 @@ from mprules.engine.exact.gaussian_solver import GaussianSolver
 from mprules.engine.exact.solver import Inflow, Solver, SolverClass
 from mprules.engine.messages.message_graph import by_interface, gate, made_once
 from mprules.engine.messages.predictions import PredictiveGraph
+from mprules.engine.model.observations import is_whole
 from mprules.engine.predict.outcomes import PartlyKnown
 from mprules.engine.predict.predictor import AsNormal, ForwardAsNormal
 from mprules.engine.topology.couplings import Algebra, Coupling, algebra_at
@@ -73,7 +74,9 @@ class ExactGraph(PredictiveGraph):
 
     @made_once
     def _solved(self, vertex: Vertex) -> Cell:
-        observed = [] if vertex.value is None or vertex.value is FLAT else [self.known(vertex)]
+        observed = []
+        if type(vertex.value) is MixedBatch:  # The solver has met the constraints; a whole value stays a point mass.
+            observed = [Choice([self.known(vertex), self.flat, gate(is_whole(vertex.value), vertex.size)], vertex.size)]
         return product([self._solver_of(vertex).marginal(vertex), *observed], vertex, vertex.size)
 
     def _live_joint(self, node: Node, cluster: Selector) -> Cell:

@@ -76,9 +76,10 @@ def _present(array: Value, label: str, rank: int, domain: Domain | None) -> tupl
         raise ModelError(f"{label} holds an infinite value. Observations are finite; NaN marks a missing one.")
     missing, event = np.isnan(array), tuple(range(-rank, 0))
     partly = missing.any(event) & ~missing.all(event)
-    if partly.any():
+    is_free_vector = rank == 1 and (domain is None or domains.real_vector.name in [d.name for d in domain.alternatives])
+    if partly.any() and not is_free_vector:
         element = f" at element {int(np.argmax(partly))}" if partly.ndim else ""
-        raise ModelError(f"{label} is partly missing{element}. Make all of it NaN.")
+        raise ModelError(f"{label} is partly missing{element}, as only a real vector can be. Make all of it NaN.")
     return ~missing.all(event), bool(partly.any())
 
 
