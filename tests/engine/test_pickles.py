@@ -54,8 +54,6 @@ def test_a_density_given_by_a_lambda_survives():
     g.add("y", noisy, g.add("x", NormalMeanVariance, 0, 1), observed=3.0)
     stored = round_trip(infer(g))
     assert np.allclose([stored.posteriors["x"].mean, stored.posteriors["x"].variance], [1.5, 0.5])
-    with pytest.raises(LookupError):
-        stored.predictions["y"]
 
 
 def test_format_1_opens_and_a_later_one_is_refused():

@@ -7,14 +7,19 @@ from typing import Any
 from mprules._text import suggestion
 from mprules.engine.api.posteriors import Elements
 from mprules.engine.batch.plate_values import MixedBatch
-from mprules.engine.errors import ModelError
+from mprules.engine.errors import ModelError, NoPredictionError
 from mprules.engine.model.variables import Variable
 
 FORMAT = 1
 Packed = tuple[str, Any]
 """A kind and its content: "value" and a pickle, "elements" and one of labels and parts, or a refusal and its text."""
 
-_REFUSALS: dict[str, type[Exception]] = {"absent": AttributeError, "no rule": LookupError, "refused": ModelError}
+_REFUSALS: dict[str, type[Exception]] = {
+    "absent": AttributeError,
+    "no rule": LookupError,
+    "no prediction": NoPredictionError,
+    "refused": ModelError,
+}
 _PROTOCOL = 5
 
 
@@ -74,4 +79,4 @@ class StoredValues(Mapping[str, Any]):
         return len(self._entries)
 
     def __repr__(self) -> str:
-        return repr(dict(self))
+        return repr({name: self[name] if kind not in _REFUSALS else kind for name, (kind, _) in self._entries.items()})

@@ -17,8 +17,8 @@ def rows(observations: Iterable[Any], waiting: Mapping[str, Variable]) -> Iterat
         observations = _of_frame(observations, waiting, only)
     series = from_pandas("Series")
     for item in observations:
-        is_named = only is None or isinstance(item, Mapping) or (isinstance(item, series) and only in item.index)
-        yield item if is_named else {only: item}
+        is_named = isinstance(item, Mapping) or (isinstance(item, series) and only in item.index)
+        yield item if only is None or is_named else {only: item}
 
 
 def _of_frame(frame: Any, waiting: Mapping[str, Variable], only: str | None) -> Iterable[Any]:
@@ -27,7 +27,7 @@ def _of_frame(frame: Any, waiting: Mapping[str, Variable], only: str | None) -> 
         frame = frame[list(waiting)]
     elif only is not None:
         is_number = frame.shape[1] == 1 and waiting[only].shape != (1,) and waiting[only].size is None
-        return frame.iloc[:, 0] if is_number else frame.itertuples(index=False, name=None)
+        return (row[0] if is_number else row for row in frame.itertuples(index=False, name=None))
     if not frame.columns.is_unique:
         raise ModelError(f"The DataFrame has several columns named {frame.columns[frame.columns.duplicated()][0]!r}.")
     names = list(frame.columns)

@@ -71,7 +71,7 @@ def _in_spreads(new: Distribution, old: Distribution) -> float:
     mean, variance = new.mean, new.variance
     shift, widening = abs(mean - old.mean) - _ROUNDING * abs(mean), abs(variance - old.variance)
     if type(shift) is float and type(widening) is float and 0 < variance < math.inf:
-        return max(shift / variance**0.5, widening / variance)
+        return max(shift / math.sqrt(variance), widening / float(variance))
     if not np.isfinite(variance).all():
         raise ValueError("it has no spread to measure by")
     # An entry that a constraint fixes has no spread, and is measured by its neighbours'.

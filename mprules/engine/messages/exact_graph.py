@@ -125,8 +125,8 @@ class ExactGraph(PredictiveGraph):
         else:
             return super().imputation(vertex)
         if type(vertex.value) is not MixedBatch:
-            return replica
-        return Choice([replica, self.posterior(vertex), gate(vertex.value.labels > 0, vertex.size)], vertex.size)
+            return replica if vertex.known else self.posterior(vertex)
+        return Choice([replica, self.posterior(vertex), gate(is_whole(vertex.value), vertex.size)], vertex.size)
 
     def _needs_joint(self, node: Node) -> bool:
         """Whether an observed node's inputs are dependent, or one is a vector whose covariance may have lost digits."""
