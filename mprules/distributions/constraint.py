@@ -151,6 +151,7 @@ def _split(d: MultivariateNormal) -> tuple[list[Any], list[Any]]:
     return ([], [d]) if isinstance(d, LinearConstraint) else ([d], [])
 
 
+# mprules: ignore[unverified-mathematics] a constraint has no density to integrate
 @prod.register((LinearConstraint, ConstrainedNormal), (LinearConstraint, ConstrainedNormal))
 @prod.commutative((LinearConstraint, ConstrainedNormal), MultivariateNormal)
 def _constrained_product(a: MultivariateNormal, b: MultivariateNormal) -> MultivariateNormal:
@@ -164,6 +165,7 @@ def _constrained_product(a: MultivariateNormal, b: MultivariateNormal) -> Multiv
     return ConstrainedNormal(normals[0] if len(normals) == 1 else prod(*normals), constraint)
 
 
+# mprules: ignore[unverified-mathematics] a constraint has no density to integrate
 @prod_logscale.register(LinearConstraint, LinearConstraint)
 @prod_logscale.commutative(LinearConstraint, MultivariateNormal)
 def _constraint_logscale(constraint: LinearConstraint, normal: MultivariateNormal) -> Value:

@@ -159,5 +159,5 @@ def test_a_tie_with_another_package_is_reported_in_the_package_checked(project):
 
 
 def test_the_operations_of_the_standard_families_have_no_ties(project):
-    done = project.spawn("-m", "mprules_cli", "check", "mprules.distributions")
+    done = project.spawn("-m", "mprules_cli", "check", "--static", "mprules.distributions")
     assert done.returncode == 0, done.stdout

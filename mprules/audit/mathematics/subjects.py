@@ -81,6 +81,8 @@ def _is_family(cls: Any) -> bool:
         return True
     if issubclass(cls, Composite):
         return "logpdf" in vars(cls) and not issubclass(cls, FactorizedCluster) and not cls.__name__.startswith("_")
+    if vars(cls).get("parameters") == {}:
+        return False
     has_constructor = cls.__init__ is not Distribution.__init__ or "example" in vars(cls)
     return bool(cls.parameters) or is_constant(cls) or (has_constructor and not cls.parametrisations())
 
