@@ -1,7 +1,9 @@
 """Boolean gates on variables that are 0 or 1. A message sums the other messages over the gate's truth table."""
 
 from collections.abc import Callable
+from functools import reduce
 from itertools import product
+from operator import add
 from typing import TypeAlias
 
 import numpy as np
@@ -15,7 +17,7 @@ from mprules import (
     domains,
 )
 from mprules.distributions import Bernoulli, Categorical, Contingency, Value
-from mprules.distributions.elementwise import FAINT, everywhere, log
+from mprules.distributions.elementwise import log
 
 from ._families import Binary
 
@@ -71,11 +73,9 @@ def _log_mass(message: Bit, value: int) -> Value:
 
 def _summed(rows: list[tuple[int, int, int]], first: Bit, second: Bit) -> Scaled[Bernoulli]:
     """The message on the first column of a truth table, from those on the other two."""
-    weights = [0.0, 0.0]
-    for target, a, b in rows:
-        weights[target] = weights[target] + _mass(first, a) * _mass(second, b)
-    zero, one = weights
-    if everywhere(zero * one > FAINT) or not (first.is_faint or second.is_faint):
+    if not (first.is_faint or second.is_faint):
+        terms = ([_mass(first, a) * _mass(second, b) for target, a, b in rows if target == value] for value in (0, 1))
+        zero, one = (reduce(add, each) for each in terms)
         return Scaled(Bernoulli.from_weights(zero, one), log(zero + one))
     logs: list[Value] = [-np.inf, -np.inf]
     for target, a, b in rows:

@@ -11,7 +11,7 @@ from scipy.special import expit, log_expit
 from . import domains
 from .base import Distribution, cached, read_only
 from .categorical import Categorical
-from .elementwise import Value, everywhere, log, weighted
+from .elementwise import Value, everywhere, has_faint, has_faint_log, log, weighted
 from .errors import ContradictionError
 from .exponential_family import ExponentialFamily
 from .kept_logs import KeepsLogs
@@ -47,6 +47,12 @@ class Bernoulli(KeepsLogs, ExponentialFamily):
     @property
     def kept_logs(self) -> Value | None:
         return self.log_odds if self._cache and "complement" in self._cache else None
+
+    @cached
+    def is_faint(self) -> bool:
+        if self._cache and "log_odds" in self._cache:
+            return has_faint_log(-abs(self.log_odds))
+        return has_faint(self.p) or has_faint(self.complement)
 
     @classmethod
     def from_weights(cls, zero: Value, one: Value) -> Bernoulli:

@@ -8,7 +8,18 @@ import scipy
 
 from . import domains, linalg
 from .base import cached, read_only, require_same_shape
-from .elementwise import SHORT, Value, describe, everywhere, log, none_faint, sum_last, weighted
+from .elementwise import (
+    SHORT,
+    Value,
+    describe,
+    everywhere,
+    has_faint,
+    has_faint_log,
+    log,
+    none_faint,
+    sum_last,
+    weighted,
+)
 from .errors import ContradictionError
 from .exponential_family import ExponentialFamily
 from .kept_logs import KeepsLogs
@@ -75,6 +86,10 @@ class _Table(KeepsLogs):
         if "is_rounded" not in cache:
             cache["is_rounded"] = not none_faint(self.p)
         return cache["log_probabilities"] if cache["is_rounded"] else None
+
+    @cached
+    def is_faint(self) -> bool:
+        return has_faint(self.p) if (logs := self.kept_logs) is None else has_faint_log(logs)
 
     @classmethod
     def from_natural(cls, *natural: Value) -> Self:

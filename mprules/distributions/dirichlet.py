@@ -8,7 +8,7 @@ import scipy
 from . import domains
 from .base import Distribution, cached
 from .draws import Draw, rounded_as
-from .elementwise import Value, digamma, has_faint, log_gamma, sum_last
+from .elementwise import Value, digamma, has_faint_log, log_gamma, sum_last
 from .exponential_family import ExponentialFamily
 
 
@@ -47,7 +47,7 @@ class _Concentrations(Distribution):
     @cached
     def is_faint(self) -> bool:
         """Whether some exp E[log x] is so small that products must be formed in logarithms."""
-        return has_faint(self.mean_log)
+        return has_faint_log(self.mean_log)
 
     @property
     def natural(self) -> tuple[Value, ...]:

@@ -57,9 +57,14 @@ def none_faint(weights: Value) -> bool:
     return everywhere(weights > FAINT)
 
 
-def has_faint(logs: Value) -> bool:
-    """Whether any of these logarithms belongs to a probability that is faint but not zero."""
-    return bool(((logs <= math.log(FAINT)) & (logs > -np.inf)).any())
+def has_faint(p: Value) -> bool:
+    """Whether any of these probabilities is faint but not zero."""
+    return not everywhere((p > FAINT) | (p == 0))
+
+
+def has_faint_log(logs: Value) -> bool:
+    """The same, from their logarithms."""
+    return not everywhere((logs > math.log(FAINT)) | (logs == -math.inf))
 
 
 def sum_last(x: Value, axes: int) -> Value:

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .base import Distribution, cached, read_only
-from .elementwise import FAINT, Value, everywhere, has_faint
+from .base import Distribution, read_only
+from .elementwise import Value
 from .point_mass import PointMass
 
 
@@ -40,13 +40,10 @@ class KeepsLogs(Distribution):
             return cls.with_logs(q.mean, q._cache["kept_logs"])
         return cls(q.mean)
 
-    @cached
+    @property
     def is_faint(self) -> bool:
         """Whether a possible class is so improbable that products must be formed in logarithms."""
-        probabilities = self.probabilities  # type: ignore[attr-defined]
-        if self.kept_logs is None:
-            return bool(((probabilities > 0) & (probabilities <= FAINT)).any())
-        return not everywhere(probabilities > FAINT) and has_faint(self.log_probabilities)
+        raise NotImplementedError
 
     def parameter_distances(self, other: Distribution, floor: float = 0.0) -> list[Value]:
         """With no floor, probabilities that have rounded to the same number still differ by their logarithms."""

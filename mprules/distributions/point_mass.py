@@ -73,7 +73,7 @@ class PointMass(Distribution):
     @cached
     def is_faint(self) -> bool:
         """Whether an entry is a probability so small that products must be formed in logarithms."""
-        return has_faint(np.asarray(self.mean_log))
+        return has_faint(self.value)
 
     def shifted(self, offset: Value) -> Self:
         return self.unvalidated(self.value + offset)

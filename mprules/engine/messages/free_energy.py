@@ -14,7 +14,7 @@ import numpy as np
 
 from mprules.distributions import MvNormalMeanCovariance, PointMass, linalg
 from mprules.engine.batch.plate_values import FLAT, PlateValue, as_value, where_present
-from mprules.engine.cells.cell import Cell, Elementwise, Source
+from mprules.engine.cells.cell import Cell, Elementwise, Held, Source
 from mprules.engine.cells.logscale_cells import summed
 from mprules.engine.cells.product_cells import Reduction, numbers_per_element
 from mprules.engine.errors import LostDigitsError, ModelError
@@ -108,7 +108,9 @@ def _terms(graph: ExactGraph, entropy: type[Entropy], without: Collection[Node])
     regions = [region for region in graph.solvers if not region.is_predictive]
     couplings = {coupling.node: coupling for region in regions for coupling in region.couplings}
     for region in regions:
-        yield from graph.solvers[region].free_energy()
+        for node, term in graph.solvers[region].free_energy():
+            # Committed with the region's marginals, so that all terms are of one posterior.
+            yield node, Held(term, None, region.vertices[0], is_joint=True) if graph.holds_marginals else term
     outside = [node for node in graph.topology.nodes if node.active is not False and node not in couplings]
     outside = [node for node in outside if node not in without]
     for node in [*outside, *(node for node, coupling in couplings.items() if coupling.is_variational)]:
