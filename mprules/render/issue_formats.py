@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter, defaultdict
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,16 @@ _PROPERTY_ESCAPES = _DATA_ESCAPES | str.maketrans({":": "%3A", ",": "%2C"})
 
 def as_json(report: Report) -> str:
     summary = {"rules": report.rules, "verified": report.verified, "unverified": report.unverified}
-    return json.dumps({"issues": [asdict(issue) for issue in report.issues], "summary": summary}, indent=2)
+    mathematics: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for kind, status in report.mathematics:
+        mathematics[kind][status] += 1
+    whole = {
+        "issues": list(map(asdict, report.issues)),
+        "summary": summary,
+        "mathematics": mathematics,
+        "approximations": list(map(asdict, report.approximations)),
+    }
+    return json.dumps(whole, indent=2)
 
 
 def as_github(report: Report) -> str:

@@ -107,3 +107,11 @@ def test_a_package_of_families_alone_has_coverage(project, form):
     project.write("families.py", IMPORTS, "import numpy as np\n", HALF_A_DENSITY)
     result = project.run("coverage", "families.py", "--static", "--output-format", form)
     assert result.exit_code == 0 and "Halved" in result.stdout
+
+
+def test_the_json_of_a_check_holds_claims_and_families_too(project):
+    project.write("nodes.py", IMPORTS, "import numpy as np\n", HALF_A_DENSITY, LINEARISED)
+    report = project.json("nodes.py")
+    assert report["mathematics"] == {"family": {"wrong": 1}}
+    (found,) = report["approximations"]
+    assert "Order(1)" in found["claim"] and "standard deviations" in found["error"]

@@ -84,7 +84,9 @@ def test_a_bare_name_is_found_in_the_project_or_else_in_installed_packages(proje
 def test_pasted_stubs_complete_the_factorisation_and_pass_the_checks(project, node, options, clusters):
     project.write("shapes.py", SHAPES)
     stubs = project.run("stub", f"shapes.py:{node}", *options).stdout
-    exec(stubs, {})
+    project.write("pasted.py", stubs)
+    importlib.invalidate_caches()
+    importlib.import_module("pasted")
     declared = getattr(importlib.import_module("shapes"), node)
     algorithm = "Tilted" if "Tilted" in options else "DefaultAlgorithm"
     found = rule_coverage(declared, static=True).factorisations
