@@ -61,6 +61,7 @@ nav:
   - Running models:
       - models.md
       - plates.md
+      - loops.md
       - streams.md
       - stdrules.md
       - stdrules-coverage.md

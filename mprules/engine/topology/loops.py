@@ -20,11 +20,16 @@ def has_loops(topology: FactorGraph) -> bool:
 
 def is_plainly_a_forest(topology: FactorGraph) -> bool:
     """A quick test that no loop exists, not even through a variable with gaps. It may miss a forest with plates."""
+    if len(topology.copies) > 1:
+        return False
     joined: DisjointSets[Vertex] = DisjointSets()
-    shared = 0
-    for node in topology.nodes:
+    shared = len(topology.copies)  # A chain ties a plate's elements together, as a shared variable does.
+    for node in reversed(topology.nodes):
         uncertain = [vertex for vertex in node.vertices if vertex.has_gaps or not vertex.known]
-        shared += sum(not vertex.size for vertex in uncertain) if node.size else 0
+        if node.is_copy:
+            uncertain = [vertex for vertex in uncertain if vertex is not node.vertices[1]]
+        elif node.size:
+            shared += sum(not vertex.size for vertex in uncertain)
         for vertex in uncertain[1:]:
             if not joined.join(uncertain[0], vertex):
                 return False

@@ -103,7 +103,14 @@ class RegionFinder:
         }
 
     def _constrained(self) -> list[Vertex]:
-        found = [vertex for vertex in self._topology.vertices.values() if vertex.edges and _is_constrained(vertex)]
+        """The variables that a noise-free observation bears on: of a function of them, or of some of their entries."""
+        found = [
+            edge.vertex
+            for node in self._topology.nodes
+            if (output := node.vertices[0]).may_be_pinned
+            for edge in node.edges.values()
+            if (node.factor.spec.is_deterministic if edge.position else output.variable.shape)
+        ]
         # Messages on a tree of numbers carry their Jacobians.
         return found if self._topology.copies or any(vertex.variable.shape for vertex in found) else []
 
@@ -178,16 +185,6 @@ def _unobserved(node: Node) -> Node:
     twin = output.node = Node(node.factor, [output, *node.vertices[1:]])
     twin.wiring, twin.active = node.wiring, False
     return twin
-
-
-def _is_constrained(vertex: Vertex) -> bool:
-    """Whether a noise-free observation bears on it: of a function of it, or of some of its entries."""
-    if vertex.may_be_pinned and vertex.variable.shape:
-        return True
-    return any(
-        edge.node.vertices[0].may_be_pinned and edge.position and edge.node.factor.spec.is_deterministic
-        for edge in vertex.edges
-    )
 
 
 def _senders(region: Region) -> Iterator[Hashable]:
