@@ -126,7 +126,8 @@ class GaussianSolution:
         right = -(coupling @ known[:, frontal:width])
         right[..., :frontal] = np.eye(frontal)
         right[..., width] += values
-        cancelled = abs(values) + (abs(coupling) @ abs(mean[:, frontal:width, None]))[..., 0]
+        spread = np.einsum("nsq,nsq,nq->ns", *[root[:, frontal:width]] * 2, abs(variances)) ** 0.5
+        cancelled = abs(values) + np.einsum("nfs,ns->nf", abs(coupling), abs(mean[:, frontal:width]) + spread)
         right[..., width + 1] += _EPSILON * cancelled * np.cos(front.columns[:, :frontal] ** 2.0)
         known[:, :frontal] = _solve_upper(conditional.rows[..., :frontal], right)
         return _Belief(mean, root, variances, rounding)

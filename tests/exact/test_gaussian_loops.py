@@ -178,6 +178,26 @@ def test_a_long_decay_without_noise_is_not_run_backwards():
     np.testing.assert_allclose(found["x"].variance, ((design @ covariance) * design).sum(1))
 
 
+def test_an_unrolled_decay_without_noise_is_not_run_backwards_either():
+    g, steps, A = Model(), 150, np.array([[0.5, 0.3], [0, 0.4]])
+    x, drift = g.add("start", MvNormalMeanCovariance, np.zeros(2), np.eye(2)), g.add("drift", Normal, 0, 1)
+    loadings, design = np.eye(2, 3 + steps), []
+    for t in range(steps):
+        x = g.add(f"x{t}", A @ x + np.array([1.0, 0]) * g.add(f"e{t}", Normal, 0, 1) + np.array([0, 1.0]) * drift)
+        g.add(f"y{t}", Normal, np.ones(2) @ x, 1.0, observed=np.sin(t))
+        loadings = A @ loadings + np.eye(3 + steps)[[3 + t, 2]]
+        design.append(loadings.sum(0))
+    covariance = np.linalg.inv(np.eye(3 + steps) + np.transpose(design) @ design)
+    np.testing.assert_allclose(infer(g).posteriors["start"].covariance, covariance[:2, :2], rtol=1e-10)
+
+
+def test_tiny_variances_are_not_taken_for_none():
+    g = Model()
+    a = g.add("a", Normal, 0, 1e-150)
+    g.add("gap", g.add("b", Normal, a, 1e-160) - a)
+    assert infer(g).posteriors["gap"].variance == pytest.approx(1e-160, rel=1e-6, abs=0)
+
+
 def grid(side):
     g, pairs = Model(), [(i, i + step) for i in range(side**2) for step in (1, side) if i + step < side**2]
     means, precision = np.sin(np.arange(side**2)), np.eye(side**2)

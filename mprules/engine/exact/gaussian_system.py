@@ -5,10 +5,11 @@ A deterministic node's output is no unknown of its own, but an affine function o
 """
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mprules.elimination.fronts import Fronts
 from mprules.elimination.gaussian import Equations, GaussianSolution
@@ -22,6 +23,8 @@ from mprules.engine.topology.vertices_and_nodes import Mask, Vertex
 
 _TALL = 256
 """More elements than this on the same unknowns are summarised before they join the others."""
+_MOST_HEADS = 64
+"""More are separate constraints and no chains, and would only make a wide last clique."""
 _MOST_TERMS = 8
 """Outside a plate, an expression of more unknowns becomes one. Else each step of a long sum would hold them all."""
 
@@ -61,8 +64,16 @@ class Unknowns:
             numbers = self._numbers[output] = np.full((output.size or 1, math.prod(shapes[output])), ABSENT)
             numbers[1:] = self._numbers[followed][:-1] if 1 in copy.positions else ABSENT
             numbers[:1] = self._numbers[start] if 2 in copy.positions else ABSENT
-        starts = {copy.node.vertices[2] for copy in copies}
-        self.last = np.repeat([vertex in starts for vertex in self.own], counts)
+        self._starts = {copy.node.vertices[2] for copy in copies}
+
+    def last(self, constraints: Iterable[Collection[Vertex]]) -> NDArray[np.bool_]:
+        """Which variables start a chain: a plate's, or an unrolled one whose steps hold these constraints."""
+        place = {vertex: number for number, vertex in enumerate(self.own)}
+        steps = [sorted(each, key=lambda vertex: place.get(vertex, -1)) for each in constraints]
+        defined = {step[0] for step in steps}
+        heads = {vertex for _, *inputs in steps if defined.isdisjoint(inputs) for vertex in inputs if not vertex.size}
+        starts = self._starts | heads if len(heads) <= _MOST_HEADS else self._starts
+        return np.repeat([vertex in starts for vertex in self.own], [vertex.size or 1 for vertex in self.own])
 
     def of(self, vertices: Iterable[Vertex]) -> Integers:
         """Their numbers side by side: a row for each element, or one for all."""
@@ -127,7 +138,8 @@ class GaussianSystem:
                     scopes.setdefault(self._unknowns.of(terms).shape[1], []).append(self._unknowns.of(terms))
             places = [(each.unknowns, each.rows.shape[1]) for each in batches]
             places += [(np.concatenate(alike), 0) for alike in scopes.values()]
-            self._plan = key, Fronts(self._unknowns.sizes, places, self._unknowns.last)
+            last = self._unknowns.last(each.quantities.terms for each in residuals if each.precisions.max() == np.inf)
+            self._plan = key, Fronts(self._unknowns.sizes, places, last)
         return Posterior(self._unknowns, GaussianSolution(self._plan[1], batches))
 
     def _equations(self, residuals: Residuals) -> Equations:

@@ -154,7 +154,9 @@ class _Probe:
                 np.subtract(mean, offset, out=column)
             slope /= _FAR
             slopes.append(np.moveaxis(slope, 0, 2))
-        return Conditional(slopes, offset, np.where(abs(covariance) < _NO_NOISE, 0.0, covariance)), output_at
+        if output_at == self._at_narrow_normals:
+            covariance = np.where(abs(covariance) < _NO_NOISE, 0.0, covariance)
+        return Conditional(slopes, offset, covariance), output_at
 
     def sample(self) -> "_Probe":
         """The same at some of the elements, which all run one rule."""
