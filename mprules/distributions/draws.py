@@ -16,6 +16,8 @@ from .domains import Domain
 NARROW = 0.02
 """The relative standard deviation of a concentrated example."""
 _LEAST_GAP_FROM_ONE = 0.06
+_LEAST_CONCENTRATION = 0.5
+"""With less, some of the mass lies closer to 1 than floats can."""
 _WORST_CONDITION_NUMBER = 12
 
 
@@ -28,7 +30,7 @@ class Style(Enum):
     ALIKE = auto()
     """Distributions of one family share their last parameter, as gammas must to have a sum."""
     VAGUE = auto()
-    """Shape parameters are low, as in vague priors. Many an integral does not exist for them."""
+    """Shape parameters are unusual, and mostly low as in vague priors. Many an integral does not exist for them."""
 
     @property
     def is_extreme(self) -> bool:
@@ -45,7 +47,7 @@ class Draw(np.random.Generator):
     """Where the example's mass should lie."""
     centre: Array | None = None
     """If set, the example should be concentrated about this value."""
-    low_shapes: tuple[float, float] | None = None
+    shape_range: tuple[float, float] | None = None
     """If set, the range of shape parameters."""
 
     def __init__(self, rng: np.random.Generator, style: Style = Style.ORDINARY, mirrored: bool = False) -> None:
@@ -88,7 +90,7 @@ class Draw(np.random.Generator):
 
     def shape_parameter(self, least: float) -> float:
         """One that decides which moments exist. Ordinarily it is above `least`."""
-        self.shapes_drawn.append(self.between(*self.low_shapes or (least * self.scale(10, 1), 7 * self.scale(30, 1))))
+        self.shapes_drawn.append(self.between(*self.shape_range or (least, 7)))
         return self.shapes_drawn[-1]
 
     def real(self) -> float:
@@ -102,11 +104,11 @@ class Draw(np.random.Generator):
         return rounded
 
     def concentrations(self, shape: tuple[int, ...], centre: Array | None) -> Array:
-        """Those of a beta or a Dirichlet whose density is smooth at the edges."""
+        """Those of a beta or a Dirichlet whose density is ordinarily smooth at the edges."""
         if centre is not None:
             return centre / NARROW**2
-        scale = self.scale(20, 1)
-        return np.reshape([self.between(2.1 * scale, 7 * scale) for _ in range(math.prod(shape))], shape)
+        drawn = np.reshape([self.shape_parameter(2.1) for _ in range(math.prod(shape))], shape)
+        return np.where(drawn < _LEAST_CONCENTRATION, drawn + _LEAST_CONCENTRATION, self.scale(20, 1) * drawn).round(3)
 
     def definite(self, d: int, scale: float = 1.0) -> Array:
         """A matrix with unequal variances and strong correlations."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mprules.integration.integrals import MOST_POINTS
 from mprules.integration.methods import EFFORTS
 from mprules.numerics import point_sets
 from mprules.numerics.point_sets import Span
@@ -69,12 +70,12 @@ class Expectation:
         expected = np.empty(length(table))
         needs_probing = effort > 0 or self._size(0) > _FEW_POINTS
         for code, rows in by_choice(table) if needs_probing else [(0, np.arange(len(expected)))]:
-            given = select(table, rows)
-            cloud = self.cloud(effort, given, code)
-            values = self._function(cross(given, cloud.table)).reshape(len(rows), -1)
-            expected[rows] = _weighted_sum(values, cloud.weights)
-            if effort > 1 and comes_from_far_tail(values, cloud.weights).any():
-                raise Divergent("an expectation that defines its result is infinite, or comes from far out in a tail")
+            cloud = self.cloud(effort, select(table, rows), code)
+            for part in np.array_split(rows, -(-len(rows) // max(1, MOST_POINTS // len(cloud.weights)))):
+                values = self._function(cross(select(table, part), cloud.table)).reshape(len(part), -1)
+                expected[part] = _weighted_sum(values, cloud.weights)
+                if effort > 1 and comes_from_far_tail(values, cloud.weights).any():
+                    raise Divergent("an expectation that defines its result is infinite, or comes from a far tail")
         return expected
 
     def cloud(self, effort: int, given: Table | None = None, code: int = 0) -> Cloud:

@@ -1,17 +1,21 @@
 """Coordinates fitted to where a distribution has its mass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mprules.distributions import domains
-from mprules.integration.charts import Chart
+from mprules.integration.charts import Box, Chart
+from mprules.integration.integrals import stretched
 from mprules.numerics.adapters import NORMALS, bounds_of, log_density, samples_of, support_of
 from mprules.numerics.tables import Array, Quantity
 
 _LEAST_FALL_TO_ENDS = 3
 """A log-density that falls by less towards the ends of a scan is taken to be improper."""
+_FAR, _MOST_FALL_OF_A_POWER = 1e4, 200
+"""A tail is a power law if it has fallen by less than this many nats, so many spreads from the centre."""
+_KNEE = 1.5
 
 
 @dataclass(frozen=True)
@@ -21,10 +25,13 @@ class Frame:
     chart: Chart
     centre: Array
     spread: Array
+    has_power_tails: bool = False
+    """If so, the coordinates are logarithmic far out, where the tails then fall exponentially."""
 
     def values(self, z: Array) -> tuple[Array, Array]:
-        values, log_jacobian = self.chart.values(self.centre + self.spread * z)
-        return values, log_jacobian + np.log(self.spread).sum()
+        steps, log_steps = stretched(z, _KNEE) if self.has_power_tails else (z, np.zeros((1, 1)))
+        values, log_jacobian = self.chart.values(self.centre + self.spread * steps)
+        return values, log_jacobian + np.log(self.spread).sum() + log_steps.sum(1)
 
 
 def frame_of(variable: Quantity, guide: Any) -> Frame:
@@ -47,7 +54,11 @@ def frame_of(variable: Quantity, guide: Any) -> Frame:
     else:
         return Frame(chart, centre, spread)
     found = np.isfinite(high - low) & (high > low)
-    return Frame(chart, np.where(found, middle, centre), np.where(found, (high - low) / 2, spread))
+    frame = Frame(chart, np.where(found, middle, centre), np.where(found, (high - low) / 2, spread))
+    if variable.shape or chart != Box((), *domains.real.bounds):
+        return frame
+    peak, *far = log_density(guide, frame.values(np.array([[0.0], [-_FAR], [_FAR]]))[0])
+    return replace(frame, has_power_tails=_LEAST_FALL_TO_ENDS < peak - max(far) < _MOST_FALL_OF_A_POWER)
 
 
 def _quantiles_by_scanning(chart: Chart, guide: Any) -> Array:

@@ -172,7 +172,7 @@ class _Examination:
         classes = next(self._selector.parametrisations(setup), plainest)
         for attempt in range(1 if style.is_extreme else _REDRAWS):
             draw = Draw(np.random.default_rng([self._seed, setup.seed, attempt]), style, setup.mirrored)
-            draw.low_shapes, self._definition.refusal = setup.low_shapes, None
+            draw.shape_range, self._definition.refusal = setup.shape_range, None
             self._meter.start_case()
             try:
                 self._meter.charge(_CASE_COST / (1 + attempt))

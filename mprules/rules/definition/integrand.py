@@ -1,6 +1,6 @@
 """The exact message, joint or energy for some inputs, from the node's definition alone."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -17,10 +17,12 @@ from mprules.numerics.point_sets import Span
 from mprules.numerics.spaces import Space
 from mprules.numerics.tables import Array, Block, Cloud, OutOfReach, Quantity, Table, by_choice, cross, length, select
 from mprules.rules.definition.evaluate import Definition
-from mprules.rules.definition.singular_noise import SingularNoise
+from mprules.rules.definition.singular_noise import JITTER, SingularNoise
 from mprules.rules.spec.rule import Kind
 
 _CAREFUL_FROM_EFFORT = 2
+_SWAMPING = 1e9
+"""A logarithm this many times its own variation has lost the digits that a comparison needs."""
 _TYPICAL_OUTPUTS = 7
 _LEAST_SPREAD = 1e-4
 """Of an output, beside its size. In smaller units, its rounding would pass for curvature."""
@@ -79,11 +81,19 @@ class Integrand:
         self.known |= {variable: valid_point[variable] for variable in self.unread}
         self.free = tuple(variable for variable in targets if variable not in self.known)
         """The variables that the result is a density of."""
-        self._noise = noise = SingularNoise.at(definition, valid_point)
-        unknown = [*self.hidden, *self.free]
-        self._constraint = noise.constraint(valid_point, unknown, self._marginals, rng) if noise else None
-        self._expectation = Expectation((noise or definition).log_density, self._marginals, Span.STATISTICS, rng)
+        self._noise, self._constraint = self._singular_noise()
+        log_density = (self._noise or definition).log_density
+        self._expectation = Expectation(log_density, self._marginals, Span.STATISTICS, rng)
         self._forward: Expectation | None = None
+
+    def _singular_noise(self) -> tuple[SingularNoise | None, Callable[[Table], Array] | None]:
+        """The noise if it is singular, and the residual that it holds at zero, if an unknown variable moves that."""
+        noise = SingularNoise.at(self._definition, self.valid_point, JITTER)
+        # A jitter leaves an ordinary density. Only a message's integrals lose their digits to it, and take it as zero.
+        if noise is None or (noise.has_jitter and not (self.kind is Kind.MESSAGE and (self.hidden or self._marginals))):
+            return None, None
+        constraint = noise.constraint(self.valid_point, [*self.hidden, *self.free], self._marginals, self._rng)
+        return (None, None) if noise.has_jitter and constraint and not self.hidden else (noise, constraint)
 
     @property
     def hidden(self) -> dict[Quantity, Any]:
@@ -137,7 +147,11 @@ class Integrand:
 
     def log_values(self, points: Table, effort: int) -> Array:
         """The logarithm of the message, or of the unnormalised joint, at each row of values of the free variables."""
-        return self._integral(cross(self.known, points), self.hidden, self.messages, effort).logs
+        logs = self._integral(cross(self.known, points), self.hidden, self.messages, effort).logs
+        finite = logs[np.isfinite(logs)]
+        if len(finite) > 1 and abs(finite).min() > _SWAMPING * max(1, np.ptp(finite)):
+            raise OutOfReach(f"a constant of {finite[0]:.1g} in the definition's log-density leaves too few digits")
+        return logs
 
     def posterior(self, effort: int, reference: Any = None, guide: Any = None) -> tuple[Cloud, float]:
         """The result, times the distribution `reference` if there is one, as weighted points; and its log normaliser.

@@ -18,21 +18,24 @@ from mprules.rules.definition.evaluate import Definition
 
 _NULL = 1e-14
 """A variance this small, beside the largest, is zero but for rounding."""
-_TURNED = 1e-9
-"""The most covariance, beside the largest, that may lie along a direction that had no noise."""
+JITTER = 1e-9
+"""One this small only stands in for zero."""
+_SAME_JITTER = 1e-6
 _TRIALS = 3
 
 
 class SingularNoise:
-    def __init__(self, definition: Definition, output: Quantity, noisy: Array, noiseless: Array) -> None:
-        """`noisy` and `noiseless` have orthonormal columns, which together span the output's values."""
+    def __init__(self, definition: Definition, output: Quantity, noisy: Array, noiseless: Array, jitter: Array) -> None:
+        """`noisy` and `noiseless` have orthonormal columns, which together span the output's values. `jitter` is the
+        covariance times `noiseless`."""
         self._definition, self._output, self._noisy, self._noiseless = definition, output, noisy, noiseless
+        self._jitter = jitter
         self.residual = Quantity("", None, domains.real_vector, (noiseless.shape[1],))
         self._seen: dict[bytes, tuple[Array, Array]] = {}
 
     @classmethod
-    def at(cls, definition: Definition, point: Table) -> "SingularNoise | None":
-        """The noise at a row with every variable, or None if it is not singular."""
+    def at(cls, definition: Definition, point: Table, least: float = _NULL) -> "SingularNoise | None":
+        """The noise at a row with every variable, or None if no variance is below `least` times the largest."""
         spec = definition.spec
         output = next(variable for variable in point if variable.name == spec.output)
         if spec.function is None or spec.logpdf or spec.is_deterministic or len(output.shape) != 1:
@@ -41,8 +44,14 @@ class SingularNoise:
         if moments is None or moments[0].shape != output.shape:
             return None
         variances, directions = np.linalg.eigh(moments[1])
-        null = variances <= _NULL * variances[-1]
-        return cls(definition, output, directions[:, ~null], directions[:, null]) if null.any() else None
+        null = variances <= least * variances[-1]
+        noiseless = directions[:, null]
+        jitter = noiseless * variances[null] * (variances[null] > _NULL * variances[-1])
+        return cls(definition, output, directions[:, ~null], noiseless, jitter) if null.any() else None
+
+    @property
+    def has_jitter(self) -> bool:
+        return bool(self._jitter.any())
 
     def log_density(self, table: Table) -> Array:
         """That of the directions that have noise."""
@@ -106,8 +115,9 @@ class SingularNoise:
             distributions = self._definition.distributions(select(table, list(new.values())))
             self._seen |= {key: normal_moments(each) or refused for key, each in zip(new, distributions, strict=True)}
         means, covariances = map(np.array, zip(*(self._seen[key] for key in keys), strict=True))
-        if (abs(covariances @ self._noiseless).max((1, 2)) > _TURNED * abs(covariances).max((1, 2))).any():
-            raise OutOfReach("its node's covariance is singular along directions that turn with an uncertain input")
+        rounding = 10 * _NULL * abs(covariances).max((1, 2)) + _SAME_JITTER * abs(self._jitter).max()
+        if (abs(covariances @ self._noiseless - self._jitter).max((1, 2)) > rounding).any():
+            raise OutOfReach("the singular part of its node's covariance changes with an uncertain input")
         return means, covariances
 
 

@@ -1,11 +1,11 @@
-"""Harder forms of the setups that a rule has passed: a larger size, and low shape parameters."""
+"""Harder forms of the setups that a rule has passed: a larger size, and unusual shape parameters."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from mprules.audit.verification.cases.case import Case, ports_of
-from mprules.audit.verification.cases.extents import LARGEST, LOW_SHAPES
+from mprules.audit.verification.cases.extents import LARGEST, SHAPE_RANGES
 from mprules.audit.verification.cases.selection import Setup
 from mprules.audit.verification.cases.shape_search import enlarged
 from mprules.distributions.draws import Style
@@ -28,8 +28,8 @@ def follow_ups(passes: Sequence[Pass], definition: Definition) -> Iterator[Setup
     yield from _at_large_size(passes, definition)
     if shaped := [each for each in passes if each.has_shape_parameters]:
         setup = min(shaped, key=lambda each: (sum(each.setup.is_known), each.cost)).setup
-        for turn, shapes in enumerate(LOW_SHAPES):
-            yield replace(setup, style=Style.VAGUE, low_shapes=shapes, seed=setup.seed + turn)
+        for turn, shapes in enumerate(SHAPE_RANGES):
+            yield replace(setup, style=Style.VAGUE, shape_range=shapes, seed=setup.seed + turn)
 
 
 def _at_large_size(passes: Sequence[Pass], definition: Definition) -> Iterator[Setup]:

@@ -58,7 +58,7 @@ class Setup:
     """Whether every axis that can be longer than `SMALLEST` is."""
     style: Style = Style.ORDINARY
     mirrored: bool = False
-    low_shapes: tuple[float, float] | None = None
+    shape_range: tuple[float, float] | None = None
     is_large: bool = False
     """Whether it has `LARGE_SIZE`, which counts only where the integral needs no grid."""
 

@@ -137,8 +137,9 @@ class _Search:
                 if layout := self._layout(length, tied | dict(zip(free, each, strict=True))):
                     yield each, layout
 
-        def first_few(assignments: Iterable[tuple[int, ...]]) -> list[Layout]:
-            return [layout for _, layout in islice(accepted(assignments), _MOST_UNUSUAL_LAYOUTS)]
+        def first_few(assignments: Iterable[tuple[int, ...]], long: bool = False) -> list[Layout]:
+            found = (layout for _, layout in accepted(assignments) if not long or _is_long(layout))
+            return list(islice(found, _MOST_UNUSUAL_LAYOUTS))
 
         smallest = (SMALLEST,) * len(free)
         square = dict(accepted((size,) * len(free) for size in SIZES))
@@ -147,12 +148,16 @@ class _Search:
         mixtures = islice(product((MIDDLE, LARGEST), repeat=len(free)), _MOST_ASSIGNMENTS)
         candidates = [each for each in mixtures if len(set(each)) > 1]
         rectangular = dict(accepted(candidates))
-        if free and not rectangular and square.keys() <= {smallest}:
-            larger = [(size,) * len(free) for size in OTHER_SIZES]
-            if not square:
-                return first_few([*larger, *islice(product((*SIZES, LARGE_SIZE), repeat=len(free)), _MOST_ASSIGNMENTS)])
-            # Sizes that work only when all are 1 may be related in a way that was not declared, as a product is.
-            return first_few(larger) or [*square.values(), *first_few(_by_sum(len(free)))]
+        if free and not any(map(_is_long, (square | rectangular).values())):
+            if larger := first_few([(size,) * len(free) for size in OTHER_SIZES], long=bool(square)):
+                return larger
+            # Sizes that work only when one of them is 1 may be related in a way that was not declared, as by a product.
+            small = [*square.values(), *rectangular.values()] or first_few(
+                islice(product((*SIZES, LARGE_SIZE), repeat=len(free)), _MOST_ASSIGNMENTS)
+            )
+            if small and not any(map(_is_long, small)):
+                return [*small, *first_few(_by_sum(len(free)), long=True)]
+            return small
         if all(isinstance(axis, str) for axis in free):
             rectangular |= accepted(permutations((SMALLEST, MIDDLE)) if len(free) == 2 else [])
         elif square:
@@ -261,6 +266,10 @@ def _axes(name: str, domain: Domain) -> tuple[Hashable, ...]:
 def _length(axis: Hashable, sizes: dict[Hashable, int]) -> int:
     """0 where an expression gives no length."""
     return (length_of(axis, sizes) or 0) if isinstance(axis, str | int) else sizes[axis]
+
+
+def _is_long(layout: Layout) -> bool:
+    return SMALLEST not in free_lengths(layout)
 
 
 def _is_computed(domain: Domain) -> bool:
