@@ -18,7 +18,7 @@ NARROW = 0.02
 _LEAST_GAP_FROM_ONE = 0.06
 _LEAST_CONCENTRATION = 0.5
 """With less, some of the mass lies closer to 1 than floats can."""
-_WORST_CONDITION_NUMBER = 12
+_WORST_CONDITION_NUMBER, _MOST_ENTRIES_TO_CONDITION = 12, 16
 
 
 class Style(Enum):
@@ -136,7 +136,8 @@ class Draw(np.random.Generator):
             return self.definite(shape[0], self.scale(60, 0.02))
         if not shape:
             return self._entry(domain)
-        for _ in range(20):
+        # A large matrix is seldom well conditioned, and none is drawn for a rule to invert.
+        for _ in range(20 if math.prod(shape) <= _MOST_ENTRIES_TO_CONDITION else 1):
             entries = np.reshape([self._entry(domain) for _ in range(math.prod(shape))], shape)
             if len(shape) < 2 or np.linalg.cond(entries) < _WORST_CONDITION_NUMBER:
                 break

@@ -130,7 +130,7 @@ class _Examination:
             if self._promise.is_exact or not setup.style.is_extreme:
                 count += 1
                 yield setup
-        for tried, setup in enumerate(self._selector.further(essential), count):
+        for tried, setup in enumerate(self._selector.further(essential, count - len(essential)), count):
             allowance = _BUDGET if tried >= _USUAL_CASES or record.obstacles else _EARLY_BUDGET
             if self._meter.spent > allowance and max(tried, 2 * len(record.obstacles)) >= _FEWEST_CASES:
                 break

@@ -11,8 +11,8 @@ from mprules.audit.verification.cases.shape_search import enlarged
 from mprules.distributions.draws import Style
 from mprules.rules.definition.evaluate import Definition
 
-_MOST_COST_TO_ENLARGE = 0.6
-"""The estimated seconds of a case, above which a larger one is not tried."""
+_CHEAP, _MOST_COST_TO_ENLARGE = 0.02, 0.4
+"""The estimated seconds of a case. Above the second, a larger one is not tried."""
 
 
 class Pass(NamedTuple):
@@ -26,17 +26,30 @@ class Pass(NamedTuple):
 
 def follow_ups(passes: Sequence[Pass], definition: Definition) -> Iterator[Setup]:
     yield from _at_large_size(passes, definition)
-    if shaped := [each for each in passes if each.has_shape_parameters]:
-        setup = min(shaped, key=lambda each: (sum(each.setup.is_known), each.cost)).setup
-        for turn, shapes in enumerate(SHAPE_RANGES):
-            yield replace(setup, style=Style.VAGUE, shape_range=shapes, seed=setup.seed + turn)
+    yield from _with_unusual_shapes(passes)
+
+
+def _with_unusual_shapes(passes: Sequence[Pass]) -> Iterator[Setup]:
+    """Every range for the first families that have shape parameters, and the first range for any others."""
+    seen: set[str] = set()
+    for setup, _, _, has_shape_parameters in sorted(passes, key=_preference):
+        families = {family.name for family in setup.families if not (family.is_point or family.support is None)}
+        if has_shape_parameters and families - seen:
+            for turn, shapes in enumerate(SHAPE_RANGES[:1] if seen else SHAPE_RANGES):
+                yield replace(setup, style=Style.VAGUE, shape_range=shapes, seed=setup.seed + turn)
+            seen |= families
+
+
+def _preference(passed: Pass) -> tuple[int, int, int]:
+    """Short groups, few point masses, and then a low cost."""
+    return passed.setup.group_length, sum(passed.setup.is_known), passed.cost > _CHEAP
 
 
 def _at_large_size(passes: Sequence[Pass], definition: Definition) -> Iterator[Setup]:
-    """For each choice of domains, the affordable setup with the fewest point masses."""
+    """For each choice of domains, one affordable setup."""
     cheap = [each for each in passes if LARGEST in each.setup.sizes and each.cost < _MOST_COST_TO_ENLARGE]
     done = set()
-    for setup, case, _, _ in sorted(cheap, key=lambda each: (sum(each.setup.is_known), each.cost)):
+    for setup, case, _, _ in sorted(cheap, key=_preference):
         if setup.domains not in done and (layout := enlarged(setup.layout, definition)):
             done.add(setup.domains)
             yield replace(setup, layout=layout, ports=ports_of(case.rule, layout, setup.k), is_large=True)

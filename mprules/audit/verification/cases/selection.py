@@ -28,7 +28,7 @@ T = TypeVar("T")
 _PATTERNS_PER_LAYOUT = 16
 _MOST_PARAMETRISATIONS = 27
 _MOST_LOOKUPS = 81
-_FEWEST_SETUPS = 16
+_FEWEST_SETUPS, _REPEATS = 16, 4
 
 ABOVE_SMALLEST, AT_LARGEST, UNEQUAL = f"a size above {SMALLEST}", f"a size of {LARGEST}", "unequal sizes"
 MANY = f"a group of more than {LARGE_GROUP - 1}"
@@ -209,8 +209,9 @@ class CaseSelector:
 
         return _covering(self.pool, features, set())
 
-    def further(self, essential: list[Setup]) -> Iterator[Setup]:
-        """What is tried as the budget allows, in turns: sizes and k, both signs, point masses, and extreme scales."""
+    def further(self, essential: list[Setup], follow_ups: int) -> Iterator[Setup]:
+        """What is tried as the budget allows, in turns: sizes and k, both signs, point masses, and extreme scales.
+        Then more numbers, unless as many `follow_ups` have been tried."""
 
         def beyond(features: Callable[[Setup], set[Hashable]]) -> list[Setup]:
             return _covering(self.pool, features, {feature for setup in essential for feature in features(setup)})
@@ -228,7 +229,7 @@ class CaseSelector:
         mirrors = [replace(setup, mirrored=True) for setup in chain(essential, points, sizes)]
         setups = list(filter(None, chain(*zip_longest(sizes[::-1], mirrors, points, extremes, pairs))))
         yield from setups
-        for turn in range(max(0, _FEWEST_SETUPS - len(setups)) + 4):
+        for turn in range(max(0, _FEWEST_SETUPS - len(setups)) + _REPEATS - follow_ups):
             setup = self.pool[turn // 2 % len(self.pool)]
             yield replace(setup, seed=setup.seed + 7 + turn // 2, mirrored=turn % 2 == 1)
 

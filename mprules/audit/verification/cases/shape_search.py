@@ -22,7 +22,7 @@ from mprules.distributions import Domain, Flat, domains
 from mprules.distributions.draws import Draw
 from mprules.distributions.sizes import Axis, SizeMismatch, length_of, names_in, solve
 from mprules.numerics.adapters import density_method, event_shape_of, is_proper, samples_of, support_of
-from mprules.numerics.tables import Quantity, Table
+from mprules.numerics.tables import Array, Quantity, Table
 from mprules.rules.definition.evaluate import Definition
 from mprules.rules.resolve.registry import registry
 
@@ -31,6 +31,7 @@ Layout = tuple[Quantity, ...]
 
 _FOUND = registry.new_cache()
 _MOST_ENTRIES_IN_GROUP = 6
+_ATTEMPTS, _ATTEMPTS_WITH_ARRAYS = 40, 4
 _MOST_ASSIGNMENTS, _MOST_TO_LEAVE_SMALLEST, _MOST_UNUSUAL_LAYOUTS = 64, 600, 3
 
 
@@ -87,6 +88,7 @@ class _Search:
         self._classes = {self._axes[name][0] for name, domain in chosen.items() if _has_classes(domain)}
         self._classes -= {axis for axis in self._classes if isinstance(axis, str | int) and names_in(axis) != (axis,)}
         self._draw = Draw(np.random.default_rng(0))
+        self._drawn: dict[Hashable, Array] = {}
 
     def layouts(self) -> Iterator[Layout]:
         spec = self._spec
@@ -183,11 +185,17 @@ class _Search:
         )
         if not self._spec.has_definition:
             return variables
-        for _ in range(4 if any(variable.shape for variable in variables) else 40):
-            point = {variable: self._draw.value(variable.domain, variable.shape)[None] for variable in variables}
+        for attempt in range(_ATTEMPTS_WITH_ARRAYS if any(variable.shape for variable in variables) else _ATTEMPTS):
+            point = {variable: self._value(variable, attempt) for variable in variables}
             if layout := self._completed(point, sizes):
                 return layout
         return None
+
+    def _value(self, variable: Quantity, attempt: int) -> Array:
+        """Drawing costs more than calling the definition, so layouts share the values that they can."""
+        if (key := (variable, variable.shape, attempt)) not in self._drawn:
+            self._drawn[key] = self._draw.value(variable.domain, variable.shape)[None]
+        return self._drawn[key]
 
     def _completed(self, point: Table, sizes: dict[Hashable, int]) -> Layout | None:
         """The layout of a point, with the output that the definition gives there; None if it refuses the point."""

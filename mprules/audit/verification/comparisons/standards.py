@@ -18,7 +18,7 @@ from mprules.audit.verification.comparisons.residuals import Comparison, Energie
 from mprules.audit.verification.comparisons.sampling import within_scatter
 from mprules.audit.verification.comparisons.statistics import statistics_of
 from mprules.distributions import FactorizedCluster, LogPdf
-from mprules.distributions.draws import Draw
+from mprules.distributions.draws import Draw, Style
 from mprules.numerics.adapters import NORMALS
 from mprules.numerics.joints import blocks_of
 from mprules.numerics.tables import Array, OutOfReach, flatten, split
@@ -33,7 +33,7 @@ Judge = Callable[[Comparison], Judgement]
 
 def assess_exact(call: Call, draw: Draw) -> tuple[Judgement, Comparison]:
     """The first comparison that reaches a ruling settles it."""
-    limits = (_EXTREME, FEWER_EFFORTS) if draw.style.is_extreme else (_EXACT,)
+    limits = (_EXTREME, FEWER_EFFORTS) if draw.style in (Style.LARGE, Style.SMALL) else (_EXACT,)
     comparisons = choose.exact_comparisons(call.integrand, call.outcome, draw)
     return next(_rulings(comparisons, lambda each: judge(partial(each.residuals, call.outcome), *limits)))
 
