@@ -33,6 +33,8 @@ from mprules.numerics.tables import (
 _MOST_TOTAL_WEIGHT = 1e4
 """Signed weights that are larger than this in all would amplify rounding errors."""
 _MATCH_TOLERANCE = 1e-10
+_EFFORT_TO_FIND_ALL_MASS, _MOST_MASS_MISSED = 2, 1e-2
+"""Grids that all miss the same mass, behind an edge or in a funnel, would agree on a wrong answer."""
 _FAINT_END, _MOST_AT_ENDS = 1e-7, 1e-4
 """An expectation is taken to be infinite if a grid's faint last points hold more than this share of it."""
 
@@ -107,6 +109,9 @@ def _on_grid(distribution: Any, variable: Quantity, effort: int, dimensions: int
     frame = frame_of(variable, distribution)
     size, log_mass = frame.chart.size, partial(_log_mass, distribution, frame)
     grid = on_grid(log_mass, 1, size, points_per_axis(max(size, dimensions), effort), effort)
+    if size > 1 and effort >= _EFFORT_TO_FIND_ALL_MASS and abs(grid.logs[0]) > _MOST_MASS_MISSED:
+        found = f"{np.exp(grid.logs[0]):.3g} for the total mass of a {type(distribution).__name__}"
+        raise OutOfReach(f"a grid finds {found}; check its logpdf, or give it a method `quadrature(self, effort)`")
     return frame.values(grid.points)[0], grid.shares
 
 
@@ -176,9 +181,13 @@ def wide(distribution: Any, block: Block, span: Span, rng: np.random.Generator) 
 
 def _compact_normal(normal: Any, block: Block, span: Span, rng: np.random.Generator) -> Cloud:
     size = sum(variable.size for variable in block)
-    if span is Span.POWERS:
+    if span is Span.POWERS and size == 1:
+        # The roots of He3 + c He2 give a rule of degree 4 for any c. With c = 0 it would be a rule's own sigma points.
+        roots = np.polynomial.hermite_e.hermeroots([0, 0, rng.uniform(0.3, 0.7), 1])
+        points, weights = roots[:, None], np.linalg.solve(roots ** np.arange(3)[:, None], [1, 0, 1])
+    elif span is Span.POWERS:
         points, weights = normal_rule(size)
-        points = points @ rotation(size, rng) if size > 1 else points
+        points = points @ rotation(size, rng)
     else:
         # The columns of an orthogonal matrix, each divided by the first, have mean 0 and covariance 1.
         columns = rng.standard_normal((size + 1, size + 1))

@@ -16,7 +16,7 @@ _FINAL_ERRORS = 3
 """The final slack is this many times the estimated error."""
 _TOO_ROUGH = 1e-2
 """An integration error, relative to the residual if that is above 1, from which nothing is held against a rule."""
-_FEWEST_EFFORTS_TO_BLAME = 3
+FEWEST_EFFORTS_TO_BLAME = 3
 FEWER_EFFORTS = 4
 """Extreme inputs and samplers have wide tolerances, which the finest integral would not repay."""
 _MARGIN_TO_BLAME, _MARGIN_TO_DOUBT = 20, 5
@@ -53,7 +53,7 @@ def judge(
         try:
             history.append(residuals(effort))
         except OutOfReach as obstacle:
-            if effort >= _FEWEST_EFFORTS_TO_BLAME:
+            if effort >= FEWEST_EFFORTS_TO_BLAME:
                 break
             if isinstance(obstacle, OverLimit) and effort > 1 and _beyond(history, tolerance, _MARGIN_TO_BLAME).any():
                 raise Doubt(f"its result seems to differ from the definition's, but to be sure {obstacle}") from None
@@ -61,7 +61,7 @@ def judge(
         slack = np.minimum(_change(*history[-2:]), _SLACK) if effort else 0.0
         if len(history) >= fewest and _within(history[-1], tolerance + slack):
             return Judgement(Ruling.AGREES, effort)
-        if len(history) >= _FEWEST_EFFORTS_TO_BLAME:
+        if len(history) >= FEWEST_EFFORTS_TO_BLAME:
             differs = _beyond(history, tolerance, _MARGIN_TO_BLAME)
             if differs[:-1].any():
                 return Judgement(Ruling.DIFFERS, effort)

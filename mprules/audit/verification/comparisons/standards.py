@@ -11,7 +11,14 @@ from mprules.audit.verification.comparisons import choose
 from mprules.audit.verification.comparisons.calls import Call, Caller, Miss
 from mprules.audit.verification.comparisons.distance import Distance, leaves_improper, moments_of, weighting
 from mprules.audit.verification.comparisons.gradient import NaturalGradient
-from mprules.audit.verification.comparisons.judgement import FEWER_EFFORTS, Doubt, Judgement, Ruling, judge
+from mprules.audit.verification.comparisons.judgement import (
+    FEWER_EFFORTS,
+    FEWEST_EFFORTS_TO_BLAME,
+    Doubt,
+    Judgement,
+    Ruling,
+    judge,
+)
 from mprules.audit.verification.comparisons.order.choose import require_order
 from mprules.audit.verification.comparisons.rescale import narrowed
 from mprules.audit.verification.comparisons.residuals import Comparison, Energies, LogDensities
@@ -33,7 +40,9 @@ Judge = Callable[[Comparison], Judgement]
 
 def assess_exact(call: Call, draw: Draw) -> tuple[Judgement, Comparison]:
     """The first comparison that reaches a ruling settles it."""
-    limits = (_EXTREME, FEWER_EFFORTS) if draw.style in (Style.LARGE, Style.SMALL) else (_EXACT,)
+    limits = (_EXTREME, FEWER_EFFORTS) if draw.style.is_extreme else (_EXACT,)
+    if draw.style is Style.VAGUE:
+        limits = (_EXACT, FEWEST_EFFORTS_TO_BLAME)
     comparisons = choose.exact_comparisons(call.integrand, call.outcome, draw)
     return next(_rulings(comparisons, lambda each: judge(partial(each.residuals, call.outcome), *limits)))
 
