@@ -1,9 +1,7 @@
 """Boolean gates on variables that are 0 or 1. A message sums the other messages over the gate's truth table."""
 
 from collections.abc import Callable
-from functools import reduce
 from itertools import product
-from operator import add
 from typing import TypeAlias
 
 import numpy as np
@@ -58,13 +56,13 @@ def NOT(x: Value) -> Value:
 def negated(other: Bit) -> Bernoulli:
     if other.is_faint:
         return Bernoulli.from_natural(_log_mass(other, 0) - _log_mass(other, 1))
-    return Bernoulli.from_weights(zero=_mass(other, 1), one=_mass(other, 0))
+    zero, one = _masses(other)
+    return Bernoulli.from_weights(zero=one, one=zero)
 
 
-def _mass(message: Bit, value: int) -> Value:
-    if isinstance(message, Categorical):
-        return message.p.T[value]
-    return message.mean if value else message.complement
+def _masses(message: Bit) -> Value:
+    """P(0) and P(1)."""
+    return message.p.T if isinstance(message, Categorical) else (message.complement, message.mean)
 
 
 def _log_mass(message: Bit, value: int) -> Value:
@@ -74,8 +72,10 @@ def _log_mass(message: Bit, value: int) -> Value:
 def _summed(rows: list[tuple[int, int, int]], first: Bit, second: Bit) -> Scaled[Bernoulli]:
     """The message on the first column of a truth table, from those on the other two."""
     if not (first.is_faint or second.is_faint):
-        terms = ([_mass(first, a) * _mass(second, b) for target, a, b in rows if target == value] for value in (0, 1))
-        zero, one = (reduce(add, each) for each in terms)
+        weights, left, right = [0.0, 0.0], _masses(first), _masses(second)
+        for target, a, b in rows:
+            weights[target] = weights[target] + left[a] * right[b]
+        zero, one = weights
         return Scaled(Bernoulli.from_weights(zero, one), log(zero + one))
     logs: list[Value] = [-np.inf, -np.inf]
     for target, a, b in rows:

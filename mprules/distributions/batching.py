@@ -39,6 +39,8 @@ def broadcast(d: _D, n: int) -> _D:
     """A batch of `n` in which every parameter has a batch axis. Shared ones are viewed, not copied."""
     if d.batch_size not in (None, n):
         raise ValueError(f"cannot broadcast a batch of {d.batch_size} to {n}")
+    if isinstance(d, KeepsLogs) and d.batch_size == n and len(d.params) == 1:
+        return d
     if isinstance(d, KeepsLogs) and (logs := d.kept_logs) is not None:
         return d.with_logs(*(np.broadcast_to(each, (n, *d.event_shape)) for each in (d.p, logs)))
     ranked = zip(d.params, d.param_ranks, strict=True)

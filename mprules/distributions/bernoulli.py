@@ -18,6 +18,9 @@ from .kept_logs import KeepsLogs
 from .operations import prod, prod_logscale
 from .point_mass import ScalarPointMass, VectorPointMass
 
+_NEAR_CERTAIN = 0.01
+"""Further than this from 0 and 1, p alone gives the log-odds to rounding error."""
+
 
 class Bernoulli(KeepsLogs, ExponentialFamily):
     """P(1) = p and P(0) = 1 - p.
@@ -41,12 +44,14 @@ class Bernoulli(KeepsLogs, ExponentialFamily):
     @classmethod
     def with_logs(cls, p: Value, logs: Value) -> Self:
         self = cls.unvalidated(p)
-        self._cache = {"log_odds": read_only(logs), "complement": read_only(expit(-logs))}
+        self._cache = {"log_odds": read_only(logs)}
         return self
 
     @property
     def kept_logs(self) -> Value | None:
-        return self.log_odds if self._cache and "complement" in self._cache else None
+        p, cache = self._params[0], self._cache or ()
+        is_precise = type(p) is float and _NEAR_CERTAIN < p < 1 - _NEAR_CERTAIN
+        return None if is_precise or not ("log_odds" in cache or "complement" in cache) else self.log_odds
 
     @cached
     def is_faint(self) -> bool:
@@ -67,7 +72,7 @@ class Bernoulli(KeepsLogs, ExponentialFamily):
     @cached
     def complement(self) -> Value:
         """P(0)."""
-        return 1 - self.p
+        return expit(-self.log_odds) if self._cache and "log_odds" in self._cache else 1 - self.p
 
     @cached
     def log_odds(self) -> Value:

@@ -25,6 +25,9 @@ from .exponential_family import ExponentialFamily
 from .kept_logs import KeepsLogs
 from .operations import prod, prod_logscale
 
+_AMPLE = 1e-6
+"""Weights with a larger sum than this can be normalised as they are: those that underflowed stay about that small."""
+
 
 @lru_cache(maxsize=32)
 def _ones(k: int) -> Value:
@@ -190,11 +193,14 @@ def _table_product(a: _Table, b: _Table) -> _Table:
     first, second = a.p, b.p
     if first.shape != second.shape:
         require_same_shape(a, b)
-    weights = first * second
     try:
-        if not none_faint(weights) and (a.is_faint or b.is_faint):
-            return a.from_natural(a.log_probabilities + b.log_probabilities)
-        return a.normalise(weights)[0]
+        weights = first * second
+        if a.kept_logs is None and b.kept_logs is None and (none_faint(weights) or not (a.is_faint or b.is_faint)):
+            return a.normalise(weights)[0]
+        logs = a.log_probabilities + b.log_probabilities
+        if a.support.rank == 1 and everywhere((total := weights.dot(_ones(weights.shape[-1]))[..., None]) > _AMPLE):
+            return a.with_logs(weights / total, logs - np.log(total))
+        return a.from_natural(logs)
     except ContradictionError:
         raise ContradictionError(f"the evidence is contradictory: {a!r} and {b!r} have no class in common") from None
 

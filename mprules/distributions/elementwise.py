@@ -14,6 +14,8 @@ FAINT = 1e-150
 """Two probabilities above this multiply without underflow."""
 SHORT = 32
 """Up to this length, Python goes through a list sooner than numpy starts a reduction."""
+_CHEAP_TO_SCAN = 1000
+"""Up to this size, looking for a zero costs less than silencing the warning about it."""
 
 
 def everywhere(condition: Value) -> bool:
@@ -27,6 +29,8 @@ def log(x: Value) -> Value:
     """The logarithm, with log 0 = -inf and no warning."""
     if type(x) is float and x > 0:
         return math.log(x)
+    if type(x) is np.ndarray and x.size <= _CHEAP_TO_SCAN and np.count_nonzero(x) == x.size:
+        return np.log(x)
     with np.errstate(divide="ignore"):
         return np.log(x)
 
