@@ -136,3 +136,12 @@ def test_an_edited_cell_with_a_magic_replaces_its_rule(notebook, magic):
     notebook(magic + RIGHT)
     node = notebook(f"{magic}\nstep = 5\n" + RIGHT.replace("+ 1", "+ step"))
     assert (forwards(node), len(list_rules(node))) == (6, 1)
+
+
+def test_a_script_that_a_notebook_runs_leaves_its_declarations_alone(project):
+    pytest.importorskip("IPython")
+    project.write("other.py", NODE.replace("increment", "other"))
+    project.write("script.py", NODE)
+    cells = ["%run script.py", RIGHT, "%run other.py", "%run script.py", "print(len(list_rules(increment)))"]
+    session = f"from IPython import InteractiveShell\nfor cell in {cells!r}: InteractiveShell.instance().run_cell(cell)"
+    assert project.spawn("-c", session, IPYTHONDIR=str(project.root)).stdout == "1\n"

@@ -1,5 +1,6 @@
 """Which earlier declarations a new one replaces, when a module is reloaded or a notebook's cell runs again."""
 
+import builtins
 from operator import attrgetter
 
 from mprules._text import name_of
@@ -16,6 +17,8 @@ def replaces_module(new: Origin, old: Origin, nodes: list[NodeSpec], rules: list
         return False
     if new.module_spec is not None:
         return new.module_spec is not old.module_spec
+    if new.module == "__main__" and hasattr(builtins, "get_ipython"):
+        return False  # A notebook shares this name with each script that it `%run`s.
     defined = [*(spec.node for spec in nodes), *(rule.function for rule in rules)]
     own = [each for each in defined if getattr(each, "__module__", None) == new.module]
     return not any(new.namespace.get(name_of(each)) is each for each in own)
