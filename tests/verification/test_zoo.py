@@ -13,7 +13,7 @@ MODULES = [
     f"verification.zoo.{name}"
     for name in ("known_bugs", "stochastic", "deterministic", "approximate", "awkward", "extents", "own_classes")
 ]
-SLOW_MODULES = [f"verification.zoo.{name}" for name in ("singular", "changes_of_variable")]
+SLOW_MODULES = [f"verification.zoo.{name}" for name in ("singular", "changes_of_variable", "published")]
 CHECKS = {"wrong_logscale": "wrong-logscale", "wrong_raises": "rule-raises", "wrong_mutates": "mutated-input"}
 
 

@@ -1,13 +1,13 @@
 """Nonlinear maps of numbers, angles, vectors and matrices."""
 
-import builtins
 import math
 from typing import ClassVar
 
 import numpy as np
 from scipy import special, stats
+from verification.zoo.twins import twins
 
-from mprules import Deterministic, Stochastic, define_factor_node, domains
+from mprules import Stochastic, claims, define_dependencies, domains
 from mprules import define_average_energy as energy
 from mprules import define_message_update_rule as message
 from mprules.distributions import (
@@ -18,6 +18,7 @@ from mprules.distributions import (
     LogPdf,
     MixtureDistribution,
     MultivariateNormal,
+    NormalMeanVariance,
     PointMass,
     UnivariateNormal,
     Wishart,
@@ -25,12 +26,6 @@ from mprules.distributions import (
 
 SINES = Domain("sines", 0, "from -1 to 1", lambda y: abs(y) <= 1, (-1, 1))
 DEFINITE = domains.positive_definite("d")
-
-
-def twins(function, type=Deterministic, **domains):
-    """One node for right rules and one for wrong ones."""
-    declare = define_factor_node(type=type, interfaces=list(domains), domains=domains, function=function)
-    return [declare(builtins.type(f"{prefix}{function.__name__}", (), {})) for prefix in ("", "slipped_")]
 
 
 class LogNormal(Distribution):
@@ -269,3 +264,28 @@ def sine_density(x: VonMises) -> LogPdf:
 @message(SlippedSine, "out", m=["x"])
 def wrong_one_branch(x: VonMises) -> LogPdf:
     return LogPdf(lambda y: x.logpdf(np.arcsin(y)) - np.log1p(-y * y) / 2, support=SINES)
+
+
+def wave(x):
+    return np.sin(x)
+
+
+Wave, SlippedWave = twins(wave, out=domains.real, x=domains.real)
+for node in (Wave, SlippedWave):
+    define_dependencies(node, "x", m=["out", "x"])
+
+
+@message(Wave, "x", m=["out", "x"], approximates=claims.Order(1))
+def newton_step(out: PointMass, x: UnivariateNormal) -> PointMass:
+    return PointMass(x.mean + (out.value - math.sin(x.mean)) / math.cos(x.mean))
+
+
+@message(SlippedWave, "x", m=["out", "x"], approximates=claims.Order(1))
+def wrong_gradient_step(out: PointMass, x: UnivariateNormal) -> PointMass:
+    return PointMass(x.mean + (out.value - math.sin(x.mean)) * math.cos(x.mean))
+
+
+@message(SlippedWave, "out", m=["x"])
+def wrong_sigma_points_called_exact(x: UnivariateNormal) -> UnivariateNormal:
+    values, weights = np.sin(x.mean + x.std * math.sqrt(3) * np.array([-1, 0, 1])), np.array([1, 4, 1]) / 6
+    return NormalMeanVariance(weights @ values, weights @ (values - weights @ values) ** 2)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from scipy import stats
+from verification.zoo.twins import twins
 
 from mprules import Stochastic, define_factor_node, domains
 from mprules import define_average_energy as energy
@@ -32,17 +33,12 @@ def first_entry(p, variance):
     return np.diag(np.eye(p)[0]) * variance
 
 
-def autoregression(name):
+def autoregression(x, theta, gamma):
     """As in Podusenko, Kouw and de Vries (2021): the first entry is theta'x plus noise, and the others shift down."""
-    return define_factor_node(
-        type=Stochastic,
-        interfaces=["y", "x", "theta", "gamma"],
-        domains={"y": STATE, "x": STATE, "theta": STATE, "gamma": domains.positive},
-        function=lambda x, theta, gamma: MvNormalMeanCovariance(companion(theta) @ x, first_entry(len(x), 1 / gamma)),
-    )(type(name, (), {}))
+    return MvNormalMeanCovariance(companion(theta) @ x, first_entry(len(x), 1 / gamma))
 
 
-AR, SlippedAR = autoregression("AR"), autoregression("SlippedAR")
+AR, SlippedAR = twins(autoregression, Stochastic, y=STATE, x=STATE, theta=STATE, gamma=domains.positive)
 
 
 def _penalty(theta, gamma):
@@ -183,3 +179,31 @@ def predicted(x: Vector, step: PointMass) -> MultivariateNormal:
 def wrong_independent_noise(out: MultivariateNormal, step: PointMass) -> MultivariateNormal:
     transition, noise = _motion(step.value)
     return out.widened(np.diag(np.diag(noise))).pulled_back(transition)
+
+
+def _jittered(p, variance):
+    return np.diag([variance] + [1e-12] * (p - 1))
+
+
+def regularised(x, theta, gamma):
+    """The same autoregression, with a tiny variance in place of zero."""
+    return MvNormalMeanCovariance(companion(theta) @ x, _jittered(len(x), 1 / gamma))
+
+
+Jittered, SlippedJittered = twins(regularised, Stochastic, y=STATE, x=STATE, theta=STATE, gamma=domains.positive)
+
+
+@message(Jittered, "y", m=["x"], q=["theta", "gamma"])
+def jittered_forward(x: MultivariateNormal, theta: PointMass, gamma: Gamma) -> MultivariateNormal:
+    return x.transformed(companion(theta.value)).widened(_jittered(x.dimension, 1 / gamma.mean))
+
+
+@message(Jittered, "theta", q=[("y", "x"), "gamma"])
+def jittered_coefficients(yx: MultivariateNormal, gamma: Gamma) -> MultivariateNormal:
+    p, second = yx.dimension // 2, gamma.mean * yx.second_moment
+    return MvNormalWeightedMeanPrecision(second[0, p:], second[p:, p:])
+
+
+@message(SlippedJittered, "theta", q=[("y", "x"), "gamma"])
+def wrong_beside_a_jitter(yx: MultivariateNormal, gamma: Gamma) -> MultivariateNormal:
+    return wrong_without_cross_covariance(yx, gamma)

@@ -1,6 +1,7 @@
 """How the inputs narrow, and what is compared as they do, for each kind of rule."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -38,6 +39,8 @@ from mprules.rules.spec.rule import Kind
 Test = Callable[[], None]
 _NUDGE = 0.1
 """In standard deviations."""
+_LEAP = 0.3
+"""Clear of a fold, beside which an observed output has two roots however narrow the inputs."""
 _STEP, _PROBES = 1e-4, 4
 
 
@@ -45,17 +48,18 @@ def require_order(call: Call, caller: Caller, order: int) -> None:
     """Raise `Miss` if the rule is not of this order. The means may have fallen on a kink or a pole of the
     definition, where no method is, so a failure counts only if it recurs a little way off."""
 
-    def nudged(port: Port, given: Any) -> Any:
+    def nudged(leap: float, port: Port, given: Any) -> Any:
         if not is_free_normal(port, given):
             return given
-        return moved(
-            given, (given.mean + _NUDGE * given.std * caller.draw.rng.uniform(0.5, 1.5, given.event_shape)).round(3)
-        )
+        step = (leap + _NUDGE * given.std) * caller.draw.rng.uniform(0.5, 1.5, given.event_shape)
+        return moved(given, (given.mean + step).round(3))
 
-    try:
-        _require_any(_tests(call, caller, order))
-    except (Miss, Unsettled):
-        _require_any(_tests(caller.call(with_inputs(call.case, nudged)), caller, order))
+    attempt = call
+    for leap in (0.0, _LEAP) if call.integrand.is_constrained else (0.0,):
+        with suppress(Miss, Unsettled):
+            return _require_any(_tests(attempt, caller, order))
+        attempt = caller.call(with_inputs(call.case, partial(nudged, leap)))
+    return _require_any(_tests(attempt, caller, order))
 
 
 def _require_any(tests: Iterator[Test]) -> None:
