@@ -55,7 +55,7 @@ def require_order(call: Call, caller: Caller, order: int) -> None:
         return moved(given, (given.mean + step).round(3))
 
     attempt = call
-    for leap in (0.0, _LEAP) if call.integrand.is_constrained else (0.0,):
+    for leap in (0.0, _LEAP, -2 * _LEAP) if call.integrand.is_constrained else (0.0,):
         with suppress(Miss, Unsettled):
             return _require_any(_tests(attempt, caller, order))
         attempt = caller.call(with_inputs(call.case, partial(nudged, leap)))
