@@ -27,7 +27,11 @@ MOST_POINTS, MOST_POINTS_IN_A_LOOP = 30_000, 8_000
 
 
 class Unreadable(OutOfReach):
-    """A log-density raises; the message says what."""
+    """A distribution's log-density raises."""
+
+    def __init__(self, distribution: object, error: Exception) -> None:
+        super().__init__(f"{type(distribution).__name__}.logpdf {described(error)}")
+        self.distribution = distribution
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Density:
                     return log_density(distribution, values, domain.discrete)
                 return log_density_of(distribution, (variable,), {variable: values})
             except Exception as error:
-                raise Unreadable(f"{type(distribution).__name__}.logpdf {described(error)}") from None
+                raise Unreadable(distribution, error) from None
 
         held = (*getattr(distribution, "params", ()), *getattr(distribution, "__dict__", {}).values())
         most = MOST_POINTS if _broadcasts(distribution, variable) else MOST_POINTS_IN_A_LOOP

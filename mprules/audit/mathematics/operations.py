@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mprules.audit.mathematics.density import ROUGH, TOLERANCE, Density, differs
+from mprules.audit.mathematics.density import ROUGH, TOLERANCE, Density, Unreadable, differs
 from mprules.audit.mathematics.mass import Estimate, NoMass
 from mprules.audit.verification.checks.refusals import Declined, described, is_deliberate
 from mprules.audit.verification.report.reproduction import literal, numbers
@@ -28,7 +28,7 @@ from mprules.distributions import (
 from mprules.distributions.draws import Draw
 from mprules.distributions.operations import Operation
 from mprules.integration.integrals import Array
-from mprules.numerics.adapters import event_shape_of, is_proper
+from mprules.numerics.adapters import event_shape_of, has_trusted_logpdf, is_proper
 from mprules.numerics.tables import OutOfReach, Quantity
 
 _POINTS = 9
@@ -80,6 +80,10 @@ class Operands:
             why = check(result)
         except (NotImplementedError, ImproperError, ContradictionError) as error:
             raise OutOfReach(f"for {call}, {error}") from None
+        except Unreadable as error:
+            if error.distribution is not result or not (is_proper(self.a) and is_proper(self.b)):
+                raise
+            why = str(error)
         if why:
             raise Disagrees(f"{call} is {literal(result, 6)}, but {why}.")
 
@@ -155,6 +159,9 @@ class Operands:
                 f"changes by {numbers(logs[high] - logs[low])}, and must by {numbers(truth[high] - truth[low])}"
             )
         if is_cheap and is_proper(result) and not guide and not claimed.is_circular:
+            # An author's class is checked as a family, but one of ours may have been built with no validation.
+            if has_trusted_logpdf(result) and differs(0.0, total := claimed.mass.log_total):
+                return f"its total mass is {numbers(np.exp(total.value))}"
             is_ruled_out = np.isneginf(right(points := claimed.mass.points))
             if claimed.mass.weights[0] @ is_ruled_out > _FAINT:
                 value = points[(claimed.mass.weights[0] * is_ruled_out).argmax()]

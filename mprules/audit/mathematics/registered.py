@@ -36,42 +36,47 @@ def assess_operation(entries: Sequence[Entry], place: Place, seed: int, heartbea
     if not all(has_density(cls) or cls.__subclasses__() for entry in entries for cls in entry.types):
         return Assessment("unverified", "a class that it takes has no logpdf to compare it with")
     try:
-        pairs = _pairs_of_classes(entries, np.random.default_rng(seed))
+        pairs = pairs_of_classes(entries, np.random.default_rng(seed))
     except OutOfReach as obstacle:
         return Assessment("unverified", str(obstacle))
     if table is prod_logscale and all(issubclass(cls, PointMass) for entry in entries for cls in entry.types):
         return Assessment("inapplicable", "two point masses have no log scale")
     if not pairs:
         return Assessment("inapplicable", "other entries take every pair that fits it")
-    passed, obstacles, has_faulty_family = False, [], False
+    passed: set[tuple[type, ...]] = set()
+    has_faulty_family = False
+    obstacles: list[tuple[tuple[type, type], OutOfReach]] = []
     for turn, classes in enumerate(pairs * -(-_FEWEST_TRIALS // len(pairs))):
         heartbeat()
         try:
-            for operands in _operands(classes, seed, turn, with_improper=table is prod):
+            for operands in operands_for(classes, seed, turn, with_improper=table is prod):
                 try:
                     operands.compare(table)
-                    passed = True
+                    passed.add(classes)
                 except OutOfReach as obstacle:
-                    obstacles.append(obstacle)
+                    obstacles.append((classes, obstacle))
                 except Disagrees as wrong:
                     if operands.are_normalised:
-                        return Assessment(
-                            "wrong", flaws=(Flaw("wrong-operation", place, str(wrong), _HINTS[table.name]),)
-                        )
+                        flaw = Flaw("wrong-operation", place, str(wrong), _HINTS[table.name])
+                        return Assessment("wrong", flaws=(flaw,))
                     has_faulty_family = True
         except OutOfReach as obstacle:
-            obstacles.append(obstacle)
-    if has_faulty_family and not passed:
+            obstacles.append((classes, obstacle))
+    if has_faulty_family:
         return Assessment("inapplicable", "a family that it takes does not integrate to 1")
-    if passed:
+    # Each pair that it was registered for by name must have been compared, or be refused on purpose.
+    stated = {entry.types for entry in entries} - passed
+    untried = [
+        each for classes, each in obstacles if not isinstance(each, Declined) and (classes in stated or not passed)
+    ]
+    if passed and not untried:
         return Assessment("verified")
-    if all(isinstance(obstacle, NeedsAnother) for obstacle in obstacles):
+    if all(isinstance(obstacle, NeedsAnother) for _, obstacle in obstacles):
         return Assessment("inapplicable", "it rests on an operation that has no entry for the pairs that it takes")
-    obstacles.sort(key=lambda obstacle: isinstance(obstacle, Declined))
-    return Assessment("unverified", str(obstacles[0]))
+    return Assessment("unverified", str(untried[0] if untried else obstacles[0][1]))
 
 
-def _pairs_of_classes(entries: Sequence[Entry], rng: np.random.Generator) -> list[tuple[Any, Any]]:
+def pairs_of_classes(entries: Sequence[Entry], rng: np.random.Generator) -> list[tuple[Any, Any]]:
     """Classes that can be made, lie on one variable, and for which the table calls this function."""
     table, function = entries[0].operation, entries[0].function
     package = entries[0].module.partition(".")[0]
@@ -106,7 +111,7 @@ def _are_alike(first: Any, second: Any) -> bool:
     return (a.rank, a.discrete) == (b.rank, b.discrete) and (not a.rank or a.name == b.name)
 
 
-def _operands(classes: tuple[Any, Any], seed: int, turn: int, with_improper: bool) -> Iterator[Operands]:
+def operands_for(classes: tuple[Any, Any], seed: int, turn: int, with_improper: bool) -> Iterator[Operands]:
     """A pair of members, then pairs that share parameters, as a closed form may need, and improper pairs."""
     is_free = [cls is Flat or cls in ON_ANY_SCALAR or issubclass(cls, PointMass) for cls in classes]
     leader = int(is_free[0] and (not is_free[1] or classes[0] is Flat))
