@@ -301,6 +301,31 @@ class MatrixGamma(Distribution):
         return kernel + self.shape * np.linalg.slogdet(self.rate)[1] - multigammaln(self.shape, d)
 
 
+class ExGaussian(Distribution):
+    """Its logpdf underflows for some members."""
+
+    parameters = {"mu": REAL, "sigma": POSITIVE, "rate": POSITIVE}
+    mean = property(lambda d: d.mu + 1 / d.rate)
+
+    def logpdf(self, x):
+        z, width = (x - self.mu) / self.sigma, self.rate * self.sigma
+        return np.log(self.rate) + width**2 / 2 - width * z + np.log(ndtr(z - width))
+
+
+class NormalGamma(Distribution):
+    """A vector of a mean and a precision, although every parameter is a number."""
+
+    parameters = {"mu": REAL, "count": POSITIVE, "shape": POSITIVE, "rate": POSITIVE}
+    support = domains.real_vector(2)
+    event_shape = (2,)
+    mean = property(lambda d: np.array([d.mu, d.shape / d.rate]))
+
+    def logpdf(self, x):
+        constant = self.shape * np.log(self.rate) - gammaln(self.shape) + (np.log(self.count) - LOG_2PI) / 2
+        rate = self.rate + self.count * (x[..., 0] - self.mu) ** 2 / 2
+        return constant + (self.shape - 0.5) * np.log(x[..., 1]) - rate * x[..., 1]
+
+
 RIGHT = [cls for cls in list(globals().values()) if isinstance(cls, type) and cls.__module__ == __name__]
 
 SLIPS = [
@@ -352,6 +377,9 @@ SLIPS = [
     (MatrixNormal, "logpdf", "p * np.linalg.slogdet(self.rows)", "n * np.linalg.slogdet(self.rows)"),
     (MatrixNormal, "entropy", "self.mean.size", "len(self.mean) ** 2"),
     (MatrixNormal, "sample", "cholesky(self.columns).T", "cholesky(self.columns)"),
+    (ExGaussian, "logpdf", " + width**2 / 2", ""),
+    (NormalGamma, "logpdf", "self.shape - 0.5", "self.shape - 1"),
+    (NormalGamma, "mean", "d.shape / d.rate", "(d.shape + 0.5) / d.rate"),
     (MatrixGamma, "logpdf", "multigammaln(self.shape, d)", "d * gammaln(self.shape)"),
     (MatrixGamma, "mean_logdet", "len(self.rate)) / 2", "len(self.rate))"),
 ]

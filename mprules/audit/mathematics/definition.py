@@ -87,6 +87,7 @@ def _assess(definition: Definition, layouts: list[Layout], place: Place, seed: i
                 is_known_to_be_density = True
                 wanted -= 1
             else:
+                density = density.searched()
                 trials.append(_Trial(inputs, density, density.mass.log_total))
         except _Flat:
             return Assessment("inapplicable", "it is flat on purpose")

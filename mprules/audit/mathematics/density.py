@@ -23,6 +23,7 @@ TOLERANCE = 1e-6
 """The relative difference from an integral that a formula is allowed, beyond the error of that integral."""
 ACCURATE, ACCURATE_FOR_ARRAYS, ROUGH = 2e-3, 3e-2, 0.1
 """Relative errors of an integral: two that confirm a formula, and one beyond which it may not even exist."""
+_THOROUGH = 40
 MOST_POINTS, MOST_POINTS_IN_A_LOOP = 30_000, 8_000
 
 
@@ -45,6 +46,8 @@ class Density:
     landmarks: tuple[Any, ...] = ()
     """Numbers and arrays, such as parameters, that may lie near the mass."""
     most_points: int = MOST_POINTS
+    effort: int = 1
+    """Multiplies the points with which the mass of a number is looked for."""
     may_be_normal: bool = True
     """Whether a few points will do if it proves normal, because only polynomials are to be averaged."""
 
@@ -111,7 +114,7 @@ class Density:
         if self.domain.discrete:
             return on_lattice(self, self.domain, self.shape, *self.interval)
         if not self.shape:
-            return on_interval(self, *self.interval, self._numbers())
+            return on_interval(self, *self.interval, self._numbers(), self.effort)
         chart = self.domain.chart(self.shape, self.interval)
         if chart.size > 1:
             near = [each for each in self._arrays() if each.shape == self.shape and self.domain.holds(each)]
@@ -128,6 +131,16 @@ class Density:
         low, high = (0.0, math.inf) if self.domain.square else self.interval
         line = on_interval(lambda x: self(from_number(x)), low, high, self._numbers())
         return replace(line, points=from_number(line.points))
+
+    def searched(self) -> "Density":
+        """Itself, with a finer search for a narrow peak if mass seems to be missing."""
+        total = self.mass.log_total
+        if self.shape or self.domain.discrete or not (total.value < 0 and differs(0.0, total)):
+            return self
+        with suppress(OutOfReach):
+            finer = replace(self, effort=_THOROUGH)
+            return max(self, finer, key=lambda density: density.mass.log_scale)
+        return self
 
     def _numbers(self) -> Array:
         """The entries of the landmarks, and points halfway between them."""

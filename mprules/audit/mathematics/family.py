@@ -11,7 +11,7 @@ import numpy as np
 from mprules.audit.mathematics import moments, sampling
 from mprules.audit.mathematics.density import ROUGH, Density, Unreadable, differs
 from mprules.audit.mathematics.mass import NoMass
-from mprules.audit.mathematics.members import domains_of, member_of, variable_of, variables_over
+from mprules.audit.mathematics.members import domains_of, is_light_tailed, member_of, variable_of, variables_over
 from mprules.audit.mathematics.methods import OF_EXPONENTIAL_FAMILIES, OTHERS, READ_MOMENTS, WrongMethod, read
 from mprules.audit.mathematics.operations import Disagrees, Operands, inherited_operations
 from mprules.audit.mathematics.places import is_default, owner_of, place_of_class, place_of_method
@@ -65,7 +65,7 @@ class _Family:
         self._absent: dict[str, str] = {}
         """Finite values of moments whose integrals diverged, which are wrong if that is so for every member."""
         self._existing: set[str] = set()
-        self._least_size = 1
+        self._least_size, self._shortfalls = 1, 0
         self._tried: list[tuple[Any, Density]] = []
 
     def assess(self, variables: list[Quantity]) -> Assessment:
@@ -75,7 +75,7 @@ class _Family:
                 break
             self._heartbeat()
             try:
-                self._try_member(member_of(self._cls, variable, self._seed, turn), variable)
+                self._try_member(member_of(self._cls, variable, self._seed, turn), variable, not is_light_tailed(turn))
             except OutOfReach as obstacle:
                 self._open.setdefault("logpdf", str(obstacle))
             if "logpdf" in self._flaws:
@@ -124,13 +124,15 @@ class _Family:
         except OutOfReach:
             pass
 
-    def _try_member(self, member: Any, variable: Quantity) -> None:
+    def _try_member(self, member: Any, variable: Quantity, is_ordinary: bool) -> None:
         if not is_proper(member):
             return
         density = Density.of(member, variable_of(member, variable))
         if isinstance(member, LogPdf):  # It promises no normalised logpdf, but moments as if it had one.
             self._confirmed.add("logpdf")
-        elif not self._is_normalised(member, density):
+        elif normalised := self._if_normalised(member, density, is_ordinary):
+            density = normalised
+        else:
             return
         for name in (*moments.MOMENTS, *(moments.OF_NORMALS if isinstance(member, NORMALS) else ())):
             if _offers(member, name):
@@ -143,20 +145,27 @@ class _Family:
                 self._guarded(name, attempt, member, density, partner)
         self._tried.append((member, density))
 
-    def _is_normalised(self, member: Any, density: Density) -> bool:
+    def _if_normalised(self, member: Any, density: Density, is_ordinary: bool) -> Density | None:
         where = f"{literal(member)} {'sums' if density.domain.discrete else 'integrates'}"
         try:
+            density = density.searched()
             total = density.mass.log_total
         except Unreadable as error:
             self._report("logpdf", f"For {literal(member)}, {error}.")
-            return False
+            return None
         except OutOfReach as obstacle:
             if isinstance(obstacle, NoMass) and (raised := _exception_from(member, density)):
                 self._absent.setdefault("logpdf", f"{literal(member)}.logpdf {raised}.")
             raise OutOfReach(f"for {literal(member)}, {obstacle}") from None
         if differs(0.0, total):
-            self._report("logpdf", f"{where} to {numbers(np.exp(total.value))} over {density.domain.name}, not to 1.")
-            return False
+            message = f"{where} to {numbers(np.exp(total.value))} over {density.domain.name}, not to 1."
+            # For one unusual member, a right formula may underflow where the mass is.
+            self._shortfalls += is_ordinary
+            if total.value > 0 or density.shape or self._shortfalls > 1:
+                self._report("logpdf", message)
+            self._open.setdefault("logpdf", message)
+            self._absent.setdefault("logpdf", message)
+            return None
         if total.error < ROUGH:
             self._existing.add("logpdf")
         if total.error < self._accuracy(density):
@@ -164,7 +173,7 @@ class _Family:
         elif not total.error < ROUGH and not density.shape:
             self._absent.setdefault("logpdf", f"{where} to infinity over {density.domain.name}, not to 1.")
         self._open.setdefault("logpdf", f"the integral of its density is known only to {float(total.error):.1g}")
-        return bool(total.error < ROUGH)
+        return density if total.error < ROUGH else None
 
     def _accuracy(self, density: Density) -> float:
         """The error of an integral that confirms a formula. One at size 1 does not, where there are larger."""

@@ -86,7 +86,7 @@ def finite_or_zero(logs: Array) -> Array:
     return np.where(logs < np.inf, logs, -np.inf)
 
 
-def on_interval(log_density: LogDensity, low: float, high: float, landmarks: Array) -> Mass:
+def on_interval(log_density: LogDensity, low: float, high: float, landmarks: Array, effort: int = 1) -> Mass:
     """By bisection, in a coordinate that is logarithmic towards both ends. The mass may be near a landmark."""
     if not low < high:
         raise NoMass("its bounds leave no room")
@@ -103,7 +103,7 @@ def on_interval(log_density: LogDensity, low: float, high: float, landmarks: Arr
     first, last = -_reach(low, high - low), _reach(high, high - low)
     landmarks = np.append(landmarks, 1.0)
     marks = np.arcsinh(landmarks - centre) if is_line else box.coordinates(landmarks[:, None])[:, 0]
-    u = np.concatenate([np.sinh(np.linspace(-5.4, 5.4, 109) + 0.013), marks, [first, last]])
+    u = np.concatenate([np.sinh(np.linspace(-5.4, 5.4, 109 * effort) + 0.013), marks, [first, last]])
     u = np.unique(u[(u >= first) & (u <= last)])
     terms = log_integrand(u)
     # Tails are kept for as long as they could matter to a second moment, or to that of 1/x.
@@ -112,7 +112,7 @@ def on_interval(log_density: LogDensity, low: float, high: float, landmarks: Arr
     if not len(held):
         raise NoMass("its log-density is -inf or NaN wherever it was tried")
     start, stop = u[max(held[0] - 1, 0)], u[min(held[-1] + 1, len(u) - 1)]
-    panels = int(np.clip((stop - start) / 3, 8, 48))
+    panels = effort * int(np.clip((stop - start) / 3, 8, 48))
     half = (stop - start) / (2 * panels)
     middles = start + half * np.arange(1, 2 * panels, 2)
     _, u, terms, log_widths = bisect(lambda _, u: log_integrand(u), middles, half, 1, 1e-10, _MOST_PANELS)

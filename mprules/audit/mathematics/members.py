@@ -61,6 +61,10 @@ def domains_of(cls: Any) -> list[Domain]:
     return list(dict.fromkeys([*alternatives, *_USUAL_DOMAINS, domains.real_vector]))
 
 
+def is_light_tailed(turn: int) -> bool:
+    return turn % 3 == 2
+
+
 def member_of(cls: Any, variable: Quantity, seed: int, turn: int) -> Any:
     """Turns go round: an ordinary member, one with large values where that had small, and one with light tails."""
     draw = Draw(np.random.default_rng([seed, turn - (turn % 3 == 1)]), mirrored=turn % 3 == 1)
@@ -99,7 +103,7 @@ def _parameter(domain: Domain, shape: tuple[int, ...], sizes: dict[str, int], dr
     if not domain.rank and domain.bounds == domains.positive.bounds:
         if domain.discrete:
             return 2 + draw.pick(8)
-        if turn % 3 == 2:
+        if is_light_tailed(turn):
             return draw.between(*_LIGHT_TAILED)
     usual = shape[0] if shape else 3
     named = tuple(length_of(size, dict.fromkeys(names_in(size), usual) | sizes) or usual for size in domain.sizes)

@@ -12,6 +12,7 @@ from mprules.distributions import Value, domains
 from mprules.integration.integrals import Array
 
 Mean = Callable[[Array], Array]
+_ROUNDED_ZERO = 1e-9
 
 
 class Reading(NamedTuple):
@@ -63,7 +64,7 @@ def readings(name: str, density: Density) -> Iterator[Reading]:
         yield Reading(truth._replace(error=error), abs(size.value) + np.finfo(float).tiny)
     elif name in _INVERSES:
         values = _EXPECTATIONS[_INVERSES[name]](x, density)
-        yield _relative(mass.estimate(lambda mean: _inverse(mean(values), density)), density.domain.square)
+        yield _relative(mass.estimate(lambda mean: _inverse(mean(values), density)), density.domain.square, 0.0)
     elif name in OF_NORMALS:
         yield _of_normal(name, density)
     else:
@@ -76,9 +77,9 @@ def readings(name: str, density: Density) -> Iterator[Reading]:
         yield from _of_angle(name, density)
 
 
-def _relative(truth: Estimate, is_covariance: bool) -> Reading:
+def _relative(truth: Estimate, is_covariance: bool, floor: float = _ROUNDED_ZERO) -> Reading:
     unit = np.sqrt(abs(_outer(np.diagonal(truth.value)))) if is_covariance else abs(truth.value)
-    return Reading(truth, unit + np.finfo(float).eps)
+    return Reading(truth, unit + floor)
 
 
 def _of_normal(name: str, density: Density) -> Reading:
