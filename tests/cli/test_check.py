@@ -158,6 +158,15 @@ def test_a_pipe_gets_neither(project):
     assert "\x1b" not in result.stdout and result.stderr == ""
 
 
+def test_force_color_brings_colour_to_a_pipe_but_no_progress(project, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    project.write("nodes.py", NODE, WRONG)
+    result = project.run("check", "nodes.py")
+    assert "31m" in result.stdout and result.stderr == ""
+    assert project.json("nodes.py")["summary"]["rules"] == 1
+
+
 @pytest.mark.parametrize("arguments", [["--help"], ["check", "--help"], ["explain", "MP301"]])
 def test_help_imports_no_numerical_library(project, arguments):
     done = project.spawn("-X", "importtime", *CLI, *arguments)
