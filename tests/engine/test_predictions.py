@@ -258,3 +258,35 @@ def test_a_loop_of_predictions_is_not_exact_if_a_part_is_not_normal(source):
     result = infer(g)
     assert moments(result.posteriors["c"]) == pytest.approx([4, 8])
     assert not result.is_exact
+
+
+def test_a_mixture_that_keeps_growing_keeps_its_moments():
+    g, mean, variance = Model(), 0.0, 0.0
+    with g.plate(70) as t:
+        g.add("x", NormalMixture, g.add("s", Bernoulli, 0.3), [t.previous("x", start=0.0), 1.0], [1.0, 2.0])
+    for _ in range(70):
+        mean, variance = 0.7 * mean + 0.3, 0.7 * (variance + 1 + mean**2) + 0.3 * 1.5 - (0.7 * mean + 0.3) ** 2
+    result = infer(g)
+    assert moments(result.posteriors["x"][-1]) == pytest.approx([mean, variance])
+    assert not result.is_exact
+
+
+def test_a_mixture_with_an_infinite_variance_keeps_its_centre():
+    g = Model()
+    precisions = [g.add("tau", GammaShapeRate, 1.0, 1.0), 1.0]
+    g.add("y", NormalMixture, g.add("s", Bernoulli, 0.25), [0.0, 4.0], precisions)
+    found = infer(g).posteriors["y"]
+    assert found.mean == pytest.approx(1)
+    with pytest.raises(ModelError, match="no finite variance"):
+        _ = found.variance
+
+
+def test_many_components_and_many_terms():
+    g, centres = Model(), np.arange(6.0)
+    means = [g.add(f"m{k}", N, centre, 0.5) for k, centre in enumerate(centres)]
+    precisions = [g.add(f"p{k}", GammaShapeRate, 3.0, 2.0 + k) for k in range(6)]
+    g.add("y", NormalMixture, g.add("s", Categorical, np.full(6, 1 / 6)), means, precisions)
+    g.add("heads", sum(g.add(f"coin{i}", Bernoulli, 0.3) for i in range(50)))
+    q = infer(g).posteriors
+    assert moments(q["y"]) == pytest.approx([2.5, centres.var() + 0.5 + (2 + 2.5) / 2])
+    assert moments(q["heads"]) == pytest.approx(stats.binom(50, 0.3).stats())

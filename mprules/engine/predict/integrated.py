@@ -8,11 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mprules.distributions import Distribution, Domain, ImproperError, MixtureDistribution, PointMass, Value, take
-from mprules.engine.batch.plate_values import FLAT, is_batched
+from mprules.engine.batch.plate_values import FLAT, MixedBatch, is_batched
 from mprules.engine.errors import NoPredictionError
 from mprules.engine.predict.conditional import Conditional, Inputs
 from mprules.engine.predict.dependence import Dependence, dependence_on_each, dependences
-from mprules.engine.predict.outcomes import Moments, PartlyKnown, Shape, combined, flattened, matched, moments_of
+from mprules.engine.predict.outcomes import (
+    Moments,
+    PartlyKnown,
+    Shape,
+    as_point,
+    combined,
+    flattened,
+    matched,
+    moments_of,
+)
 from mprules.engine.predict.total_moments import TotalMoments
 from mprules.numerics.adapters import NORMALS, bounds_of
 from mprules.numerics.tables import choices
@@ -98,17 +107,19 @@ class Integrated:
         if len(components) == 1:
             return components[0]
         shares = np.array(np.broadcast_arrays(*weights))
-        first = components[0]
-        if all(isinstance(each, Distribution) and not isinstance(each, PartlyKnown) for each in components):
-            support = self._support(first)
-            if not support.is_choice and len(components) <= _MOST_COMPONENTS:
-                return MixtureDistribution(shares.T, components)
-        shape = self.conditional.node.vertices[0].variable.shape or getattr(first, "event_shape", ())
-        support = self._support(first if isinstance(first, Distribution) else first.parts[0])
+        parts = [part for each in components for part in (each.parts if type(each) is MixedBatch else [each])]
+        support, shape = self._support(parts[0]), parts[0].event_shape
+        is_whole = not any(isinstance(each, MixedBatch | PartlyKnown) for each in components)
+        if is_whole and not support.is_choice and len(components) <= _MOST_COMPONENTS:
+            return MixtureDistribution(shares.T, components)
         self.is_matched |= not support.is_choice
-        columns = zip(*(moments_of(each, self.size) for each in components), strict=True)
+        lacking = [each for each in parts if isinstance(each, PartlyKnown) and not each.has_variance]
+        columns = zip(*(moments_of(each, self.size, with_covariance=not lacking) for each in components), strict=True)
         found = Moments(*(np.array(np.broadcast_arrays(*column)) for column in columns))
-        return matched(combined(shares.reshape(len(shares), -1), found), support, shape, self._label)
+        total = combined(shares.reshape(len(shares), -1), found)
+        if lacking:
+            return PartlyKnown(lacking[0].reason, as_point(total.mean, shape))
+        return matched(total, support, shape, self._label)
 
     def _support(self, output: Distribution) -> Domain:
         declared = self.conditional.declared(self.conditional.spec.output, output.event_shape)

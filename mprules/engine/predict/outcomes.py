@@ -152,7 +152,8 @@ def combined(weights: Array, moments: Moments) -> Moments:
     shift = (shares * offsets).sum(0)
     deviations = offsets - shift
     between = np.einsum("pni,pnj->nij", shares * deviations, deviations)
-    return Moments(heaviest + shift, between + (shares[..., None] * moments.covariance).sum(0))
+    covariance = between + (shares[..., None] * moments.covariance).sum(0)
+    return Moments(heaviest + shift, (covariance + covariance.mT) / 2)
 
 
 def flattened(weights: Sequence[Value], components: Sequence[Any]) -> tuple[list[Value], list[Any]]:
