@@ -31,7 +31,7 @@ from .discrete_transition import DiscreteTransition
 from .dot_product import dot
 from .gamma_mixture import GammaMixture
 from .logic import AND, IMPLY, NOT, OR
-from .mixture import Mixture
+from .mixture import Mixture, ModelComparison, Selection
 from .mul import MultiplicationSampling
 from .mv_normal_mean_scale_matrix_precision import MvNormalMeanScaleMatrixPrecision
 from .mv_normal_mean_scale_precision import MvNormalMeanScalePrecision
@@ -65,6 +65,7 @@ __all__ = [
     "InverseWishart",
     "ManyPlus",
     "Mixture",
+    "ModelComparison",
     "MultiplicationSampling",
     "MvNormalMeanCovariance",
     "MvNormalMeanPrecision",
@@ -77,6 +78,7 @@ __all__ = [
     "Poisson",
     "Probit",
     "ProbitEP",
+    "Selection",
     "SoftDot",
     "Uniform",
     "Uninformative",

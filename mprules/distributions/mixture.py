@@ -22,6 +22,9 @@ from .nonconjugate import Nonconjugate
 from .operations import prod, prod_logscale
 from .point_mass import PointMass
 
+_MOST_COMPONENTS = 256
+"""A product of mixtures that would have more is left as a log-density."""
+
 
 class _ComponentSupport:
     """A mixture's support is its components'; the class alone knows only the default."""
@@ -46,6 +49,10 @@ class MixtureDistribution(Composite, Nonconjugate):
     @property
     def weights(self) -> Value:
         return self._parts[0].p
+
+    @property
+    def log_weights(self) -> Value:
+        return self._parts[0].log_probabilities
 
     @property
     def components(self) -> tuple[Distribution, ...]:
@@ -89,7 +96,7 @@ class MixtureDistribution(Composite, Nonconjugate):
         return self._average(lambda each: each.covariance + linalg.outer(each.mean - mean, each.mean - mean), 2)
 
     def _log_weighted(self, logs: Sequence[Value]) -> Value:
-        return np.stack(np.broadcast_arrays(*logs), axis=-1) + self._parts[0].log_probabilities
+        return np.stack(np.broadcast_arrays(*logs), axis=-1) + self.log_weights
 
     def logpdf(self, x: Value) -> Value:
         return logsumexp(self._log_weighted([component.logpdf(x) for component in self.components]), axis=-1)
@@ -109,7 +116,7 @@ class MixtureDistribution(Composite, Nonconjugate):
         return Categorical.normalise_logs(self._log_weighted([overlap(each, other) for each in self.components]))
 
     def times(self, other: Distribution) -> Distribution:
-        if not other.is_proper:
+        if not other.is_proper or (_leaves(other) > 1 and _leaves(self) * _leaves(other) > _MOST_COMPONENTS):
             return LogPdf.of(self, other)
         switch, _ = self._posterior(other)
         possible = (switch.log_probabilities > -np.inf).reshape(-1, len(self.components)).any(0)
@@ -121,6 +128,18 @@ class MixtureDistribution(Composite, Nonconjugate):
 
     def logscale_with(self, other: Distribution) -> Value:
         return self._posterior(other)[1]
+
+
+@prod_logscale.commutative(MixtureDistribution, LogPdf)
+def _logscale_with_log_density(mixture: MixtureDistribution, other: LogPdf) -> Value:
+    """The mixture may be improper, so long as the product is not."""
+    product = prod(mixture, other)
+    x = product.mean
+    return mixture.logpdf(x) + other.logpdf(x) - product.logpdf(x)
+
+
+def _leaves(d: Distribution) -> int:
+    return sum(map(_leaves, d.components)) if isinstance(d, MixtureDistribution) else 1
 
 
 def overlap(a: Distribution, b: Distribution) -> Value:

@@ -33,7 +33,17 @@ from mprules.distributions import (
     prod_logscale,
     prod_over_batch,
 )
-from stdrules import AND, DiscreteTransition, ManyPlus, Mixture, MultiplicationSampling, NormalMixture, Probit, dot
+from stdrules import (
+    AND,
+    DiscreteTransition,
+    ManyPlus,
+    Mixture,
+    ModelComparison,
+    MultiplicationSampling,
+    NormalMixture,
+    Probit,
+    dot,
+)
 
 N = NormalMeanVariance
 
@@ -184,14 +194,14 @@ def test_a_batch_of_dot_products_is_corrected_like_its_elements(ctx):
 
 def test_mixture_compares_models_by_their_evidence():
     priors, out, switch = [Beta(4, 8), Beta(8, 4)], Beta(6, 2), Categorical([0.3, 0.7])
-    logscales = {"inputs": [-1.0, -3.0]}
+    options = {"logscales": {"inputs": [-1.0, -3.0]}, "algorithm": ModelComparison()}
     fits = [special.beta(p.a + 5, p.b + 1) / special.beta(p.a, p.b) / special.beta(6, 2) for p in priors]
     joint = switch.p * np.exp([-1, -3]) * fits
-    towards_switch = message(Mixture, "switch", {"out": out, "inputs": priors}, logscales=logscales)
+    towards_switch = message(Mixture, "switch", {"out": out, "inputs": priors}, **options)
     assert prod(switch, towards_switch).p == pytest.approx(joint / joint.sum())
-    forward = call_message_update_rule(Mixture, "out", {"switch": switch, "inputs": priors}, logscales=logscales)
+    forward = call_message_update_rule(Mixture, "out", {"switch": switch, "inputs": priors}, **options)
     assert forward.logscale - 4 + prod_logscale(forward.value, out) == pytest.approx(np.log(joint.sum()))
-    backward = message(Mixture, "inputs[1]", {"out": out, "switch": switch, "inputs": priors}, logscales=logscales)
+    backward = message(Mixture, "inputs[1]", {"out": out, "switch": switch, "inputs": priors}, **options)
     unpicked = joint[0] / joint.sum()
     assert prod(priors[1], backward).mean == pytest.approx(unpicked * 8 / 12 + (1 - unpicked) * 13 / 18)
 

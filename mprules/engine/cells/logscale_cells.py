@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-from mprules.distributions import MissingOperationError, Value, prod, prod_logscale
+import numpy as np
+
+from mprules.distributions import MissingOperationError, MixtureDistribution, Value, prod, prod_logscale
 from mprules.engine.batch.plate_values import FLAT, PlateValue, alike, as_value, elementwise, is_batched, looped, select
 from mprules.engine.cells.cell import Cell, Elementwise, Source
 from mprules.engine.cells.chain_cells import FirstElement, Shift
@@ -105,7 +107,9 @@ class _OfRule(_LogScale[RuleCell]):
         try:
             binding = message.call.bind(values, message.k)
         except RuleNotFoundError:
-            return Undefined("a prediction that no rule gave has no log scale")
+            if (mixed := message.by_components(values[:count])) is None:
+                return Undefined("no rule gave the message")
+            return _total([as_value(mixed.logscale), *values[count:]])
         if size is not None and not binding.is_batched and any(map(is_batched, values)):
             return looped(self.apply, values, size)
         own = message.run(binding, values, _unless_declared).logscale_or_undefined()
@@ -155,14 +159,28 @@ class _OfPlateProduct(Cell):
     __slots__ = ("source",)
 
     def __init__(self, message: PlateProduct) -> None:
-        super().__init__(find=lambda: [message.source, logscale(message.source)])
+        super().__init__(find=lambda: [message.source, logscale(message.source), message])
         self.source = message.source
 
     def compute(self, values: list[Any]) -> Any:
         messages, size = values[0], self.source.size or 1
         terms = [plate_total(values[1], size)]
+        parts = [(select(messages, index), count) for index, count in alike([messages], size)]
+        if any(isinstance(part, MixtureDistribution) and not part.is_proper for part, _ in parts):
+            return _total([*terms, _at_one_point(parts, values[2])])
         while size > 1:
             left, right, messages = halved(messages, size, multiply)
             terms.append(plate_total(elementwise(_of_pair, [left, right], size // 2), size // 2))
             size -= size // 2
         return _total(terms)
+
+
+def _at_one_point(parts: list[tuple[Any, int]], product: Any) -> Any:
+    """The log ratio of some messages to their product, which is the same everywhere. They need not be proper."""
+    components = (each for part, _ in parts for each in getattr(part, "components", ()) if each.is_proper)
+    if (proper := next(components, None)) is not None:
+        x = select(proper, 0).mean
+        ratio = sum(np.broadcast_to(part.logpdf(x), count).sum() for part, count in parts) - product.logpdf(x)
+        if np.isfinite(ratio):
+            return as_value(float(ratio))
+    return Undefined("a product of improper mixtures has no log scale")

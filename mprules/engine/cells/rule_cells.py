@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from mprules._text import member_label
-from mprules.distributions import Flat
+from mprules.distributions import Flat, MissingOperationError
 from mprules.engine.batch.plate_values import FLAT, as_value, is_batched, looped
 from mprules.engine.cells.callbacks import Callbacks, RuleCall
 from mprules.engine.cells.cell import Cell, Elementwise, Finder
+from mprules.engine.cells.mixture_messages import NotLinear, over_components
 from mprules.engine.topology.vertices_and_nodes import Node
 from mprules.rules.call.binding import Binding, Context, Invoke
 from mprules.rules.call.dispatcher import Dispatcher
 from mprules.rules.call.rule_result import RuleResult
+from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.rule import Kind, Rule, Scaled, Undefined
 from mprules.rules.spec.services import Services
@@ -74,11 +76,36 @@ class RuleCell(Elementwise):
         """The general case: a first lookup, a gate, a group, a rule that must be looped, or callbacks."""
         if self.is_silent(values):
             return FLAT
+        try:
+            binding = self.call.bind(values, self.k)
+            if size is not None and not binding.is_batched and _varies(binding, values):
+                self.is_looped = True
+                return looped(self._apply_to_one, values, size)
+            return self.run(binding, values, self._invoke).value
+        except (RuleNotFoundError, MissingOperationError):
+            if (mixed := self.by_components(values)) is None:
+                raise
+            return mixed.value
+
+    def by_components(self, values: list[Any]) -> Scaled[Any] | None:
+        """The message from mixtures that no rule takes whole, if exact rules with log scales take their components."""
+        if self.position is None:
+            return None
+        try:
+            return over_components(self._of_component, values, self.call.message_indices)
+        except (NotLinear, RuleNotFoundError, MissingOperationError):
+            return None
+
+    def _of_component(self, values: list[Any]) -> Scaled[Any]:
+        if self.is_silent(values):
+            return Scaled(FLAT, 0.0)
         binding = self.call.bind(values, self.k)
-        if size is not None and not binding.is_batched and _varies(binding, values):
-            self.is_looped = True
-            return looped(self._apply_to_one, values, size)
-        return self.run(binding, values, self._invoke).value
+        if binding.rule is None or binding.rule.approximates or (not binding.is_batched and _varies(binding, values)):
+            raise NotLinear
+        result = self.run(binding, values, self._invoke)
+        if result.logscale is None:
+            raise NotLinear
+        return Scaled(result.value, result.logscale)
 
     def _apply_to_one(self, values: list[Any], size: int | None) -> Any:
         return as_value(RuleCell.apply(self, values, size))

@@ -100,6 +100,9 @@ class Predictor(PushedForward):
                 raise
         return None
 
+    def by_components(self, values: list[Any]) -> None:
+        """A prediction sums over mixtures in its own way, which keeps them small."""
+
     def _kinds(self, values: list[Any]) -> tuple[object, ...]:
         return self.call, *[each.types if type(each) is Group else type(each) for each in values]
 
