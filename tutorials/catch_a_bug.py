@@ -89,7 +89,7 @@ if __name__ == "__main__":
 #   hint: Check each expectation: E[g(x)] is not g(E[x]). ...
 #   reproduce: from catch_a_bug import sensor; ...
 #
-# Checked 2 rules: 1 verified, 1 wrong. Found 1 error.
+# Checked 2 rules: 1 verified, 1 wrong; 1 definition: 1 verified. Found 1 error.
 # ```
 #
 # The report gives the simplest failing input, what the rule returned, what the definition gives and a line of Python

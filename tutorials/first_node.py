@@ -76,7 +76,7 @@ def energy(out: PointMass, rate: Gamma | PointMass, exposure: PointMass) -> floa
 #
 # ```console
 # $ mprules check tutorials/first_node.py
-# Checked 2 rules: 2 verified. Found no issues.
+# Checked 2 rules: 2 verified; 1 definition: 1 verified. Found no issues.
 # ```
 #
 # ## Run them
@@ -116,8 +116,8 @@ if __name__ == "__main__":
 # %% [markdown]
 # ## See what is missing
 #
-# The node cannot predict a count yet, since it has no rule towards `out`. `mprules coverage` shows such gaps, and
-# `mprules stub` writes the signatures that would fill them.
+# With no rule towards `out`, the node predicts only a count's mean and variance, from its definition. `mprules coverage`
+# shows such gaps, and `mprules stub` writes the signatures that would fill them.
 #
 # ```console
 # $ mprules stub tutorials/first_node.py:events --known exposure

@@ -26,6 +26,7 @@
 #
 # ```console
 # $ mprules check --strict tutorials/unscented
+# tutorials/unscented/src/unscented/nodes.py:23: towards_out meets Order(2); its error at ordinary spread is up to ...
 # Checked 2 rules: 2 verified. Found no issues.
 # ```
 #
@@ -69,6 +70,7 @@ for _ in range(300):
 #
 # ```console
 # $ mprules check --strict tutorials/pendulum.py
+# ...
 # Checked 4 rules: 4 verified. Found no issues.
 # ```
 #
