@@ -39,6 +39,7 @@ PRIORS = {
     "column_stochastic": [(stdrules.DirichletCollection, 40 * TABLE)],
 }
 PRIORS["positive_semidefinite"] = PRIORS["positive_definite"]
+WIDER = {("ConditionalTable", "a"): np.hstack([TABLE, TABLE[::-1] ** 2 / (TABLE**2).sum(0)])}
 TOLERANCE = 1e-4
 SPECS = [spec for spec in registry.nodes() if spec.origin.module.startswith("stdrules.")]
 IMPROPER = [stdrules.Uninformative]
@@ -136,7 +137,7 @@ def tiny_models(spec):
     slots = [(name, k) for name in spec.inputs for k in (members if name in spec.groups else [None])]
     for chosen in product(*(spec.domain(name).alternatives for name in spec.inputs)):
         names = {name: domain.name for name, domain in zip(spec.inputs, chosen, strict=True)}
-        known = {slot: VALUES[names[slot[0]]](i) for i, slot in enumerate(slots)}
+        known = {slot: WIDER.get((spec.name, slot[0]), VALUES[names[slot[0]]](i)) for i, slot in enumerate(slots)}
         try:
             model = TinyModel(spec, known)
         except ValueError:

@@ -1,6 +1,5 @@
 """`Mixture` as its definition and as a comparison of models, against sums over the switch."""
 
-
 import numpy as np
 import pytest
 from scipy import special, stats

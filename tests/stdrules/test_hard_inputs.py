@@ -33,6 +33,7 @@ from mprules.distributions import (
     prod_logscale,
     prod_over_batch,
 )
+from mprules.rules.resolve.registry import registry
 from stdrules import (
     AND,
     DiscreteTransition,
@@ -250,10 +251,7 @@ def test_refusals(node, target, m, q, error, text):
 
 
 def test_every_closed_form_rule_is_batched():
-    import stdrules
-
-    nodes = [operator.add, operator.sub, operator.mul, *(getattr(stdrules, name) for name in stdrules.__all__)]
-    nodes = [node for node in nodes if node not in (stdrules.InputsGivenSum, stdrules.ProbitEP, MultiplicationSampling)]
+    nodes = [spec.node for spec in registry.nodes()]
     looped = {
         rule.name
         for node in nodes
@@ -264,7 +262,7 @@ def test_every_closed_form_rule_is_batched():
 
 
 def test_a_known_input_that_the_switch_passes_over_does_not_stop_a_mixture():
-    m = {"out": PointMass(0.5), "switch": PointMass(0.0), "inputs": [NormalMeanVariance(0, 1), PointMass(2.0)]}
+    m = {"out": PointMass(0.5), "switch": PointMass(0.0), "inputs": [None, PointMass(2.0)]}
     backward = message(Mixture, "inputs[0]", m)
     assert (backward.weights.tolist(), backward.components[0]) == ([1, 0], PointMass(0.5))
 
