@@ -116,7 +116,7 @@ if __name__ == "__main__":
 # %% [markdown]
 # ## See what is missing
 #
-# With no rule towards `out`, the node predicts only a count's mean and variance, from its definition. `mprules coverage`
+# With no rule towards `out`, the node predicts a count's mean and variance from its definition. `mprules coverage`
 # shows such gaps, and `mprules stub` writes the signatures that would fill them.
 #
 # ```console
