@@ -11,9 +11,9 @@ from mprules.audit.verification.checks.invoke import Fault, Outcome, Raised, fau
 from mprules.audit.verification.comparisons.calls import Call, Miss
 from mprules.audit.verification.comparisons.distance import Distance, leaves_improper
 from mprules.audit.verification.comparisons.judgement import Doubt, Judgement, Ruling
-from mprules.audit.verification.comparisons.rescale import is_free_normal, rescaled, with_inputs
+from mprules.audit.verification.comparisons.rescale import is_free_normal, widened
 from mprules.audit.verification.comparisons.residuals import Comparison, Energies, relative
-from mprules.audit.verification.comparisons.standards import assess_exact, require
+from mprules.audit.verification.comparisons.standards import assess_exact, require, wrong_logscale
 from mprules.audit.verification.comparisons.trial_points import trial_points
 from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.report import hints
@@ -124,16 +124,18 @@ class Trial:
             except Miss as miss:
                 returns = f"Returns {literal(miss.call.outcome.value, 6)}"
                 raise fault("poor-approximation", miss.call.case, returns, miss.how, hints.for_claim(claim)) from None
+            if (
+                self._has_logscale(call, outcome)
+                and (right := wrong_logscale(claim, call, outcome.logscale)) is not None
+            ):
+                raise self._wrong_logscale(outcome.logscale, right)
 
     def check_spread_out(self, outcome: Outcome) -> None:
         """However poor an approximation is on wide inputs, it must give a result there, and no negative variance."""
         self._require_proper(outcome)
-        wider = with_inputs(
-            self.case, lambda port, given: rescaled(given, _WIDER) if is_free_normal(port, given) else given
-        )
-        if any(new is not old for new, old in zip(wider.inputs, self.case.inputs, strict=True)):
+        if any(is_free_normal(*each) for each in self.case.given()):
             with suppress(NoAnswer, OutOfReach, Refused):
-                trial = self.on(wider)
+                trial = self.on(widened(self.case, _WIDER))
                 trial._require_proper(trial.check_behaviour(()))
 
     def _require_proper(self, outcome: Outcome) -> None:
@@ -175,9 +177,17 @@ class Trial:
             integrand = self._integrand = case.integrand(self.definition, np.random.default_rng(0))
         else:
             integrand = self._integrand
-        if not is_exact or integrand.unread or case.has_flat_input or not is_normalised(outcome.value):
-            outcome = outcome._replace(logscale=None)
-        return Call(case, outcome, integrand)
+        call = Call(case, outcome, integrand)
+        return (
+            call
+            if is_exact and self._has_logscale(call, outcome)
+            else Call(case, outcome._replace(logscale=None), integrand)
+        )
+
+    def _has_logscale(self, call: Call, outcome: Outcome) -> bool:
+        """Whether it has one that the definition fixes."""
+        is_fixed = not call.integrand.unread and not call.case.has_flat_input
+        return outcome.logscale is not None and is_fixed and is_normalised(outcome.value)
 
     @contextmanager
     def _reading_result(self) -> Iterator[None]:
@@ -203,13 +213,17 @@ class Trial:
         case, (ruling, effort) = self.case, judgement
         returns = f"Returns {literal(outcome.value, 6)}"
         if ruling is Ruling.CONSTANT_DIFFERS:
-            right = numbers(comparison.expected_constant(outcome, effort))
+            right = comparison.expected_constant(outcome, effort)
             if case.rule.kind is Kind.MARGINAL:
-                after = f": its entropy is {numbers(outcome.value.entropy())}, but with the Jacobian it is {right}"
+                entropy = numbers(outcome.value.entropy())
+                after = f": its entropy is {entropy}, but with the Jacobian it is {numbers(right)}"
                 return fault("wrong-result", case, returns, after, "Check log_jacobian, log |d out / d input|.")
-            hint = "exp(logscale) times the message must equal the integral. Leave logscale= out if it is not known."
-            before, after = f"Has the log scale {numbers(outcome.logscale)}", f", but the definition gives {right}"
-            return fault("wrong-logscale", case, before, after, hint, "logscale")
+            return self._wrong_logscale(outcome.logscale, right)
         after = f", but the definition gives {comparison.expected(outcome, effort)}"
         energies = (outcome.value, comparison.truth(effort)) if isinstance(comparison, Energies) else ()
         return fault("wrong-result", case, returns, after, hints.for_wrong_result(case, *energies))
+
+    def _wrong_logscale(self, logscale: float, right: float) -> Fault:
+        hint = "exp(logscale) times the message must equal the integral. Leave logscale= out if it is not known."
+        before, after = f"Has the log scale {numbers(logscale)}", f", but the definition gives {numbers(right)}"
+        return fault("wrong-logscale", self.case, before, after, hint, "logscale")

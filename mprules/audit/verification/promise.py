@@ -12,7 +12,7 @@ from mprules.audit.verification.comparisons.judgement import Doubt
 from mprules.audit.verification.comparisons.rescale import is_free_normal, moved, with_inputs
 from mprules.audit.verification.one_case import Refused, Trial
 from mprules.audit.verification.verdicts import MeasuredError
-from mprules.distributions import PointMass
+from mprules.distributions import LogPdf, PointMass
 from mprules.numerics.tables import OutOfReach
 from mprules.rules.definition.integrand import NoAnswer
 from mprules.rules.spec.rule import Rule
@@ -96,14 +96,16 @@ class Promise:
 
     def _measure(self, trial: Trial, outcome: Outcome) -> None:
         is_the_claim = not self._candidates or isinstance(self._candidates[0], claims.Within)
-        if self._measuring_cost > _MEASURING_BUDGET and not is_the_claim:
+        if self._measuring_cost >= _MEASURING_BUDGET and not is_the_claim:
             return
         before = trial.meter.spent
         with suppress(NoAnswer, OutOfReach):
             error = trial.distance(outcome, max(_NEGLIGIBLE, self.error.value) if self.error else 0.0)
             if self.error is None or error.value > self.error.value:
                 self.error = error
-        self._measuring_cost += trial.meter.spent - before + _MEASURING_COST
+        # A log-density is the author's own code, which the meter does not see, and a sampled one is costly.
+        unseen = _MEASURING_BUDGET if isinstance(outcome.value, LogPdf) else _MEASURING_COST
+        self._measuring_cost += trial.meter.spent - before + unseen
 
     @property
     def suggested(self) -> claims.Claim | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, is_dataclass
-from inspect import ismethod
+from inspect import isroutine
 
 from mprules._text import name_of
 from mprules.rules.errors import Malformed
@@ -53,7 +53,7 @@ def algorithm_instance(algorithm: object) -> object:
 def listed_examples(algorithm: object) -> list[object]:
     """The settings that an algorithm's `examples` class method lists for verification."""
     cls = algorithm if isinstance(algorithm, type) else type(algorithm)
-    if not ismethod(method := getattr(cls, "examples", None)):
+    if not isroutine(method := getattr(cls, "examples", None)):
         return []
     listed = list(returned) if isinstance(returned := method(), Iterable) else [None]
     if not all(is_dataclass(each) and not isinstance(each, type) for each in listed):

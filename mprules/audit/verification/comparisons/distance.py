@@ -38,8 +38,7 @@ def weighting(call: Call, draw: Draw) -> Any:
     integrand, result = call.integrand, call.outcome.value
     if integrand.cavity is not None and not isinstance(integrand.cavity, PointMass):
         return integrand.cavity
-    is_likelihood = isinstance(result, LogPdf) and not integrand.is_forward
-    is_needed = integrand.kind is Kind.MESSAGE and (is_likelihood or not is_proper(result))
+    is_needed = integrand.kind is Kind.MESSAGE and (isinstance(result, LogPdf) or not is_proper(result))
     return choose.reference_for(integrand, draw) if is_needed else None
 
 
@@ -102,18 +101,20 @@ class Distance(Comparison):
     def __init__(self, call: Call, caller: Caller) -> None:
         super().__init__(integrand := call.integrand)
         self.unit: Unit = "nats"
+        self._reference: Any = None
         self._parts: Energies | Moments = Energies(integrand)
         if integrand.kind is not Kind.ENERGY:
             self._reference = weighting(call, caller.draw)
             self._parts = moments_of(call, caller, self._reference)
             is_discrete = all(variable.domain.discrete for variable in integrand.free)
             self.unit = "total variation" if is_discrete else "standard deviations"
+        # An expectation's first points are too few for anything but a polynomial.
+        self._starts_rough = integrand.kind is Kind.ENERGY or (integrand.is_forward and self._reference is None)
         self.at: Callable[[int], float] = cache(lambda effort: self._between(call.outcome, effort))
 
     def error(self, of_interest: float = 0.0) -> MeasuredError:
         """To about two digits, unless a first estimate is below `of_interest`."""
-        # A prediction's first points are too few for anything but a polynomial.
-        first, *finer = EFFORTS[self.integrand.is_forward or self.integrand.kind is Kind.ENERGY :]
+        first, *finer = EFFORTS[self._starts_rough :]
         error = self.at(first)
         for effort in finer if error >= of_interest else ():
             try:

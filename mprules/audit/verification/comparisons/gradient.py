@@ -6,12 +6,13 @@ from functools import cache
 import numpy as np
 
 from mprules.audit.verification.checks.invoke import Outcome
+from mprules.audit.verification.comparisons.calls import Call
 from mprules.audit.verification.comparisons.residuals import Comparison, log_kernel
 from mprules.audit.verification.comparisons.statistics import statistics_of
 from mprules.audit.verification.report.reproduction import numbers
 from mprules.numerics import point_sets
 from mprules.numerics.tables import Array, OutOfReach, Table, cross, flatten, select
-from mprules.rules.definition.integrand import Integrand, NoAnswer
+from mprules.rules.definition.integrand import NoAnswer
 
 _REDUNDANT = 1e-10
 """A combination of statistics with this little variance is a constant."""
@@ -21,10 +22,12 @@ _NEGLIGIBLE_MASS = 1e-9
 class NaturalGradient(Comparison):
     """Both log-densities' covariances with the statistics, once those are made uncorrelated and of unit variance."""
 
-    def __init__(self, integrand: Integrand) -> None:
-        super().__init__(integrand)
-        if (statistics := statistics_of(integrand.cavity)) is None:
-            raise OutOfReach(f"a {type(integrand.cavity).__name__} has no mean parameters to take a gradient by")
+    def __init__(self, call: Call) -> None:
+        super().__init__(call.integrand)
+        # Marginals follow messages, so this is the marginal if the rule reads both.
+        *_, self._own = (given for port, given in call.case.given() if port.block == call.case.targets)
+        if (statistics := statistics_of(self._own)) is None:
+            raise OutOfReach(f"a {type(self._own).__name__} has no mean parameters to take a gradient by")
         self._statistics = statistics
         self._grid = cache(self._grid_at)
         _, weights, centred, _ = self._grid(0)
@@ -35,7 +38,7 @@ class NaturalGradient(Comparison):
 
     def _grid_at(self, effort: int) -> tuple[Table, Array, Array, Array]:
         """Points, their weights, the centred statistics and the exact message's logarithm."""
-        table, weights = point_sets.dense(self.integrand.cavity, self.integrand.free, effort)
+        table, weights = point_sets.dense(self._own, self.integrand.free, effort)
         truth = self.integrand.log_values(table, effort)
         if weights[~(known := np.isfinite(truth))].sum() > _NEGLIGIBLE_MASS:
             raise NoAnswer

@@ -11,6 +11,7 @@ import numpy as np
 
 from mprules.audit.verification.cases.case import Case, Port
 from mprules.distributions import ExponentialFamily, Flat, LogPdf, MixtureDistribution, PointMass
+from mprules.distributions.linalg import symmetrise
 from mprules.numerics.adapters import NORMALS, lists_parameters
 from mprules.numerics.tables import Array, OutOfReach
 
@@ -38,16 +39,16 @@ def is_free_normal(port: Port, given: object) -> bool:
 
 def normal_like(normal: Any, mean: Array, covariance: Array) -> Any:
     """A normal in the same parametrisation."""
-    cls, shape = type(normal), normal.event_shape
-    precision = np.linalg.inv(covariance := np.atleast_2d(covariance))
-    precision = (precision + precision.T) / 2
-    vectors = {"mean": np.ravel(mean), "weighted_mean": precision @ np.ravel(mean)}
-    matrices = {"variance": covariance, "covariance": covariance, "precision": precision}
-    if not {*cls.parameters} <= {*vectors, *matrices}:
-        raise OutOfReach(f"a {cls.__name__} cannot be given another mean or spread")
-    return cls(
-        *(vectors[p].reshape(shape) if p in vectors else _tidy(matrices[p]).reshape(2 * shape) for p in cls.parameters)
+    cls, shape, mean, covariance = type(normal), normal.event_shape, np.ravel(mean), np.atleast_2d(covariance)
+    params = {"mean": mean.reshape(shape)} | dict.fromkeys(
+        ["variance", "covariance"], _tidy(covariance).reshape(2 * shape)
     )
+    if "precision" in cls.parameters:
+        precision = _tidy(symmetrise(np.linalg.inv(covariance)))
+        params |= {"precision": precision.reshape(2 * shape), "weighted_mean": (precision @ mean).reshape(shape)}
+    if not cls.parameters or not cls.parameters.keys() <= params.keys():
+        raise OutOfReach(f"a {cls.__name__} cannot be given another mean or spread")
+    return cls(*(params[name] for name in cls.parameters))
 
 
 def _tidy(values: Array) -> Array:
@@ -73,6 +74,10 @@ def rescaled(given: Any, factor: float) -> Any:
 
 def narrowed(case: Case, factor: float) -> Case:
     return with_inputs(case, lambda port, given: rescaled(given, factor) if has_spread(port, given) else given)
+
+
+def widened(case: Case, factor: float) -> Case:
+    return with_inputs(case, lambda port, given: rescaled(given, factor) if is_free_normal(port, given) else given)
 
 
 def moved(given: Any, mean: Array) -> Any:

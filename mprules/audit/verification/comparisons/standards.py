@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -20,11 +20,12 @@ from mprules.audit.verification.comparisons.judgement import (
     judge,
 )
 from mprules.audit.verification.comparisons.order.choose import require_order
+from mprules.audit.verification.comparisons.predictions import is_prediction
 from mprules.audit.verification.comparisons.rescale import narrowed
 from mprules.audit.verification.comparisons.residuals import Comparison, Energies, LogDensities
 from mprules.audit.verification.comparisons.sampling import within_scatter
 from mprules.audit.verification.comparisons.statistics import statistics_of
-from mprules.distributions import FactorizedCluster, LogPdf
+from mprules.distributions import FactorizedCluster, LogPdf, PointMass, prod_logscale
 from mprules.distributions.draws import Draw, Style
 from mprules.numerics.adapters import NORMALS
 from mprules.numerics.joints import blocks_of
@@ -60,11 +61,30 @@ def require(claim: claims.Claim, call: Call, caller: Caller) -> None:
         case claims.Within():
             _require_within(claim.error, call, caller)
         case claims.Gradient():
-            _require_any(call, [NaturalGradient(call.integrand)], _to_within(_GRADIENT, call, caller))
+            _require_any(call, [NaturalGradient(call)], _to_within(_GRADIENT, call, caller))
         case claims.Moments():
             _require_any(call, _projections(call, caller), _to_within(claim.tolerance, call, caller))
         case _:
             _require_any(call, _estimates(call, caller), _to_within(_SAMPLING, call, caller))
+
+
+def wrong_logscale(claim: claims.Claim, call: Call, logscale: float) -> float | None:
+    """The right log scale, if this is not it. A prediction keeps its mass under any claim, and matching moments
+    includes the zeroth; the other claims say nothing of it."""
+    result, cavity = call.outcome.value, call.integrand.cavity
+    if isinstance(result, LogPdf) or call.case.logscales:
+        return None
+    if is_prediction(call):
+        return 0.0 if abs(logscale) > _EXACT else None
+    if not isinstance(claim, claims.Moments) or "rng" in call.case.rule.extras or isinstance(cavity, PointMass):
+        return None
+    try:
+        overlap = 0.0 if cavity is None else float(prod_logscale(cavity, result))
+    except (NotImplementedError, ValueError):
+        return None
+    right = cache(lambda effort: call.integrand.posterior(effort, cavity, result)[1] - overlap)
+    ruling, effort = judge(lambda effort: np.array([logscale - right(effort), math.nan]), claim.tolerance)
+    return None if ruling is Ruling.AGREES else right(effort)
 
 
 def _rulings(comparisons: Iterable[Comparison], ruling_on: Judge) -> Iterator[tuple[Judgement, Comparison]]:
