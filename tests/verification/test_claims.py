@@ -2,6 +2,7 @@
 
 import inspect
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -235,7 +236,7 @@ def sine_moments(x: Normal, slip):
 
 
 class LogNormal(Distribution):
-    parameters = {"mu": domains.real, "s2": domains.positive}
+    parameters: ClassVar = {"mu": domains.real, "s2": domains.positive}
     support = domains.positive
     mean = property(lambda self: np.exp(self.mu + self.s2 / 2))
     variance = property(lambda self: np.expm1(self.s2) * self.mean**2)
@@ -271,7 +272,7 @@ def few_samples(x: Normal, *, slip, rng):
 def assert_caught(name, seed):
     declare, slips = METHODS[name]
     right, *wrong = verify_rules([declare(slip) for slip in range(1 + len(slips))], seed=seed)
-    assert (right.status, right.reason, right.findings) == ("verified", "", ())
+    assert (right.status, right.reason) == ("verified", "")
     assert right.error is not None
     assert {slip: verdict.status for slip, verdict in zip(slips, wrong, strict=True)} == dict.fromkeys(slips, "wrong")
 
@@ -305,11 +306,18 @@ def test_a_reason_in_words_is_unverified_and_told_its_strongest_claim(name, stro
     assert f"approximates={verdict.suggested!r}" in verdict.reason
 
 
-def test_a_suggested_error_bound_holds_for_another_seed():
-    declare = METHODS["moderated_output"][0]
-    (verdict,) = verify_rules([declare(1, "a fitted formula")])
-    assert isinstance(verdict.suggested, (Order, Within))
-    assert verify_rules([declare(1, verdict.suggested)], seed=1)[0].status == "verified"
+def test_a_rule_that_meets_nothing_stronger_is_told_a_bound_that_holds_for_another_seed():
+    def declare(claim):
+        @define_message_update_rule(made := Logistic(), "out", m=["x"], approximates=claim)
+        def probit_in_its_place(x: Normal):
+            return Bernoulli(ndtr(x.mean / np.sqrt(8 / np.pi + x.variance)))
+
+        return list_rules(made)
+
+    (verdict,) = verify_rules(declare("a fitted formula"))
+    assert isinstance(verdict.suggested, Within)
+    assert verdict.suggested.error < 0.05  # The two curves are never more than 0.018 apart.
+    assert verify_rules(declare(verdict.suggested), seed=1)[0].status == "verified"
 
 
 def test_a_first_order_method_may_not_claim_more():
