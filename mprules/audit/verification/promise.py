@@ -6,13 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 from mprules import claims
-from mprules.audit.verification.cases.case import Case, Port
+from mprules.audit.verification.cases.case import Case, Port, draw_case
+from mprules.audit.verification.checks.behaviour import OtherShape
 from mprules.audit.verification.checks.invoke import Fault, Outcome
 from mprules.audit.verification.comparisons.judgement import Doubt
 from mprules.audit.verification.comparisons.rescale import is_free_normal, moved, with_inputs
 from mprules.audit.verification.one_case import Refused, Trial
 from mprules.audit.verification.verdicts import MeasuredError
 from mprules.distributions import LogPdf, PointMass
+from mprules.distributions.draws import Draw
 from mprules.numerics.tables import OutOfReach
 from mprules.rules.definition.integrand import NoAnswer
 from mprules.rules.spec.rule import Rule
@@ -28,6 +30,8 @@ _STRONGEST_FIRST = (
 _MEASURING_BUDGET = 0.05
 """The estimated seconds after which no further case has its error measured, unless the claim is about that."""
 _MEASURING_COST, _NEGLIGIBLE = 4e-3, 1e-4
+_NEAR, _FURTHER_CASES, _SEARCHING_BUDGET = 0.3, 8, 0.6
+"""Past this share of its `Within`, a rule gets so many more cases for each, for up to so many estimated seconds."""
 _MARGIN = 2
 """A suggested `Within` allows this many times the error seen, since other seeds give other inputs."""
 _MEANINGLESS = {"standard deviations": 3.0, "total variation": 1.0, "nats": math.inf}
@@ -45,7 +49,7 @@ class Promise:
         if self._in_words:
             self._candidates += [claim for claim in _STRONGEST_FIRST if not rule.misfit(claim)]
         self._met: list[tuple[Trial, Outcome]] = []
-        self._measuring_cost = 0.0
+        self._measuring_cost = self._searching_cost = 0.0
         self.error: MeasuredError | None = None
 
     def suited(self, case: Case) -> Case:
@@ -68,6 +72,23 @@ class Promise:
         if surprising := _with_other_outcome(trial.case):
             with suppress(NoAnswer, OutOfReach, Refused):
                 self._check_claim(other := trial.on(surprising), other.check_behaviour(()))
+        self._search_near_the_bound(trial)
+
+    def _search_near_the_bound(self, trial: Trial) -> None:
+        """An error bound fails at a few inputs alone, so a rule that comes near its bound is tried on many more."""
+        claim, case = self.rule.claim, trial.case
+        classes = [LogPdf if isinstance(given, LogPdf) else type(given) for given in case.inputs]
+        for _ in range(_FURTHER_CASES):
+            is_near = isinstance(claim, claims.Within) and self.error and self.error.value > _NEAR * claim.error
+            if not is_near or self._searching_cost > _SEARCHING_BUDGET:
+                return
+            before = trial.meter.spent
+            trial.meter.start_case()
+            with suppress(NoAnswer, OutOfReach, Refused, OtherShape):
+                draw = Draw(trial.draw.rng, case.style)
+                if other := draw_case(case.rule, case.layout, case.k, classes, draw, trial.definition):
+                    self._check_claim(further := trial.on(other), further.check_behaviour(()))
+            self._searching_cost += trial.meter.spent - before + _MEASURING_COST
 
     def _check_claim(self, trial: Trial, outcome: Outcome) -> None:
         if self._in_words:
