@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mprules.audit.verification.cases.case import Case, Port
-from mprules.distributions import ExponentialFamily, Flat, LogPdf, MixtureDistribution, PointMass
+from mprules.distributions import ExponentialFamily, Flat, LogPdf, MixtureDistribution, MultivariateNormal, PointMass
 from mprules.distributions.linalg import symmetrise
 from mprules.numerics.adapters import NORMALS, lists_parameters
 from mprules.numerics.tables import Array, OutOfReach
@@ -78,6 +78,25 @@ def narrowed(case: Case, factor: float) -> Case:
 
 def widened(case: Case, factor: float) -> Case:
     return with_inputs(case, lambda port, given: rescaled(given, factor) if is_free_normal(port, given) else given)
+
+
+def means_scaled(case: Case, factor: float) -> Case:
+    def scaled(port: Port, given: Any) -> Any:
+        return moved(given, _tidy(np.asarray(factor * given.mean))) if is_free_normal(port, given) else given
+
+    return with_inputs(case, scaled)
+
+
+def correlations_reversed(case: Case) -> Case:
+    """Those of each normal's first entry with the others."""
+
+    def reversed_(_port: Port, given: Any) -> Any:
+        if not isinstance(given, MultivariateNormal):
+            return given
+        signs = np.r_[-1, np.ones(given.dimension - 1)]
+        return normal_like(given, given.mean, given.covariance * np.outer(signs, signs))
+
+    return with_inputs(case, reversed_)
 
 
 def moved(given: Any, mean: Array) -> Any:

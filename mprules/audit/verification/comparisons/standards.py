@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache, partial
 
 import numpy as np
 
 from mprules import claims
+from mprules.audit.verification.cases.case import Case
 from mprules.audit.verification.comparisons import choose
 from mprules.audit.verification.comparisons.calls import Call, Caller, Miss
 from mprules.audit.verification.comparisons.distance import Distance, leaves_improper, moments_of, weighting
@@ -21,20 +23,21 @@ from mprules.audit.verification.comparisons.judgement import (
 )
 from mprules.audit.verification.comparisons.order.choose import require_order
 from mprules.audit.verification.comparisons.predictions import is_prediction
-from mprules.audit.verification.comparisons.rescale import narrowed
+from mprules.audit.verification.comparisons.rescale import correlations_reversed, means_scaled, narrowed
 from mprules.audit.verification.comparisons.residuals import Comparison, Energies, LogDensities
 from mprules.audit.verification.comparisons.sampling import within_scatter
 from mprules.audit.verification.comparisons.statistics import statistics_of
-from mprules.distributions import FactorizedCluster, LogPdf, PointMass, prod_logscale
+from mprules.distributions import FactorizedCluster, LogPdf, MultivariateNormal, PointMass, prod_logscale
 from mprules.distributions.draws import Draw, Style
 from mprules.numerics.adapters import NORMALS
 from mprules.numerics.joints import blocks_of
-from mprules.numerics.tables import Array, OutOfReach, flatten, split
+from mprules.numerics.tables import Array, OutOfReach, OverLimit, flatten, split
+from mprules.rules.definition.integrand import NoAnswer
 from mprules.rules.spec.rule import Kind
 
 _EXACT, _EXTREME, _GRADIENT, _SAMPLING, _BOUND = 1e-5, 1e-3, 2e-3, 5e-3, 1e-5
-_SPREADS_OF_A_BOUND = (0.4, 0.1)
-"""A bound is tried at these shares of the ordinary spread too, where it has less room."""
+_MODERATE, _NARROW, _NEAR_ORIGIN = 0.4, 0.1, 0.1
+"""The shares of the ordinary spread, and of the ordinary means, at which a bound is tried too."""
 
 Judge = Callable[[Comparison], Judgement]
 
@@ -55,8 +58,9 @@ def require(claim: claims.Claim, call: Call, caller: Caller) -> None:
             require_order(call, caller, claim.order)
         case claims.UpperBound():
             _require_above(call)
-            for spread in _SPREADS_OF_A_BOUND:
-                _require_above(caller.call(narrowed(call.case, spread)))
+            for case in _tighter_cases(call.case):
+                with suppress(NoAnswer, OverLimit):
+                    _require_above(caller.call(case))
             require_order(call, caller, 1)
         case claims.Within():
             _require_within(claim.error, call, caller)
@@ -159,6 +163,14 @@ def _require_within(error: float, call: Call, caller: Caller) -> None:
         return np.array([max(0.0, distance.at(effort) - error), math.nan])
 
     _require_any(call, [distance], lambda _: judge(excess, 0.0, fewest=2))
+
+
+def _tighter_cases(case: Case) -> Iterator[Case]:
+    """Where a bound has less room: at smaller spreads, near the origin, and with either sign of a correlation."""
+    yield narrowed(case, _NARROW)
+    yield (central := narrowed(means_scaled(case, _NEAR_ORIGIN), _MODERATE))
+    if any(isinstance(given, MultivariateNormal) and given.dimension > 1 for given in case.inputs):
+        yield correlations_reversed(central)
 
 
 def _require_above(call: Call) -> None:

@@ -10,7 +10,7 @@ from mprules.audit.verification.comparisons.calls import Call, Caller, Miss
 from mprules.audit.verification.comparisons.order.ladder import SPREADS, Ladder
 from mprules.audit.verification.comparisons.order.regression import Regression, at_means, output_given
 from mprules.audit.verification.comparisons.order.tangents import cavity_region
-from mprules.audit.verification.comparisons.rescale import is_free_normal, moved, with_inputs
+from mprules.audit.verification.comparisons.rescale import means_scaled
 from mprules.audit.verification.report.reproduction import numbers
 from mprules.integration.methods import normal_rule
 from mprules.numerics.tables import Array, OutOfReach, cross, split
@@ -34,7 +34,7 @@ def require_known_curvature(ladder: Ladder) -> None:
             return
         if _is_bound(call, SPREADS[index], effort):
             with suppress(Fault, NoAnswer, OutOfReach):
-                far = with_inputs(ladder.case, lambda p, d: moved(d, _FARTHER * d.mean) if is_free_normal(p, d) else d)
+                far = means_scaled(ladder.case, _FARTHER)
                 call = ladder.at(far, SPREADS[index])
                 if not (
                     _is_bound(call, SPREADS[index], effort)

@@ -1,5 +1,6 @@
 """A node as a Gaussian filter sees it: its output regressed on its inputs, with exact moments."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from mprules.audit.verification.comparisons.calls import Call, Caller
 from mprules.audit.verification.comparisons.distance import difference, mean_and_covariance
 from mprules.audit.verification.comparisons.predictions import has_normal_output, normal_moments
 from mprules.audit.verification.comparisons.rescale import has_spread
-from mprules.distributions import PointMass
+from mprules.distributions import LogPdf, MvNormalMeanCovariance, PointMass
 from mprules.distributions.draws import Draw
 from mprules.distributions.usual import usual_for
 from mprules.numerics import point_sets
@@ -134,6 +135,11 @@ class Regression(NamedTuple):
 def _points(port: Port, given: Any, rng: np.random.Generator) -> Cloud:
     if isinstance(given, PointMass):
         return Cloud({port.block[0]: np.asarray(given.value)[None]}, np.ones(1))
+    if has_spread(port, given) and len(port.block[0].shape) < 2 and not isinstance(given, (*NORMALS, LogPdf)):
+        # Up to the second order, a narrow input is its mean and covariance.
+        with suppress(AttributeError, ValueError):
+            covariance = given.covariance if port.block[0].shape else given.variance
+            given = MvNormalMeanCovariance(np.ravel(given.mean), np.atleast_2d(covariance))
     few = point_sets.compact(given, port.block, Span.POWERS, 0, rng) if has_spread(port, given) else None
     return few or cloud_of(given, port.block, 0, rng)
 
