@@ -17,7 +17,7 @@ from mprules.numerics.tables import Array, OutOfReach
 
 _UNUSABLE = (ValueError, TypeError, AttributeError, ArithmeticError, NotImplementedError)
 _MOST_PARAMETERS_TO_SEARCH = 4
-_TRIAL_FACTOR, _TRIAL_SLACK = 0.1, 3
+_TRIAL_FACTOR, _TRIAL_SLACK = 0.1, 1.5
 """A way to narrow must shrink the spread by about this factor, to within this ratio."""
 _NO_DRIFT, _MOST_DRIFT = 1e-9, 3.0
 """Standard deviations by which narrowing moves the mean."""
