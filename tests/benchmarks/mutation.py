@@ -1,6 +1,6 @@
 """How many small mistakes in the standard rules and families `mprules check` catches.
 
-    python tests/benchmarks/mutation.py [PATTERN] [--of rules|families] [--sample N --seed S] [--save F] [--again F]
+    python tests/benchmarks/mutation.py [PATTERN] [--of rules|families] [--sample N | --minutes M] [--save F] [--again F]
 
 Each function is changed in one place at a time. A mutant that passes is compared with the original on many fresh
 inputs, and counts as missed if any result differs. `--save` writes the misses, and `--again` runs just those.
@@ -129,6 +129,7 @@ def main():
     parser.add_argument("pattern", nargs="?", default="", help="of the names of the functions to change")
     parser.add_argument("--of", choices=TARGETS)
     parser.add_argument("--sample", type=int)
+    parser.add_argument("--minutes", type=float, default=float("inf"), help="stop then, with a random sample")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--save", type=Path)
     parser.add_argument("--again", type=Path)
@@ -143,15 +144,18 @@ def main():
         if options.again:
             earlier = set(json.loads(options.again.read_text(encoding="utf-8")))
             jobs = [job for job in jobs if str(job[0]) in earlier]
-        if options.sample:
-            jobs = random.Random(options.seed).sample(jobs, min(options.sample, len(jobs)))
+        planned = len(jobs)
+        random.Random(options.seed).shuffle(jobs)
+        jobs = jobs[: options.sample]
         fates = {}
-        for (mutant, _), result in zip(jobs, pool.imap(fate, jobs, chunksize=4), strict=True):
+        for (mutant, _), result in zip(jobs, pool.imap(fate, jobs, chunksize=1), strict=True):
             fates[mutant] = result
             if result == "missed":
                 print(f"missed in {mutant}", flush=True)
+            if time.perf_counter() - start > 60 * options.minutes:
+                break
     print_table(fates)
-    print(f"{len(jobs)} mutants in {time.perf_counter() - start:.0f} s")
+    print(f"{len(fates)} of {planned} mutants in {time.perf_counter() - start:.0f} s")
     if options.save:
         misses = [str(mutant) for mutant, result in fates.items() if result == "missed"]
         options.save.write_text(json.dumps(misses, indent=1), encoding="utf-8")
