@@ -1,6 +1,6 @@
 """How many small mistakes in the standard rules and families `mprules check` catches.
 
-    python tests/benchmarks/mutation.py [PATTERN] [--of rules|families] [--sample N | --minutes M] [--save F] [--again F]
+    python tests/benchmarks/mutation.py [PATTERN] [--of TARGET] [--sample N | --minutes M] [--save F] [--again F]
 
 Each function is changed in one place at a time. A mutant that passes is compared with the original on many fresh
 inputs, and counts as missed if any result differs. `--save` writes the misses, and `--again` runs just those.

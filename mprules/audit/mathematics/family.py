@@ -10,27 +10,24 @@ import numpy as np
 
 from mprules.audit.mathematics import moments, sampling
 from mprules.audit.mathematics.density import ROUGH, Density, Unreadable, differs
+from mprules.audit.mathematics.evidence import Evidence
 from mprules.audit.mathematics.mass import NoMass
 from mprules.audit.mathematics.members import domains_of, is_light_tailed, member_of, variable_of, variables_over
-from mprules.audit.mathematics.methods import OF_EXPONENTIAL_FAMILIES, OTHERS, READ_MOMENTS, WrongMethod, read
+from mprules.audit.mathematics.methods import OF_EXPONENTIAL_FAMILIES, OTHERS, WrongMethod, read
 from mprules.audit.mathematics.operations import Disagrees, Operands, inherited_operations
-from mprules.audit.mathematics.places import is_default, owner_of, place_of_class, place_of_method
-from mprules.audit.mathematics.subjects import Assessment, Flaw
+from mprules.audit.mathematics.places import is_default
+from mprules.audit.mathematics.subjects import Assessment
 from mprules.audit.verification.checks.refusals import described
 from mprules.audit.verification.report.reproduction import literal, numbers
-from mprules.distributions import Distribution, ExponentialFamily, LogPdf
+from mprules.distributions import ExponentialFamily, LogPdf
 from mprules.numerics.adapters import NORMALS, density_method, is_proper, support_of
 from mprules.numerics.tables import OutOfReach, Quantity
 
 _MOST_ROUNDS = 3
 """Further members are tried while some method has been compared on none."""
 _SUSPICIOUS = 0.3
-_HINT = "Correct it, or the logpdf if that is what is wrong."
-_RENAME = "Rules and results read a parameter of this name as the moment. Rename it, or correct the logpdf."
-_NORMALISE = (
-    "Check its normalising constant, and that `support`, `bounds` and `parameters` allow no more than they should. "
-    "A message that is no density says so with `is_proper = False`."
-)
+"""Samples that use this share of what chance allows are drawn again, in far greater number."""
+_MEMBERS_SAMPLED = 6
 
 
 def assess_family(cls: type, seed: int, heartbeat: Callable[[], None]) -> Assessment:
@@ -58,69 +55,36 @@ def assess_family(cls: type, seed: int, heartbeat: Callable[[], None]) -> Assess
 class _Family:
     def __init__(self, cls: Any, seed: int, heartbeat: Callable[[], None]) -> None:
         self._cls, self._seed, self._heartbeat = cls, seed, heartbeat
-        self._flaws: dict[str, Flaw] = {}
-        self._confirmed: set[str] = set()
-        self._open: dict[str, str] = {}
-        """For each method that could not be compared, why not."""
-        self._absent: dict[str, str] = {}
-        """Finite values of moments whose integrals diverged, which are wrong if that is so for every member."""
-        self._existing: set[str] = set()
+        self._evidence = Evidence(cls)
         self._least_size, self._shortfalls = 1, 0
         self._tried: list[tuple[Any, Density]] = []
 
     def assess(self, variables: list[Quantity]) -> Assessment:
         self._least_size = min(2, max(variable.size for variable in variables))
         for turn, variable in enumerate(variables * _MOST_ROUNDS):
-            if turn >= len(variables) and self._tried and not self._open.keys() - self._confirmed - self._flaws.keys():
+            if turn >= len(variables) and self._tried and not self._evidence.undecided:
                 break
             self._heartbeat()
             try:
                 self._try_member(member_of(self._cls, variable, self._seed, turn), variable, not is_light_tailed(turn))
             except OutOfReach as obstacle:
-                self._open.setdefault("logpdf", str(obstacle))
-            if "logpdf" in self._flaws:
-                return Assessment("wrong", flaws=(self._flaws["logpdf"],))
+                self._evidence.doubt("logpdf", str(obstacle))
+            if "logpdf" in self._evidence.flaws:
+                return Assessment("wrong", flaws=(self._evidence.flaws["logpdf"],))
         if self._tried:
             self._guarded("sample", self._try_samples)
             self._try_inherited_operations()
-        return self._conclusion()
-
-    def _conclusion(self) -> Assessment:
-        undecided = {name: why for name, why in self._open.items() if name not in self._confirmed}
-        for name in (name for name in self._absent if name in undecided and name not in self._existing):
-            self._report(name, self._absent[name])
-        if self._flaws:
-            # What is inherited, or reads the moments, follows from other methods, so those are the ones to correct.
-            own = [
-                flaw
-                for name, flaw in self._flaws.items()
-                if not _is_derived(self._cls, name) and name not in READ_MOMENTS
-            ]
-            own = own or [flaw for name, flaw in self._flaws.items() if not _is_derived(self._cls, name)]
-            return Assessment("wrong", flaws=tuple(own or self._flaws.values()))
-        if undecided:
-            return Assessment("unverified", next(iter(undecided.values())))
-        return Assessment("verified") if self._tried else Assessment("inapplicable", "it is never a proper density")
-
-    def _report(self, name: str, message: str) -> None:
-        if name == "logpdf":
-            flaw = Flaw("unnormalised-family", place_of_class(self._cls), message, _NORMALISE)
-        else:
-            flaw = Flaw(
-                "wrong-family-method",
-                place_of_method(self._cls, name),
-                message,
-                _RENAME if name in getattr(self._cls, "parameters", ()) else _HINT,
-            )
-        self._flaws.setdefault(name, flaw)
+        return self._evidence.conclusion()
 
     def _guarded(self, name: str, attempt: Callable[..., None], *arguments: Any) -> None:
-        if name in self._flaws:
+        if name in self._evidence.flaws:
             return
         try:
             attempt(*arguments)
         except WrongMethod as wrong:
-            self._report(name, str(wrong))
+            self._evidence.refute(name, str(wrong))
+        except Unreadable as error:
+            self._evidence.refute(name, f"For what {name} gives, {error}.")
         except OutOfReach:
             pass
 
@@ -129,7 +93,7 @@ class _Family:
             return
         density = Density.of(member, variable_of(member, variable))
         if isinstance(member, LogPdf):  # It promises no normalised logpdf, but moments as if it had one.
-            self._confirmed.add("logpdf")
+            self._evidence.confirm("logpdf")
         elif normalised := self._if_normalised(member, density, is_ordinary):
             density = normalised
         else:
@@ -138,42 +102,40 @@ class _Family:
             if _offers(member, name):
                 self._guarded(name, self._try_moment, name, member, density)
         partner = next((each for each in self._tried if each[1].shape == density.shape), (member, density))
-        for name, attempt in (
-            OTHERS | (OF_EXPONENTIAL_FAMILIES if isinstance(member, ExponentialFamily) else {})
-        ).items():
+        methods = OTHERS | (OF_EXPONENTIAL_FAMILIES if isinstance(member, ExponentialFamily) else {})
+        for name, attempt in methods.items():
             if _offers(member, name):
                 self._guarded(name, attempt, member, density, partner)
         self._tried.append((member, density))
 
     def _if_normalised(self, member: Any, density: Density, is_ordinary: bool) -> Density | None:
-        where = f"{literal(member)} {'sums' if density.domain.discrete else 'integrates'}"
+        evidence, verb = self._evidence, "sums" if density.domain.discrete else "integrates"
         try:
             density = density.searched()
             total = density.mass.log_total
         except Unreadable as error:
-            self._report("logpdf", f"For {literal(member)}, {error}.")
+            self._evidence.refute("logpdf", f"For {literal(member)}, {error}.")
             return None
         except OutOfReach as obstacle:
             if isinstance(obstacle, NoMass) and (raised := _exception_from(member, density)):
-                self._absent.setdefault("logpdf", f"{literal(member)}.logpdf {raised}.")
+                evidence.suspect("logpdf", f"{literal(member)}.logpdf {raised}.")
             raise OutOfReach(f"for {literal(member)}, {obstacle}") from None
+        converges = bool(total.error < ROUGH)
+        found = numbers(np.exp(total.value)) if converges else "infinity"
+        message = f"{literal(member)} {verb} to {found} over {density.domain.name}, not to 1."
         if differs(0.0, total):
-            message = f"{where} to {numbers(np.exp(total.value))} over {density.domain.name}, not to 1."
             # For one unusual member, a right formula may underflow where the mass is.
             self._shortfalls += is_ordinary
-            if total.value > 0 or density.shape or self._shortfalls > 1:
-                self._report("logpdf", message)
-            self._open.setdefault("logpdf", message)
-            self._absent.setdefault("logpdf", message)
+            is_sure = total.value > 0 or density.shape or self._shortfalls > 1
+            (evidence.refute if is_sure else evidence.suspect)("logpdf", message)
             return None
-        if total.error < ROUGH:
-            self._existing.add("logpdf")
         if total.error < self._accuracy(density):
-            self._confirmed.add("logpdf")
-        elif not total.error < ROUGH and not density.shape:
-            self._absent.setdefault("logpdf", f"{where} to infinity over {density.domain.name}, not to 1.")
-        self._open.setdefault("logpdf", f"the integral of its density is known only to {float(total.error):.1g}")
-        return density if total.error < ROUGH else None
+            evidence.confirm("logpdf")
+        elif converges or density.shape:
+            evidence.doubt("logpdf", f"the integral of its density is known only to {total.error:.1g}", converges)
+        else:
+            evidence.suspect("logpdf", message)
+        return density if converges else None
 
     def _accuracy(self, density: Density) -> float:
         """The error of an integral that confirms a formula. One at size 1 does not, where there are larger."""
@@ -205,13 +167,13 @@ class _Family:
         if not (fitting := [each for each in alike if not differs(claimed, *each)]):
             raise WrongMethod(f"{call} is {numbers(claimed)}, but its logpdf gives {numbers(alike[0].truth.value)}.")
         if any(np.all(each.truth.error < self._accuracy(density) * each.unit) for each in fitting):
-            self._confirmed.add(name)
-        elif np.isfinite(claimed).all():
-            self._open.setdefault(name, f"the integral for its {name} converges too slowly to confirm it")
-            if any(exists):
-                self._existing.add(name)
-            elif not density.shape and np.isfinite(alike[0].truth.value):
-                self._absent.setdefault(name, f"{call} is {numbers(claimed)}, but the integral for it diverges.")
+            self._evidence.confirm(name)
+        elif not np.isfinite(claimed).all():
+            return
+        elif any(exists) or density.shape or not np.isfinite(alike[0].truth.value):
+            self._evidence.doubt(name, f"the integral for its {name} converges too slowly to confirm it", any(exists))
+        else:
+            self._evidence.suspect(name, f"{call} is {numbers(claimed)}, but the integral for it diverges.")
 
     def _try_samples(self) -> None:
         rng = np.random.default_rng(self._seed)
@@ -220,7 +182,7 @@ class _Family:
             return
         is_quick = sampling.is_vectorised(member)
         shares = []
-        for member, density in tried[: 6 if is_quick else 3]:
+        for member, density in tried[: _MEMBERS_SAMPLED // (1 if is_quick else 2)]:
             self._heartbeat()
             shares.append(sampling.discrepancy(member, density, sampling.USUAL if is_quick else sampling.FEW, rng))
         for index in np.argsort(shares)[-2:] if is_quick else ():
@@ -233,23 +195,19 @@ class _Family:
         member, density = self._tried[-1]
         first = next(each for each, other in self._tried if other.shape == density.shape)
         operands = Operands(first, member, Quantity("x", None, density.domain, density.shape))
-        for name, table in inherited_operations(self._cls) if not self._flaws else ():
+        for name, table in inherited_operations(self._cls) if not self._evidence.flaws else ():
             self._heartbeat()
             try:
                 with suppress(OutOfReach, AttributeError):
                     operands.compare(table)
             except Disagrees as wrong:
-                self._report(name, str(wrong))
+                self._evidence.refute(name, str(wrong))
                 return
 
 
 def _offers(member: Any, name: str) -> bool:
     cls = type(member)
     return (hasattr(cls, name) or name in getattr(member, "__dict__", ())) and not is_default(cls, name)
-
-
-def _is_derived(cls: type, name: str) -> bool:
-    return owner_of(cls, name) in (Distribution, ExponentialFamily) and name != "logpdf"
 
 
 def _exception_from(member: Any, density: Density) -> str:
