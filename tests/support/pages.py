@@ -59,5 +59,5 @@ def run_command(project, command):
     program, *arguments = shlex.split(command.code)
     assert program == "mprules"
     run = project.spawn("-X", "utf8", "-m", "mprules_cli", *arguments)
-    assert run.returncode == (1 if " wrong." in command.shown else 0), run.stdout + run.stderr
+    assert run.returncode == (1 if re.search(r"\d wrong\b", command.shown) else 0), run.stdout + run.stderr
     assert_shown(command.shown, run.stdout)
