@@ -28,6 +28,8 @@ from . import discrete_transition as one_parent
 from ._families import Class, Switch
 from .discrete_transition import DiscreteTransition, Table
 
+_MERGE = "For several parents, merge their axes into one, as `table.reshape(k, -1)` does."
+
 
 @define_factor_node(
     type=Stochastic,
@@ -65,8 +67,16 @@ def with_any_number_of_parents(*inputs: Any, **named: Any) -> tuple[object, list
                 f"; or (k, {math.prod(classes)}), if the table is a variable."
             )
     if found is not None and len(found) > 2:
+        if not hasattr(table, "__len__"):
+            raise ValueError(f"a table that is a variable must be a matrix. {_MERGE}")
         table = _as_matrix(domains.as_numbers(table, "the table"))
     return ConditionalTable, [parents, table]
+
+
+@define_overload(DirichletCollection)
+def with_a_matrix_alone(*inputs: Any, **named: Any) -> None:
+    if any(isinstance(each, list | np.ndarray) and len(_shape(each)) > 2 for each in (*inputs, *named.values())):
+        raise ValueError(f"the concentrations must be a matrix. {_MERGE}")
 
 
 def _shape(argument: Any) -> Any:

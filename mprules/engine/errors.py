@@ -50,5 +50,9 @@ class UnsolvableError(ModelError):
         return self.reason
 
 
+class TablesTooLargeError(UnsolvableError):
+    """A discrete region is past the limits of elimination."""
+
+
 class LostDigitsError(ModelError):
     """Rounding error, or a singular joint, would spoil a result."""

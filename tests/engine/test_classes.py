@@ -52,7 +52,7 @@ def test_a_table_has_an_axis_for_each_parent(add):
 
 
 def test_mean_field_separates_the_parents():
-    g = Model(factorisation="mean-field")
+    g = Model(factorisation="mean-field", init={"q": Categorical([0.5, 0.5])})
     g.add("y", DiscreteTransition, *parents(g), TABLE, observed=2)
     p, q, r = (each.probabilities for each in infer(g, tolerance=1e-12).posteriors.values())
     assert q == pytest.approx(special.softmax(np.log(PRIORS["q"]) + np.einsum("pqr,p,r->q", np.log(TABLE[2]), p, r)))
@@ -85,6 +85,14 @@ def test_a_bad_table_is_refused(count, table, message):
     g = Model()
     with pytest.raises(ModelError, match=message):
         g.add("y", DiscreteTransition, *parents(g)[:count], table)
+
+
+def test_a_table_that_is_a_variable_must_have_the_parents_axes_merged():
+    g = Model()
+    with pytest.raises(ModelError, match="merge their axes"):
+        g.add("table", DirichletCollection, np.ones((4, 3, 2)))
+    with pytest.raises(ModelError, match="merge their axes"):
+        g.add("y", DiscreteTransition, *parents(g), g.data("table", TABLE.shape))
 
 
 def test_a_bernoulli_starts_a_chain_of_tables_and_each_keeps_its_family():

@@ -179,6 +179,16 @@ def test_a_model_past_the_limits_is_propagated():
     assert result.posteriors["x0"].p == pytest.approx([0.3, 0.7])
 
 
+def test_predictions_past_the_limits_are_propagated():
+    g, table = Model(), random_table(np.random.default_rng(0), 2, (2, 2))
+    xs = [g.add(f"x{i}", Bernoulli, 0.3) for i in range(26)]
+    for i, j in itertools.combinations(range(26), 2):
+        g.add(f"{i},{j}", DiscreteTransition, xs[i], xs[j], table)
+    result = infer(g)
+    assert not result.is_exact
+    assert result.posteriors["0,1"].p == pytest.approx(table @ [0.7, 0.3] @ [0.7, 0.3])
+
+
 def test_contradictory_evidence_on_a_loop_is_refused():
     g = Model()
     a = g.add("a", Bernoulli, 0.3)

@@ -14,7 +14,7 @@ def is_exact(run: Run) -> bool:
     graph, topology = run.graph, run.topology
     if graph.variational or run.schedule.held or graph.has_unsolved_loops:
         return False
-    if run.settings.loops == "propagate" and has_loops(topology):
+    if run.settings.strategy.propagates_classes or (run.settings.loops == "propagate" and has_loops(topology)):
         return False
     for vertex in topology.vertices.values():
         if vertex.node and vertex.value is not None and vertex.needed is not True:

@@ -13,7 +13,7 @@ from mprules.elimination.junction_tree import Integers, TooWideError
 from mprules.elimination.triangular import Floats
 from mprules.engine.batch.plate_values import FLAT, as_value, assemble, shifted
 from mprules.engine.cells.cell import Cell, Computed
-from mprules.engine.errors import UnsolvableError
+from mprules.engine.errors import TablesTooLargeError, UnsolvableError
 from mprules.engine.exact.discrete_tables import UNREADABLE, Tabulation, classes_of, from_logs, logs_of
 from mprules.engine.exact.discrete_unknowns import Batches, Place, Unknowns
 from mprules.engine.exact.solver import Inflow, Solver, Surroundings
@@ -122,7 +122,7 @@ class DiscreteSolver(Solver):
         try:
             return _Plan(Cliques(unknowns.classes, batches.scopes(), unknowns.sweep), batches, singles, places)
         except TooWideError as error:
-            raise UnsolvableError(f"the loops are too many to eliminate: {error}", self._region.name) from None
+            raise TablesTooLargeError(f"the loops are too many to eliminate: {error}", self._region.name) from None
 
     @cached_property
     def _tabulations(self) -> dict[Coupling, Cell]:

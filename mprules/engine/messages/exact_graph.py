@@ -100,16 +100,12 @@ class ExactGraph(PredictiveGraph):
         is_kept = vertex.value is None and vertex.edges and (self.variational or self.has_unsolved_loops)
         if (
             vertex.node
-            and self._may_refuse
+            and not (self._finder.is_forest or self._finder.approximates(vertex.node))
             and not is_kept
             and self._finder.dependence.at_dropped_elements(vertex.node)
         ):
             return _refusal(vertex.node)
         return super().prediction(vertex)
-
-    @property
-    def _may_refuse(self) -> bool:
-        return self._finder.solves_loops and not self._finder.is_forest
 
     def _is_predicted_by_region(self, vertex: Vertex) -> bool:
         return vertex in self.predictive_region_of and vertex.node in self.predictive_region_of[vertex].predicted
@@ -139,6 +135,8 @@ class ExactGraph(PredictiveGraph):
         """What the node would give if it were observed once more."""
         if node.factor.spec.is_deterministic:
             return self.known(node.vertices[0])
+        if self._finder.approximates(node) and algebra_at(node, 0) is Algebra.DISCRETE:
+            return super().prediction(node.vertices[0])
         if node not in self._replicas:
             return _refusal(node) if self._finder.solves_loops else super().prediction(node.vertices[0])
         solver, twin = self._replicas[node]

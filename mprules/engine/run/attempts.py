@@ -7,7 +7,7 @@ from typing import TypeVar
 from numpy.linalg import LinAlgError
 
 from mprules.distributions import ImproperError
-from mprules.engine.errors import LostDigitsError, UnsolvableError
+from mprules.engine.errors import LostDigitsError, TablesTooLargeError, UnsolvableError
 from mprules.engine.run.options import Settings
 
 _Result = TypeVar("_Result")
@@ -23,6 +23,8 @@ def attempted(attempt: Callable[[Settings], _Result], settings: Settings) -> _Re
             if error.culprit in strategy.ruled_out:
                 raise
             strategy = replace(strategy, ruled_out=strategy.ruled_out | {error.culprit})
+            if isinstance(error, TablesTooLargeError):
+                strategy = replace(strategy, propagates_classes=True)
         except (LostDigitsError, ImproperError, LinAlgError):
             # Rounding can make a matrix singular, so these may be lost digits too.
             if strategy.solves_trees:

@@ -6,10 +6,11 @@ from numbers import Integral, Real
 from typing import Literal, Self, TypedDict
 
 from mprules._text import suggestion
-from mprules.distributions import Distribution, stack
+from mprules.distributions import Bernoulli, Categorical, Distribution, convert, stack
 from mprules.engine.batch.plate_values import select
 from mprules.engine.cells.callbacks import Callbacks
 from mprules.engine.errors import ModelError
+from mprules.engine.model.arguments import domain_of
 from mprules.engine.model.model import Blocks, Initial, Model
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.regions import Strategy
@@ -93,6 +94,8 @@ def _checked(value: object, vertex: Vertex, label: str) -> Distribution:
     if value.batch_size not in (None, size):
         expected = f"its plate has {size} elements" if size else "it is not in a plate"
         raise ModelError(f"{label} is a batch of {value.batch_size}, but {expected}.")
+    if isinstance(value, Bernoulli | Categorical) and {variable.shape, value.event_shape} == {(), (2,)}:
+        value = convert(value, Categorical if variable.shape else Bernoulli) if domain_of(variable).discrete else value
     if value.params and variable.shape not in (None, value.event_shape):
         raise ModelError(f"{label} has dimensions {value.event_shape}, but the variable has {variable.shape}.")
     checked: Distribution = value if vertex.size == size else select(value, slice(vertex.size))

@@ -31,6 +31,8 @@ class Strategy:
     """Whether Gaussian trees of vectors are eliminated too, because their messages lost digits."""
     ruled_out: frozenset[Hashable] = frozenset()
     """The `kind` of a coupling, the `sender_kind` of a message, or the `name` of a region."""
+    propagates_classes: bool = False
+    """Whether some discrete loops are past the limits, so that classes are predicted by messages, approximately."""
 
 
 def sender_kind(node: Node, position: int) -> Hashable:
@@ -81,6 +83,11 @@ class RegionFinder:
         self._topology, self._strategy, self.solves_loops = topology, strategy, solves_loops
         self.is_forest = is_plainly_a_forest(topology)
         self.dependence = Dependence(topology)
+
+    def approximates(self, node: Node) -> bool:
+        """Whether the node's output, where no region predicts it, is predicted as if its inputs were independent."""
+        is_past_limits = self._strategy.propagates_classes and algebra_at(node, 0) is Algebra.DISCRETE
+        return is_past_limits or not self.solves_loops
 
     def regions(self) -> list[Region]:
         """Those for inference, and then those for predictions."""
