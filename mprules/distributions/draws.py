@@ -150,7 +150,8 @@ class Draw(np.random.Generator):
             return min(high, start + self.pick(8))
         if math.isfinite(high - low):
             share = self.between(0.08, 0.49) * self.scale(1, 0.05)
-            return round(low + (high - low) * (share if self.fraction() < 0.5 else 1 - share), 6)
+            entry = low + (high - low) * (share if self.fraction() < 0.5 else 1 - share)
+            return round(entry, 3 if domain.is_periodic else 6)  # Angles that are shares of a turn can sum to its end.
         if math.isfinite(low):
             return low + self.positive()
         return high - self.positive() if math.isfinite(high) else self.real()

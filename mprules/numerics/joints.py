@@ -118,7 +118,8 @@ def has_fourth_moments(distribution: Any, variables: Block) -> bool:
         return True  # Nothing is known against them, and whoever asks for them will meet this obstacle.
     centred = (values := flatten(table, variables)) - weights @ values
     standard = np.nan_to_num(centred / np.sqrt(weights @ centred**2))
-    return not comes_from_far_tail(standard.T**4, weights).any()
+    is_cut_off = point_sets.rests_on_the_ends(standard**4, weights).any() and not variables[0].domain.discrete
+    return not (is_cut_off or comes_from_far_tail(standard.T**4, weights).any())
 
 
 def is_normalised(distribution: Any) -> bool:

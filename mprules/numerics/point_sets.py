@@ -35,7 +35,7 @@ _MOST_TOTAL_WEIGHT = 1e4
 _MATCH_TOLERANCE = 1e-10
 _EFFORT_TO_FIND_ALL_MASS, _MOST_MASS_MISSED = 2, 1e-2
 """Grids that all miss the same mass, behind an edge or in a funnel, would agree on a wrong answer."""
-_FAINT_END, _MOST_AT_ENDS = 1e-7, 1e-4
+_FAINT_END, _MOST_AT_ENDS = 1e-3, 1e-4
 """An expectation is taken to be infinite if a grid's faint last points hold more than this share of it."""
 
 
@@ -201,9 +201,7 @@ def _compact_scalar(distribution: Any, block: Block, span: Span, effort: int, rn
     cloud = dense(distribution, block, 1)
     features = _scalar_features(distribution, block, span, cloud)
     # A feature with no finite expectation is left out, so that a function which needs it proves outside the span.
-    terms = abs(features * cloud.weights[:, None])
-    ends = [end for end in (0, -1) if cloud.weights[end] < _FAINT_END]
-    is_finite = terms[ends].sum(0) <= _MOST_AT_ENDS * terms.sum(0)
+    is_finite = ~rests_on_the_ends(features, cloud.weights) | as_one(distribution, block).domain.discrete
     if effort > 1:
         cloud = dense(distribution, block, effort)
         features = _scalar_features(distribution, block, span, cloud)
@@ -216,6 +214,13 @@ def _compact_scalar(distribution: Any, block: Block, span: Span, effort: int, rn
         chosen = np.argsort(-weights)[:count]
     matched = _matching_weights(features[chosen], weights @ features)
     return None if matched is None else Cloud({block[0]: x[chosen]}, matched)
+
+
+def rests_on_the_ends(features: Array, weights: Array) -> Array:
+    """For each column of values on a grid, whether so much of its expectation is at the ends that more lies beyond."""
+    terms = abs(features * weights[:, None])
+    ends = [end for end in (0, -1) if weights[end] < _FAINT_END]
+    return np.asarray(terms[ends].sum(0) > _MOST_AT_ENDS * terms.sum(0))
 
 
 def _scalar_features(distribution: Any, block: Block, span: Span, cloud: Cloud) -> Array:

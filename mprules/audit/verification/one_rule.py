@@ -37,7 +37,7 @@ _BUDGET, _EARLY_BUDGET = 0.15, 0.75
 _FEWEST_CASES, _USUAL_CASES = 6, 12
 _CASE_COST = 3e-3
 _REDRAWS, _MOST_SIMPLER_CASES = 6, 12
-_CHANCES_PER_GOAL, _CHANCES_PER_REFUSED_GOAL = 2, 24
+_CHANCES_PER_GOAL, _CHANCES_WHILE_CHEAP = 2, 24
 _NO_DEFINITION = "its node has no definition to compare it with"
 
 
@@ -138,10 +138,11 @@ class _Examination:
                 yield setup
         # A goal that is still undecided is tried again, in the simplest setups that have it.
         chances: Counter[Goal] = Counter()
-        wanted, refused = record.undecided, record.refused
+        wanted, refused, allowance = record.undecided, record.refused, self._meter.spent + _BUDGET
         for setup in sorted(self._selector.pool, key=lambda setup: setup.complexity):
             goals = setup.goals & wanted
-            if any(chances[g] < (_CHANCES_PER_REFUSED_GOAL if g in refused else _CHANCES_PER_GOAL) for g in goals):
+            cheap = goals if self._meter.spent < allowance else goals & refused
+            if any(chances[goal] < (_CHANCES_WHILE_CHEAP if goal in cheap else _CHANCES_PER_GOAL) for goal in goals):
                 chances.update(goals)
                 yield replace(setup, seed=setup.seed + 1)
                 wanted -= record.covered
