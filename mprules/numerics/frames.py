@@ -16,6 +16,8 @@ _LEAST_FALL_TO_ENDS = 3
 _FAR, _MOST_FALL_OF_A_POWER = 1e4, 200
 """A tail is a power law if it has fallen by less than this many nats, so many spreads from the centre."""
 _KNEE = 1.5
+_SCAN_POINTS, _MOST_SCANS, _STEPS_TO_RESOLVE = 401, 4, 4
+"""A scan is repeated more finely while the bulk of the mass lies within so few of its steps."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,16 @@ def frame_of(variable: Quantity, guide: Any) -> Frame:
 
 
 def _quantiles_by_scanning(chart: Chart, guide: Any) -> Array:
-    u = np.sinh(np.linspace(-5, 5, 401))
-    values, log_jacobian = chart.values(u[:, None])
-    logs = np.nan_to_num(log_density(guide, values) + log_jacobian + np.log(np.gradient(u)), nan=-np.inf)
-    cumulative = np.exp(logs - logs.max()).cumsum()
-    if logs[[0, -1]].max() > logs.max() - _LEAST_FALL_TO_ENDS:
-        return np.array([[-1.0], [0.0], [1.0]])  # An improper message has no place of its own.
-    return np.interp([0.16, 0.5, 0.84], cumulative / cumulative[-1], u)[:, None]
+    u = np.sinh(np.linspace(-5, 5, _SCAN_POINTS))
+    for scan in range(_MOST_SCANS):
+        values, log_jacobian = chart.values(u[:, None])
+        logs = np.nan_to_num(log_density(guide, values) + log_jacobian + np.log(np.gradient(u)), nan=-np.inf)
+        if not scan and logs[[0, -1]].max() > logs.max() - _LEAST_FALL_TO_ENDS:
+            return np.array([[-1.0], [0.0], [1.0]])  # An improper message has no place of its own.
+        cumulative = np.exp(logs - logs.max()).cumsum()
+        quantiles = np.interp([0.16, 0.5, 0.84], cumulative / cumulative[-1], u)
+        first, last = np.searchsorted(u, quantiles[[0, -1]])
+        if last - first >= _STEPS_TO_RESOLVE:
+            break
+        u = np.linspace(*u[np.clip([first - _STEPS_TO_RESOLVE, last + _STEPS_TO_RESOLVE], 0, len(u) - 1)], len(u))
+    return quantiles[:, None]

@@ -132,3 +132,14 @@ def test_a_result_is_blamed_only_when_the_integral_has_settled():
         judged(1, 2, 3, 4, 5)
     with pytest.raises(Doubt):
         judged(0.06, 0.05, 0.055, 0.05, 0.054)
+
+
+@pytest.mark.parametrize("deviation", [1.0, 1e-2, 1e-5])
+def test_a_narrow_density_with_no_sampler_is_found(deviation):
+    class Bump:
+        def logpdf(self, x):
+            return -(((x - 2.345) / deviation) ** 2) / 2
+
+    frame = frame_of(Quantity("x", None, domains.real, ()), Bump())
+    assert frame.centre == pytest.approx(2.345, abs=deviation / 5)
+    assert frame.spread == pytest.approx(deviation, rel=0.1)

@@ -165,6 +165,7 @@ def _constrained_joint(integrand: Integrand, outcome: Outcome, draw: Draw) -> Mo
     result = outcome.value
     counts_jacobian = isinstance(result, FactorizedCluster) and result.log_jacobian != 0
     counts_jacobian |= any(isinstance(part, Composite) for _, part in blocks_of(result, outcome.variables))
+    counts_jacobian &= integrand.is_deterministic
 
     def truth(effort: int) -> ScaledCloud:
         cloud, log_evidence = integrand.posterior(effort)

@@ -27,6 +27,8 @@ Moments = tuple[Array, Array]
 _ROUNDING = 2 * np.finfo(float).eps
 _NARROWS = 0.5
 """A variance that falls below this share of itself from one rung to the next vanishes with the inputs'."""
+_TOKEN_VARIANCE = 1e-4
+"""Of the cavity's, on the first rung."""
 _LEAST_SHARE_OF_CAVITY = 1e-2
 """An observation can leave no spread at all, so errors are measured against no less of the cavity's."""
 
@@ -66,6 +68,8 @@ def require_moments(
         if leaves_improper(result, by):
             raise Miss(call, ": its product with the message on its own edge is improper" if by else ": it is improper")
         exact = choose.by_moments(call.integrand, call.outcome, ladder.caller.draw, 2, by)
+        if _stands_for_a_point(ladder.rung(0)):
+            result = PointMass(result.mean)
         claimed = _closed_form(result, by) or mean_and_covariance(
             exact.claim(call.outcome, effort)[0], call.case.targets
         )
@@ -104,6 +108,14 @@ def require_moments(
         return f"{subject} with {truth}, not {claimed}"
 
     ladder.require(gaps, describe)
+
+
+def _stands_for_a_point(call: Call) -> bool:
+    """Whether the message from an observed output is a normal with a token variance, which finer rungs would feel."""
+    result, cavity = call.outcome.value, call.integrand.cavity
+    if not (call.integrand.is_constrained and isinstance(result, NORMALS) and isinstance(cavity, NORMALS)):
+        return False
+    return result.is_proper and bool(np.all(result.variance < _TOKEN_VARIANCE * cavity.variance))
 
 
 def _closed_form(result: Any, reference: Any) -> Moments | None:
