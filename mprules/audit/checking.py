@@ -160,6 +160,8 @@ class Audit:
             hint = f"Test it against known values with mprules.testing, and {_SUPPRESS}"
             if not rule.spec.has_definition:
                 hint = f"Give {rule.spec.name} a definition, or {_SUPPRESS}"
+            elif isinstance(rule.approximates, str):
+                hint = "With `from mprules import claims`, a rule says what it promises, and is verified against that."
             found.append(issue("unverified-rule", rule, f"Not verified: {verdict.reason.rstrip('.')}.", hint))
         return self._reported(found)
 

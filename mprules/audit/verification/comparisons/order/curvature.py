@@ -23,31 +23,35 @@ _NONE = 5e-3
 _REACH = np.array([0.1, 0.3, 0.6, 1, 1.5, 2.2, 3, 4.5, 7, 10])
 """The ordinary standard deviations from the mean at which a bound is tried."""
 _BOUND_SLACK = 2e-3
-_FARTHER = 3.0
-"""A slip that only adds curvature is a bound near the origin, so a bound is also tried at this multiple of the mean."""
+_FARTHER = (3.0, -3.0)
+"""A slip that only adds curvature is a bound in places, so a bound is also tried at these multiples of the means."""
 
 
 def require_known_curvature(ladder: Ladder) -> None:
+    """Looked for on a cheap rung first, and before any blame on a finer one."""
     for index, effort in _RUNGS_AND_EFFORTS:
-        call = ladder.rung(index)
-        if _is_local_method(call, SPREADS[index], effort, ladder.caller):
+        if (unexplained := _unexplained(ladder, index, effort)) is None:
             return
-        if _is_bound(call, SPREADS[index], effort):
-            with suppress(Fault, NoAnswer, OutOfReach):
-                far = means_scaled(ladder.case, _FARTHER)
-                call = ladder.at(far, SPREADS[index])
-                if not (
-                    _is_bound(call, SPREADS[index], effort)
-                    or _is_local_method(call, SPREADS[index], effort, ladder.caller)
-                ):
-                    continue
-            return
+        call = unexplained
     claimed, truth, _ = cavity_region(call).tangents(call, effort)
     found, exact = (numbers(-each.curvature.squeeze(), 4) for each in (claimed, truth))
     methods = "a linearisation, Fisher scoring or a lower bound"
-    raise Miss(
-        call, f": its slope is right, but its curvature {found} is neither the exact {exact} nor that of {methods}"
-    )
+    how = f": its slope is right, but its curvature {found} is neither the exact {exact} nor that of {methods}"
+    raise Miss(call, how)
+
+
+def _unexplained(ladder: Ladder, index: int, effort: int) -> Call | None:
+    call, spread = ladder.rung(index), float(SPREADS[index])
+    if _is_local_method(call, spread, effort, ladder.caller):
+        return None
+    if not _is_bound(call, spread, effort):
+        return call
+    for factor in _FARTHER:
+        with suppress(Fault, NoAnswer, OutOfReach):
+            far = ladder.at(means_scaled(ladder.case, factor), spread)
+            if not (_is_bound(far, spread, effort) or _is_local_method(far, spread, effort, ladder.caller)):
+                return far
+    return None
 
 
 def _is_local_method(call: Call, spread: float, effort: int, caller: Caller) -> bool:
