@@ -75,5 +75,5 @@ def _quantiles_by_scanning(chart: Chart, guide: Any) -> Array:
         first, last = np.searchsorted(u, quantiles[[0, -1]])
         if last - first >= _STEPS_TO_RESOLVE:
             break
-        u = np.linspace(*u[np.clip([first - _STEPS_TO_RESOLVE, last + _STEPS_TO_RESOLVE], 0, len(u) - 1)], len(u))
+        u = np.linspace(u[max(first - _STEPS_TO_RESOLVE, 0)], u[min(last + _STEPS_TO_RESOLVE, len(u) - 1)], len(u))
     return quantiles[:, None]

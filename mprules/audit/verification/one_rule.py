@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mprules.audit.verification.cases.axes import free_lengths
 from mprules.audit.verification.cases.case import Case, draw_case
 from mprules.audit.verification.cases.domain_inference import layouts_for
 from mprules.audit.verification.cases.extents import SMALLEST
 from mprules.audit.verification.cases.follow_ups import Pass, follow_ups
 from mprules.audit.verification.cases.selection import CaseSelector, Goal, Setup
-from mprules.audit.verification.cases.shape_search import free_lengths
 from mprules.audit.verification.checks.behaviour import OtherShape, require_repeatable
 from mprules.audit.verification.checks.consistency import require_agreement
 from mprules.audit.verification.checks.fragile import fragility

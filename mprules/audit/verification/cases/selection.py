@@ -11,10 +11,11 @@ import numpy as np
 
 from mprules._text import member_label
 from mprules.audit.verification.cases.admitted_families import Family, families_of
+from mprules.audit.verification.cases.axes import free_lengths
 from mprules.audit.verification.cases.case import Port, by_key, ports_of
 from mprules.audit.verification.cases.domain_inference import suits_result
 from mprules.audit.verification.cases.extents import LARGE_GROUP, LARGEST, SMALLEST
-from mprules.audit.verification.cases.shape_search import Layout, free_lengths, group_length, weight
+from mprules.audit.verification.cases.shape_search import Layout, group_length, weight
 from mprules.distributions import Flat
 from mprules.distributions.draws import Style
 from mprules.numerics.tables import Block

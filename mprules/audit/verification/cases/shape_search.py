@@ -4,11 +4,20 @@ import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations_with_replacement, islice, permutations, product, zip_longest
+from itertools import islice, permutations, product
 from typing import Any
 
 import numpy as np
 
+from mprules.audit.verification.cases.axes import (
+    axes_of,
+    fits_sizes,
+    has_classes,
+    has_computed_size,
+    is_long,
+    length_of_axis,
+    sizes_by_sum,
+)
 from mprules.audit.verification.cases.extents import (
     LARGE_GROUP,
     LARGE_SIZE,
@@ -20,7 +29,7 @@ from mprules.audit.verification.cases.extents import (
 )
 from mprules.distributions import Domain, Flat, domains
 from mprules.distributions.draws import Draw
-from mprules.distributions.sizes import Axis, SizeMismatch, length_of, names_in, solve
+from mprules.distributions.sizes import length_of, names_in
 from mprules.numerics.adapters import density_method, event_shape_of, is_proper, samples_of, support_of
 from mprules.numerics.tables import Array, Quantity, Table
 from mprules.rules.definition.evaluate import Definition
@@ -32,7 +41,7 @@ Layout = tuple[Quantity, ...]
 _FOUND = registry.new_cache()
 _MOST_ENTRIES_IN_GROUP = 6
 _ATTEMPTS, _ATTEMPTS_WITH_ARRAYS = 40, 4
-_MOST_ASSIGNMENTS, _MOST_TO_LEAVE_SMALLEST, _MOST_UNUSUAL_LAYOUTS = 64, 600, 3
+_MOST_ASSIGNMENTS, _MOST_UNUSUAL_LAYOUTS = 64, 3
 
 
 def weight(layout: Layout) -> float:
@@ -69,23 +78,13 @@ def group_length(layout: Layout) -> int:
     return 1 + max(variable.index or 0 for variable in layout)
 
 
-def free_lengths(variables: Iterable[Quantity]) -> list[int]:
-    """The lengths of the axes whose sizes are neither fixed nor computed from others."""
-    return [
-        length
-        for variable in variables
-        for size, length in zip_longest(variable.domain.sizes, variable.shape)
-        if size is None or names_in(size) == (size,)
-    ]
-
-
 class _Search:
     """The layouts in which each interface has one given domain."""
 
     def __init__(self, definition: Definition, chosen: dict[str, Domain], output: Domain) -> None:
         self._definition, self._spec, self._chosen, self._output = definition, definition.spec, chosen, output
-        self._axes = {name: _axes(name, domain) for name, domain in chosen.items()}
-        self._classes = {self._axes[name][0] for name, domain in chosen.items() if _has_classes(domain)}
+        self._axes = {name: axes_of(name, domain) for name, domain in chosen.items()}
+        self._classes = {self._axes[name][0] for name, domain in chosen.items() if has_classes(domain)}
         self._classes -= {axis for axis in self._classes if isinstance(axis, str | int) and names_in(axis) != (axis,)}
         self._draw = Draw(np.random.default_rng(0))
         self._drawn: dict[Hashable, Array] = {}
@@ -140,25 +139,25 @@ class _Search:
                     yield each, layout
 
         def first_few(assignments: Iterable[tuple[int, ...]], long: bool = False) -> list[Layout]:
-            found = (layout for _, layout in accepted(assignments) if not long or _is_long(layout))
+            found = (layout for _, layout in accepted(assignments) if not long or is_long(layout))
             return list(islice(found, _MOST_UNUSUAL_LAYOUTS))
 
         smallest = (SMALLEST,) * len(free)
         square = dict(accepted((size,) * len(free) for size in SIZES))
-        if len(square) == 2 and not any(map(_is_computed, self._chosen.values())):
+        if len(square) == 2 and not any(map(has_computed_size, self._chosen.values())):
             square.pop(smallest, None)  # Beside one fixed size, a 1 passes only by broadcasting.
         mixtures = islice(product((MIDDLE, LARGEST), repeat=len(free)), _MOST_ASSIGNMENTS)
         candidates = [each for each in mixtures if len(set(each)) > 1]
         rectangular = dict(accepted(candidates))
-        if free and not any(map(_is_long, (square | rectangular).values())):
+        if free and not any(map(is_long, (square | rectangular).values())):
             if larger := first_few([(size,) * len(free) for size in OTHER_SIZES], long=bool(square)):
                 return larger
             # Sizes that work only when one of them is 1 may be related in a way that was not declared, as by a product.
             small = [*square.values(), *rectangular.values()] or first_few(
                 islice(product((*SIZES, LARGE_SIZE), repeat=len(free)), _MOST_ASSIGNMENTS)
             )
-            if small and not any(map(_is_long, small)):
-                return [*small, *first_few(_by_sum(len(free)), long=True)]
+            if small and not any(map(is_long, small)):
+                return [*small, *first_few(sizes_by_sum(len(free)), long=True)]
             return small
         if all(isinstance(axis, str) for axis in free):
             rectangular |= accepted(permutations((SMALLEST, MIDDLE)) if len(free) == 2 else [])
@@ -175,8 +174,8 @@ class _Search:
         return [*square.values(), *rectangular.values()]
 
     def _layout(self, length: int, sizes: dict[Hashable, int]) -> Layout | None:
-        shapes = {name: tuple(_length(axis, sizes) for axis in axes) for name, axes in self._axes.items()}
-        if any(0 in shape or (_has_classes(self._chosen[name]) and shape[0] < 2) for name, shape in shapes.items()):
+        shapes = {name: tuple(length_of_axis(axis, sizes) for axis in axes) for name, axes in self._axes.items()}
+        if any(0 in shape or (has_classes(self._chosen[name]) and shape[0] < 2) for name, shape in shapes.items()):
             return None
         variables = tuple(
             Quantity(name, index, domain, shapes[name])
@@ -211,7 +210,7 @@ class _Search:
             self._definition.refusal = TypeError(f"it returns a {type(returned).__name__}, not {expected}")
             return None
         for domain, shape in outputs:
-            if not (_has_classes(domain) and shape[0] < 2) and _fits(domain, shape, sizes):
+            if not (has_classes(domain) and shape[0] < 2) and fits_sizes(domain, shape, sizes):
                 return Quantity(self._spec.output, None, domain, shape), *point
         return None
 
@@ -259,47 +258,6 @@ class _Search:
         if not fitting and self._spec.output not in self._spec.domains and len(shape) <= 2:
             fitting = [(domains.real, domains.real_vector, domains.real_matrix)[len(shape)]]
         return [(domain, shape) for domain in fitting]
-
-
-def _has_classes(domain: Domain) -> bool:
-    """Whether the first axis runs over classes, of which there are at least two."""
-    return domain.rank > 0 and domain.bounds == (0, 1)
-
-
-def _axes(name: str, domain: Domain) -> tuple[Hashable, ...]:
-    """For each axis a fixed length, the name of a size, or a key that stands for an unnamed one."""
-    return domain.sizes or tuple((name, 0 if domain.square else axis) for axis in range(domain.rank))
-
-
-def _length(axis: Hashable, sizes: dict[Hashable, int]) -> int:
-    """0 where an expression gives no length."""
-    return (length_of(axis, sizes) or 0) if isinstance(axis, str | int) else sizes[axis]
-
-
-def _is_long(layout: Layout) -> bool:
-    return SMALLEST not in free_lengths(layout)
-
-
-def _is_computed(domain: Domain) -> bool:
-    return any(isinstance(size, str) and names_in(size) != (size,) for size in domain.sizes)
-
-
-def _fits(domain: Domain, shape: tuple[int, ...], sizes: dict[Hashable, int]) -> bool:
-    """Whether a shape agrees with the sizes that the domain declares."""
-    axes = [Axis(size, length, "", shape) for size, length in zip(domain.sizes, shape, strict=False)]
-    try:
-        solve([*(Axis(name, length, "", ()) for name, length in sizes.items() if isinstance(name, str)), *axes])
-    except SizeMismatch:
-        return False
-    return all(axis.size == axis.length for axis in axes if isinstance(axis.size, int))
-
-
-def _by_sum(count: int) -> Iterator[tuple[int, ...]]:
-    """Sizes above the smallest for this many axes, the least in all first."""
-    sizes = (MIDDLE, LARGEST, *OTHER_SIZES)
-    sets = sorted(islice(combinations_with_replacement(sizes, count), _MOST_TO_LEAVE_SMALLEST), key=sum)
-    orders = (order for each in sets for order in dict.fromkeys(islice(permutations(each), _MOST_TO_LEAVE_SMALLEST)))
-    return islice(orders, _MOST_TO_LEAVE_SMALLEST)
 
 
 def _group_entries(layout: Layout) -> int:
