@@ -190,7 +190,7 @@ def towards_table_from_joint(joint: Contingency) -> DirichletCollection:
 
 
 @define_marginal_update_rule(ConditionalTable, ("out", "in"), m=["out", "in..."], q=["a"], batched=True)
-def joint_of_all(out: Categorical | Bernoulli, parents: Group[Switch], a: Table) -> Contingency:
+def joint_of_all(out: Class | Bernoulli, parents: Group[Switch], a: Table) -> Contingency:
     return one_parent.joint_of_out_and_in(out, _together(parents), a)
 
 
