@@ -50,7 +50,7 @@ def test_a_random_model_matches_enumeration(shape, seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_many_random_models_match_enumeration(shape):
-    for seed in range(25, 400):
+    for seed in range(25, 600):
         assert_matches_enumeration(RandomNetwork(seed, **SHAPES[shape]))
 
 

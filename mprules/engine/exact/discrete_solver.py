@@ -14,9 +14,10 @@ from mprules.elimination.triangular import Floats
 from mprules.engine.batch.plate_values import FLAT, as_value, assemble, shifted
 from mprules.engine.cells.cell import Cell, Computed
 from mprules.engine.errors import TablesTooLargeError, UnsolvableError
-from mprules.engine.exact.discrete_tables import UNREADABLE, Tabulation, classes_of, from_logs, logs_of
+from mprules.engine.exact.discrete_tables import classes_of, from_logs, logs_of
 from mprules.engine.exact.discrete_unknowns import Batches, Place, Unknowns
 from mprules.engine.exact.solver import Inflow, Solver, Surroundings
+from mprules.engine.exact.tabulation import UNREADABLE, Tabulation
 from mprules.engine.topology.couplings import Coupling
 from mprules.engine.topology.regions import Region, sender_kind
 from mprules.engine.topology.vertices_and_nodes import Node, Vertex

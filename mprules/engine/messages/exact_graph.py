@@ -122,7 +122,8 @@ class ExactGraph(PredictiveGraph):
             return super().imputation(vertex)
         if type(vertex.value) is not MixedBatch:
             return replica if vertex.known else self.posterior(vertex)
-        return Choice([replica, self.posterior(vertex), gate(is_whole(vertex.value), vertex.size)], vertex.size)
+        in_gaps = self.prediction(vertex) if vertex.known else self.posterior(vertex)
+        return Choice([replica, in_gaps, gate(is_whole(vertex.value), vertex.size)], vertex.size)
 
     def _needs_joint(self, node: Node) -> bool:
         """Whether an observed node's inputs are dependent, or one is a vector whose covariance may have lost digits."""
