@@ -191,7 +191,7 @@ def towards_table_from_joint(joint: Contingency) -> DirichletCollection:
 
 @define_marginal_update_rule(ConditionalTable, ("out", "in"), m=["out", "in..."], q=["a"], batched=True)
 def joint_of_all(out: Class | Bernoulli, parents: Group[Switch], a: Table) -> Contingency:
-    return one_parent.joint_of_out_and_in(out, _together(parents), a)
+    return one_parent.joint_of_out_and_in(_together(Group([out])), _together(parents), a)
 
 
 @define_marginal_update_rule(ConditionalTable, ("in",), m=["in..."], q=["out", "a"], batched=True)

@@ -26,7 +26,7 @@ from .kept_logs import KeepsLogs
 from .operations import prod, prod_logscale
 
 _AMPLE = 1e-6
-"""Weights with a larger sum than this can be normalised as they are: those that underflowed stay about that small."""
+"""A sum of weights above this owes nothing to those that underflowed."""
 
 
 @lru_cache(maxsize=32)
@@ -199,7 +199,8 @@ def _table_product(a: _Table, b: _Table) -> _Table:
             return a.normalise(weights)[0]
         logs = a.log_probabilities + b.log_probabilities
         if a.support.rank == 1 and everywhere((total := weights.dot(_ones(weights.shape[-1]))[..., None]) > _AMPLE):
-            return a.with_logs(weights / total, logs - np.log(total))
+            logs = logs - np.log(total)
+            return a.with_logs(np.exp(logs), logs)
         return a.from_natural(logs)
     except ContradictionError:
         raise ContradictionError(f"the evidence is contradictory: {a!r} and {b!r} have no class in common") from None
