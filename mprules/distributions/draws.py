@@ -108,7 +108,8 @@ class Draw(np.random.Generator):
         if centre is not None:
             return centre / NARROW**2
         drawn = np.reshape([self.shape_parameter(2.1) for _ in range(math.prod(shape))], shape)
-        return np.where(drawn < _LEAST_CONCENTRATION, drawn + _LEAST_CONCENTRATION, self.scale(20, 1) * drawn).round(3)
+        raised = drawn + _LEAST_CONCENTRATION * (drawn < _LEAST_CONCENTRATION)
+        return np.asarray(self.scale(20, 1) * raised).round(3)
 
     def definite(self, d: int, scale: float = 1.0) -> Array:
         """A matrix with unequal variances and strong correlations."""

@@ -78,6 +78,8 @@ class Trial:
         error = raised.error
         if isinstance(error, NotImplementedError):
             return Refused(found)
+        if isinstance(error, ImproperError) and self.case.style is Style.VAGUE:
+            raise NoAnswer  # It may ask for a moment that it then weighs by zero, as a mixture does.
         if isinstance(error, ValueError | ArithmeticError):
             self._require_answer()
         return found
