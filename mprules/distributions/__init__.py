@@ -29,6 +29,7 @@ from .limits import Flat
 from .log_pdf import LogPdf
 from .low_rank import rank_one_normal, scatter_inverse_wishart, scatter_wishart, weighted_normal, weighted_pair
 from .mixture import MixtureDistribution, overlap
+from .moment_matching import from_statistics
 from .multivariate_normal import (
     MultivariateNormal,
     MvNormalMeanCovariance,
@@ -108,6 +109,7 @@ __all__ = [
     "domains",
     "elementwise",
     "from_scipy",
+    "from_statistics",
     "isclose",
     "linalg",
     "overlap",

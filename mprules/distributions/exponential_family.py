@@ -1,8 +1,8 @@
-"""Families that are closed under products, with what follows from their natural parameters (but not `divide`)."""
+"""Families that are closed under products, with what follows from their natural parameters."""
 
 from __future__ import annotations
 
-from operator import add
+from operator import add, sub
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from .base import Distribution, require_same_shape
 from .elementwise import Value, everywhere, sum_last, weighted
 from .errors import ImproperError
 from .limits import Flat
-from .operations import prod, prod_logscale
+from .operations import divide, prod, prod_logscale
 from .point_mass import PointMass
 
 
@@ -19,8 +19,8 @@ class ExponentialFamily(Distribution):
     """log p(x) = sum(natural[i] * statistics(x)[i]) - log_partition().
 
     Each direct subclass is a family, and its own subclasses are parametrisations. A family defines `natural`,
-    `from_natural`, `statistics` and `log_partition`, and gets its log-density, entropy, products and damping from here.
-    The natural parameters have the ranks of `params`.
+    `from_natural`, `statistics` and `log_partition`, and gets its log-density, entropy, products, quotients, damping
+    and projections from here. The natural parameters have the ranks of `params`.
     """
 
     __slots__ = ()
@@ -31,6 +31,7 @@ class ExponentialFamily(Distribution):
         if ExponentialFamily in cls.__bases__:
             cls.family = cls
             prod.add((cls, cls), add_natural)
+            divide.add((cls, cls), _subtract_natural)
             prod_logscale.add((cls, cls), _partition_ratio)
 
     @property
@@ -90,6 +91,18 @@ def add_natural(a: ExponentialFamily, b: ExponentialFamily) -> ExponentialFamily
     if a.support.rank:
         require_same_shape(a, b)
     return a.from_natural(*map(add, a.natural, b.natural))
+
+
+def _subtract_natural(a: ExponentialFamily, b: ExponentialFamily) -> ExponentialFamily:
+    require_same_shape(a, b)
+    return a.from_natural(*map(_log_ratio if a.support.discrete else sub, a.natural, b.natural))
+
+
+def _log_ratio(a: Value, b: Value) -> Value:
+    """A value that `a` rules out stays ruled out."""
+    if np.any(np.isinf(b) & (a != b)):
+        raise ImproperError("there is no quotient: the divisor rules out a value that the dividend allows")
+    return a - np.where(np.isinf(b), 0.0, b)
 
 
 def _partition_ratio(a: ExponentialFamily, b: ExponentialFamily) -> Value:

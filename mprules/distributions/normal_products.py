@@ -1,13 +1,10 @@
-"""Products, quotients and sums of normals."""
-
-from operator import sub
+"""Products and sums of normals."""
 
 import numpy as np
 
 from . import linalg
 from .base import require_same_shape
 from .elementwise import Value, everywhere
-from .exponential_family import ExponentialFamily
 from .limits import plus_point
 from .multivariate_normal import (
     MultivariateNormal,
@@ -17,7 +14,7 @@ from .multivariate_normal import (
     as_multivariate,
 )
 from .normal import NormalMeanVariance, NormalWeightedMeanPrecision, UnivariateNormal
-from .operations import convolve, divide, prod, prod_logscale
+from .operations import convolve, prod, prod_logscale
 from .point_mass import ScalarPointMass, VectorPointMass
 
 # Above this `_conditioning`, an inverse loses at most five digits.
@@ -32,13 +29,6 @@ def _normal_product(a: UnivariateNormal, b: UnivariateNormal) -> UnivariateNorma
             mean = (point.mean + point.variance * other.weighted_mean) * shrinkage
             return NormalMeanVariance.unvalidated(mean, point.variance * shrinkage)
     return NormalWeightedMeanPrecision.unvalidated(a.weighted_mean + b.weighted_mean, a.precision + b.precision)
-
-
-@divide.register(UnivariateNormal, UnivariateNormal)
-@divide.register(MultivariateNormal, MultivariateNormal)
-def _normal_quotient(a: ExponentialFamily, b: ExponentialFamily) -> ExponentialFamily:
-    require_same_shape(a, b)
-    return a.from_natural(*map(sub, a.natural, b.natural))
 
 
 @prod_logscale.register(UnivariateNormal, UnivariateNormal)
