@@ -25,6 +25,7 @@ from .exponential_family import ExponentialFamily
 from .kept_logs import KeepsLogs
 from .operations import prod, prod_logscale
 
+_LEAST_LOG = -700.0
 _AMPLE = 1e-6
 """A sum of weights above this owes nothing to those that underflowed."""
 
@@ -33,6 +34,14 @@ _AMPLE = 1e-6
 def _ones(k: int) -> Value:
     """A product with this sums a short axis sooner than a reduction does."""
     return read_only(np.ones(k))
+
+
+def _exp_of_faint(logs: Value) -> Value:
+    """numpy's exp is several times slower where it underflows, so those entries are set to 0 instead."""
+    p = np.maximum(logs, _LEAST_LOG)
+    np.exp(p, out=p)
+    p *= logs > _LEAST_LOG
+    return p
 
 
 class _Table(KeepsLogs):
@@ -199,8 +208,8 @@ def _table_product(a: _Table, b: _Table) -> _Table:
             return a.normalise(weights)[0]
         logs = a.log_probabilities + b.log_probabilities
         if a.support.rank == 1 and everywhere((total := weights.dot(_ones(weights.shape[-1]))[..., None]) > _AMPLE):
-            logs = logs - np.log(total)
-            return a.with_logs(np.exp(logs), logs)
+            logs -= np.log(total)
+            return a.with_logs(_exp_of_faint(logs), logs)
         return a.from_natural(logs)
     except ContradictionError:
         raise ContradictionError(f"the evidence is contradictory: {a!r} and {b!r} have no class in common") from None
