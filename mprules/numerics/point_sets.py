@@ -13,7 +13,7 @@ from scipy.special import gammaln
 
 from mprules.distributions import MixtureDistribution, MvNormalMeanCovariance, UnivariateNormal
 from mprules.integration.integrals import require_within_limit
-from mprules.integration.methods import if_gaussian, normal_rule, on_grid, points_per_axis, rotation
+from mprules.integration.methods import EFFORTS, if_gaussian, normal_rule, on_grid, points_per_axis, rotation
 from mprules.numerics.adapters import NORMALS, bounds_of, log_density, samples_of, support_of
 from mprules.numerics.frames import Frame, frame_of
 from mprules.numerics.tables import (
@@ -202,6 +202,8 @@ def _compact_scalar(distribution: Any, block: Block, span: Span, effort: int, rn
     features = _scalar_features(distribution, block, span, cloud)
     # A feature with no finite expectation is left out, so that a function which needs it proves outside the span.
     is_finite = ~rests_on_the_ends(features, cloud.weights) | as_one(distribution, block).domain.discrete
+    if not is_finite.all():
+        effort = EFFORTS[-2] + (effort > 1)  # So skewed a density needs a fine grid, which costs no more points below.
     if effort > 1:
         cloud = dense(distribution, block, effort)
         features = _scalar_features(distribution, block, span, cloud)
