@@ -9,10 +9,12 @@ from mprules.audit.verification.comparisons.judgement import FEWER_EFFORTS, Judg
 from mprules.audit.verification.comparisons.moments import Moments
 from mprules.audit.verification.comparisons.residuals import BULK, Comparison, LogDensities
 from mprules.numerics.tables import Array, OutOfReach
+from mprules.rules.definition.integrand import NoAnswer
 
 _RUNS = ((4, 1.0), (16, 1.0), (64, 1.5))
 """How many times a sampler is run, and by how many standard deviations of one run their average may be off."""
 _MOST_SCATTER, _MOST_SCATTER_OF_DENSITY = 0.6, 0.15
+_TOO_NOISY = "its sampling error is too large to compare anything"
 
 
 def within_scatter(comparison: Comparison, rerun: Callable[[int], Outcome], tolerance: float) -> Judgement:
@@ -43,8 +45,10 @@ def _judge_runs(comparison: Comparison, outcomes: list[Outcome], scatters: float
     is_steady = scatter < (_MOST_SCATTER_OF_DENSITY if isinstance(comparison, LogDensities) else _MOST_SCATTER)
     if isinstance(comparison, LogDensities):
         is_steady[:-1] &= comparison.truth(0) > np.nanmax(comparison.truth(0)) - BULK
-    if is_steady.sum() < 1 + isinstance(comparison, LogDensities):
-        raise OutOfReach("its sampling error is too large to compare anything")
+        if is_steady.sum() < 2:
+            raise NoAnswer(_TOO_NOISY)  # The points missed the bulk of the density, and another draw may not.
+    if not is_steady.any():
+        raise OutOfReach(_TOO_NOISY)
 
     def average(effort: int) -> Array:
         return np.where(is_steady, (each(effort) if effort else first).mean(0), np.nan)

@@ -23,7 +23,7 @@ _NONE = 5e-3
 _REACH = np.array([0.1, 0.3, 0.6, 1, 1.5, 2.2, 3, 4.5, 7, 10])
 """The ordinary standard deviations from the mean at which a bound is tried."""
 _BOUND_SLACK = 2e-3
-_FARTHER = (3.0, -3.0)
+_FARTHER = (3.0, -1.0, -3.0)
 """A slip that only adds curvature is a bound in places, so a bound is also tried at these multiples of the means."""
 
 
