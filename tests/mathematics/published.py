@@ -343,6 +343,7 @@ SLIPS = [
     (VonMises, "sample", "self.mu, self.kappa, n", "-self.mu, self.kappa, n"),
     (Laplace, "logpdf", "-abs(x", "abs(x"),
     (Laplace, "variance", "2 * d.b**2", "2.0002 * d.b**2"),
+    (Laplace, "variance", "2 * d.b**2", "d._require(d.b < 0, 'variance', 'b')"),
     (Laplace, "sample", "rng.laplace(self.mu, self.b, n)", "rng.normal(self.mu, 2**0.5 * self.b, n)"),
     (StudentT, "logpdf", "constant - (self.df + 1)", "constant - (self.df + 2)"),
     (StudentT, "variance", "(d.df - 2)", "(d.df - 1)"),

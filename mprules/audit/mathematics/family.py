@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mprules.audit.mathematics import moments, sampling
-from mprules.audit.mathematics.density import ROUGH, Density, Unreadable, differs
+from mprules.audit.mathematics.density import ROUGH, TOLERANCE, Density, Unreadable, differs
 from mprules.audit.mathematics.evidence import Evidence
 from mprules.audit.mathematics.mass import NoMass
 from mprules.audit.mathematics.members import domains_of, is_light_tailed, member_of, variable_of, variables_over
@@ -17,9 +17,9 @@ from mprules.audit.mathematics.methods import OF_EXPONENTIAL_FAMILIES, OTHERS, W
 from mprules.audit.mathematics.operations import Disagrees, Operands, inherited_operations
 from mprules.audit.mathematics.places import is_default
 from mprules.audit.mathematics.subjects import Assessment
-from mprules.audit.verification.checks.refusals import described
+from mprules.audit.verification.checks.refusals import Declined, described
 from mprules.audit.verification.report.reproduction import literal, numbers
-from mprules.distributions import ExponentialFamily, LogPdf
+from mprules.distributions import ExponentialFamily, ImproperError, LogPdf
 from mprules.numerics.adapters import NORMALS, density_method, is_proper, support_of
 from mprules.numerics.tables import OutOfReach, Quantity
 
@@ -151,6 +151,14 @@ class _Family:
         exists = [bool(np.all(each.truth.error < ROUGH * each.unit)) for each in readings]
         try:
             claimed = read(member, name)
+        except Declined as refusal:
+            is_finite = any(np.all(each.truth.error < TOLERANCE * each.unit) for each in readings)
+            if is_finite and isinstance(refusal.__cause__, ImproperError):
+                right = numbers(readings[0].truth.value)
+                self._evidence.suspect(
+                    name, f"{literal(member)} says that it has no {name}, but its logpdf gives {right}."
+                )
+            return
         except WrongMethod:
             if any(exists):
                 raise

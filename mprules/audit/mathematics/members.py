@@ -13,7 +13,7 @@ from mprules.audit.mathematics.subjects import is_constant
 from mprules.audit.verification.cases.examples import example
 from mprules.audit.verification.cases.guess_constructor import constructor_parameters
 from mprules.distributions import Domain, domains
-from mprules.distributions.draws import Draw
+from mprules.distributions.draws import Draw, Style
 from mprules.distributions.sizes import Axis, length_of, names_in, solve
 from mprules.numerics.adapters import event_shape_of, gives_examples, is_proper, lists_parameters, support_of
 from mprules.numerics.tables import OutOfReach, Quantity
@@ -26,6 +26,8 @@ _SHAPES: dict[int, list[tuple[int, ...]]] = {
     2: [(2, 1), (1, 2), (2, 2), (1, 1), (1, 1), (2, 3)],
 }
 _SQUARE_SHAPES: list[tuple[int, ...]] = [(2, 2), (2, 2), (2, 2), (1, 1), (1, 1), (3, 3)]
+_LARGE_TURNS = (8, 11)
+"""On these, a family with examples of its own is asked for a large one."""
 _ATTEMPTS, _HEAVY_ATTEMPTS = 20, 4
 _LIGHT_TAILED = (7.0, 12.0)
 """Shapes and degrees of freedom in this range leave most families with all their usual moments."""
@@ -67,7 +69,8 @@ def is_light_tailed(turn: int) -> bool:
 
 def member_of(cls: Any, variable: Quantity, seed: int, turn: int) -> Any:
     """Turns go round: an ordinary member, one with large values where that had small, and one with light tails."""
-    draw = Draw(np.random.default_rng([seed, turn - (turn % 3 == 1)]), mirrored=turn % 3 == 1)
+    style = Style.LARGE if turn in _LARGE_TURNS and gives_examples(cls) else Style.ORDINARY
+    draw = Draw(np.random.default_rng([seed, turn - (turn % 3 == 1)]), style, mirrored=turn % 3 == 1)
     if is_constant(cls):
         return cls()
     if gives_examples(cls) or not lists_parameters(cls):

@@ -34,7 +34,7 @@ def ask(member: Any, name: str, *arguments: Any) -> Any:
             isinstance(error, AttributeError) and error.name in MOMENTS and name in (*READ_MOMENTS, "entropy")
         )
         if is_deliberate(error) or lacks_moment:
-            raise Declined from None
+            raise Declined from error
         raise WrongMethod(f"{literal(member)}.{name} {described(error)}.") from None
     if found is None:
         raise Declined
