@@ -80,7 +80,9 @@ class Trial:
             return Refused(found)
         if isinstance(error, ImproperError) and self.case.style is Style.VAGUE:
             raise NoAnswer  # It may ask for a moment that it then weighs by zero, as a mixture does.
-        if isinstance(error, ValueError | ArithmeticError):
+        # A normal has no mean_log, which is no fault if a normal is no valid input either.
+        lacks_moment = isinstance(error, AttributeError) and any(error.obj is given for given in self.case.inputs)
+        if lacks_moment or isinstance(error, ValueError | ArithmeticError):
             self._require_answer()
         return found
 
