@@ -93,6 +93,8 @@ def messages_on(run: Run, vertex: Vertex) -> list[EdgeMessages]:
 def _on_edge(run: Run, vertex: Vertex, node: Node, position: int) -> EdgeMessages:
     graph = run.graph
     edge = node.edges.get(position)
+    sent: Cell
+    received: Cell
     if edge and graph.is_absorbed(edge) and graph.region_of[vertex].has_loop(run.topology):
         sent = received = Computed(_no_message)
     elif node.active is not False:
