@@ -300,7 +300,7 @@ def test_a_factor_model_leaves_zero(scale, seed):
         x = g.add("x", MvNormalMeanCovariance, np.zeros(2), np.eye(2))
         for j, w in enumerate(loadings):
             g.add(f"y{j}", SoftDot, w, x, tau, observed=y[:, j])
-    found = infer(g, iterations=20).posteriors
+    found = infer(g).posteriors
     fitted = found["x"].mean @ np.array([found[w].mean for w in loadings]).T
     assert (fitted - signal).std() < 0.25 * scale
 
@@ -325,6 +325,17 @@ def test_a_run_stops_within_its_tolerance_whatever_the_offset(offset, tolerance)
 def test_small_steps_that_do_not_shrink_are_not_convergence():
     with pytest.warns(ConvergenceWarning, match="No convergence"):
         assert not infer(slow_model(0, 1e-10), tolerance=1e-3, iterations=40).converged
+
+
+def test_a_crawling_run_is_extrapolated():
+    result = infer(slow_model(0, 1e-4), free_energy=True)
+    assert abs(result.posteriors["mu"].mean - 5.05) < 1e-6 and (np.diff(result.free_energy) < 1e-9).all()
+
+
+@pytest.mark.parametrize("variance", [1e-4, 1e-7])
+def test_steps_that_rounding_hides_are_not_convergence(variance):
+    with pytest.warns(ConvergenceWarning):
+        assert not infer(slow_model(1.7e9, variance)).converged
 
 
 def test_rounding_noise_ends_a_run():

@@ -1,5 +1,7 @@
 """`Stream`: a model that stays open, so that new observations re-run only what depends on them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import copy_context
@@ -7,6 +9,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, NamedTuple, Self, TypeVar, Unpack
 
+from mprules.distributions import PointMass
 from mprules.engine.api.joint_feedback import NormalFeedback, is_normal, joint_feedback, no_joint
 from mprules.engine.api.message_views import EdgeMessages, messages_on
 from mprules.engine.api.posteriors import presented
@@ -28,6 +31,7 @@ from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.rules.explain.not_found import RuleNotFoundError
 
 _MOST_GRAPHS = 8
+_POINTS = frozenset(PointMass.parametrisations())
 _FEWEST_STEPS_ELIMINATED = 16
 _Result = TypeVar("_Result")
 
@@ -35,7 +39,7 @@ _Result = TypeVar("_Result")
 class Subscription:
     """Calls back with each new value until it is cancelled, or its `with` block ends."""
 
-    def __init__(self, active: dict["Subscription", None], name: str | None, callback: Callable[[Any], object]) -> None:
+    def __init__(self, active: dict[Subscription, None], name: str | None, callback: Callable[[Any], object]) -> None:
         self._active = active
         self.name = name
         self.callback = callback
@@ -67,7 +71,7 @@ class _State(NamedTuple):
     values: Values
     layout: _Layout
     next_priors: Values
-    snapshots: Mapping[_Layout, Snapshot]
+    snapshots: dict[_Layout, Snapshot]
     """The graphs of the latest layouts, the newest last."""
 
 
@@ -170,13 +174,13 @@ class Stream:
     def _layout(self, changes: Values) -> _Layout:
         """That of the step which makes these changes."""
         layout, has_counted = self._state.layout, any(self._counted_once) and bool(self._state.next_priors)
+        if has_counted is layout.has_counted and not layout.missing and _POINTS.issuperset(map(type, changes.values())):
+            return layout
         missing = [
             (variable, (value.labels.tobytes(), len(value.parts)) if type(value) is MixedBatch else type(value))
             for variable, value in changes.items()
             if type(value) is MixedBatch or not is_whole(value)
         ]
-        if not (missing or layout.missing) and has_counted is layout.has_counted:
-            return layout
         return _Layout(frozenset([*missing, *(each for each in layout.missing if each[0] not in changes)]), has_counted)
 
     def _update(
@@ -245,7 +249,7 @@ class Stream:
 
     def _take(
         self, step: Callable[..., _Result], values: Values, layout: _Layout, changes: Values, *arguments: object
-    ) -> tuple[_Result, Mapping[_Layout, Snapshot]]:
+    ) -> tuple[_Result, dict[_Layout, Snapshot]]:
         """Take a step on the graph of `layout`. Gives its result, and the snapshots to keep if that is accepted."""
 
         def attempt(settings: Settings) -> tuple[_Result, Snapshot]:
@@ -258,7 +262,7 @@ class Stream:
             found, snapshot = copy_context().run(attempted, attempt, self._settings)
         except (RuleNotFoundError, StalledError) as error:
             raise explained(error, self._model, {}, self._settings, free_energy=False) from None
-        snapshots = dict(self._state.snapshots)
+        snapshots = self._state.snapshots.copy()
         snapshots.pop(layout, None)
         snapshots[layout] = snapshot
         return found, snapshots if len(snapshots) <= _MOST_GRAPHS else dict(islice(snapshots.items(), 1, None))

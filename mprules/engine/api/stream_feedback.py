@@ -13,6 +13,7 @@ from mprules.engine.model.expressions import with_unnamed
 from mprules.engine.model.model import Model
 from mprules.engine.model.observations import is_whole
 from mprules.engine.model.variables import PENDING, Factor, Variable
+from mprules.engine.predict.outcomes import PartlyKnown
 
 
 class Feedback:
@@ -46,7 +47,8 @@ class Feedback:
             try:
                 posterior = convert(posterior, self.family)
             except (TypeError, ValueError) as error:
-                raise ModelError(f"The posterior of {self.posterior!r} cannot be fed back: {error}") from None
+                why = posterior.reason if isinstance(posterior, PartlyKnown) else error
+                raise ModelError(f"The posterior of {self.posterior!r} cannot be fed back: {why}") from None
         return dict(zip(self.inputs, known_parameters(posterior), strict=True))
 
 

@@ -20,6 +20,7 @@ from mprules.engine.messages.free_energy import FreeEnergy
 from mprules.engine.run.conditioning import require_digits
 from mprules.engine.run.convergence import Convergence
 from mprules.engine.run.cycles import plan
+from mprules.engine.run.extrapolation import Extrapolation
 from mprules.engine.run.mixtures import Mixture, find_mixtures
 from mprules.engine.run.options import MOST_ITERATIONS, Settings, initial_values
 from mprules.engine.run.priors import Priors
@@ -32,6 +33,11 @@ from mprules.engine.topology.regions import RegionFinder
 from mprules.engine.topology.vertices_and_nodes import Vertex
 from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.spec.services import Services, no_correction
+
+_LEAPING = range(50, MOST_ITERATIONS - 200)
+"""The iterations at which a run counts as slow, and is extrapolated."""
+_MOST_HIDDEN = 0.05
+_JOIN = "put variables that depend strongly on each other in one block"
 
 
 class Run:
@@ -127,6 +133,9 @@ class Run:
         limit = settings.iterations or MOST_ITERATIONS
         convergence = Convergence(settings.tolerance, limit, stops_early)
         reviewed: dict[Held, Any] = {}
+        # A leap would hide slow progress from a loose tolerance, and from the last iterations' verdict.
+        may_leap = settings.iterations is None and settings.tolerance is None and self.graph.variational
+        extrapolation = Extrapolation(schedule, self._free_energy_if_any)
         self._start()
         for self.iterations in range(1, limit + 1):
             is_review = convergence.is_review(self.iterations)
@@ -138,18 +147,22 @@ class Run:
                 if is_review:
                     self.converged |= convergence.is_noise(step, partial(schedule.displacement, reviewed))
                     reviewed = schedule.values() if step < math.inf else {}
+                    if may_leap and not self.converged and self.iterations in _LEAPING:
+                        extrapolation.review()
             self.graph.holds_marginals = False
             yield self.iterations
             if self.converged and stops_early:
                 break
         if stops_early and not self.converged:
-            advice = "Raise iterations=, put variables that depend strongly on each other in one block, or give init=."
-            warnings.warn(f"No convergence after {limit} iterations. {advice}", ConvergenceWarning, stacklevel=3)
+            _warn(f"No convergence after {limit} iterations. Raise iterations=, or {_JOIN}.")
+        elif extrapolation.hidden > _MOST_HIDDEN:
+            self.converged = False
+            _warn(f"The run is so slow that rounding error hides its steps. Centre the data, or {_JOIN}.")
         for mixture in self._mixtures:
             with unchecked():
                 collapse = mixture.collapse(self.graph, self._pull)
             if collapse:
-                warnings.warn(collapse, ConvergenceWarning, stacklevel=3)
+                _warn(collapse)
 
     def sweep(self) -> None:
         """One iteration from the unseeded start, which shows whether the rules are there."""
@@ -196,6 +209,10 @@ class Run:
             self.settle()
         with unchecked():
             return pull(cell)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 @contextmanager
