@@ -183,7 +183,9 @@ class Distribution:
     def event_shape(self) -> tuple[int, ...]:
         """The shape of one value: by default, that of the first parameter of the support's rank."""
         rank = self.support.rank
-        if rank and not self._params:
+        if rank and rank not in self._ranks and {type(size) for size in self.support.sizes} == {int}:
+            return tuple(map(int, self.support.sizes))
+        if rank and (not self._params or rank not in self._ranks):
             return np.shape(self.mean)
         return tuple(self._params[self._ranks.index(rank)].shape[-rank:]) if rank else ()
 

@@ -332,7 +332,7 @@ def test_a_crawling_run_is_extrapolated():
     assert abs(result.posteriors["mu"].mean - 5.05) < 1e-6 and (np.diff(result.free_energy) < 1e-9).all()
 
 
-@pytest.mark.parametrize("variance", [1e-4, 1e-7])
+@pytest.mark.parametrize("variance", [1e-4, 1e-7, 1e-9])
 def test_steps_that_rounding_hides_are_not_convergence(variance):
     with pytest.warns(ConvergenceWarning):
         assert not infer(slow_model(1.7e9, variance)).converged

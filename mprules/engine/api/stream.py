@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import copy_context
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any, NamedTuple, Self, TypeVar, Unpack
 
@@ -65,7 +65,8 @@ class _Layout(NamedTuple):
     """Whether the priors already hold the model's fixed observations."""
 
 
-class _State(NamedTuple):
+@dataclass(slots=True)
+class _State:
     """All that a stream remembers. It is replaced whole, so a step that is cut short anywhere leaves no trace."""
 
     values: Values
@@ -233,7 +234,7 @@ class Stream:
 
     def _look(self, read: Callable[[StreamGraph], _Result]) -> _Result:
         """Read from the current graph."""
-        values, layout, next_priors, _ = self._state
+        state = self._state
 
         def outcome(graph: StreamGraph) -> _Result | NoDataError:
             try:
@@ -241,8 +242,8 @@ class Stream:
             except NoDataError as error:  # It leaves the graph sound, so that is kept.
                 return error
 
-        found, snapshots = self._take(outcome, values, layout, {})
-        self._state = _State(values, layout, next_priors, snapshots)
+        found, snapshots = self._take(outcome, state.values, state.layout, {})
+        self._state = _State(state.values, state.layout, state.next_priors, snapshots)
         if isinstance(found, NoDataError):
             raise found
         return found

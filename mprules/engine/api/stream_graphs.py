@@ -5,7 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from mprules.engine.api.stream_feedback import Feedback
 from mprules.engine.cells.cell import Cell, Held, State
@@ -19,7 +20,8 @@ _CHECK_EVERY = 64
 Values = Mapping[Variable, Any]
 
 
-class Snapshot(NamedTuple):
+@dataclass(slots=True)
+class Snapshot:
     """A graph as a finished step left it: its inputs, and the values of its held cells."""
 
     graph: StreamGraph
@@ -49,10 +51,9 @@ class StreamGraph:
 
     def load(self, values: Values) -> None:
         """Set the inputs that have changed."""
-        sources = self._sources
         for variable, value in values.items():
-            if variable in sources and value is not sources[variable].value:
-                sources[variable].set(None if value is PENDING else value)
+            if (source := self._sources.get(variable)) and value is not source.value:
+                source.set(None if value is PENDING else value)
                 self._is_settled = False
 
     def cell(self, name: str | None) -> Cell:
@@ -111,7 +112,8 @@ class StreamGraph:
             self._is_settled = True
 
     def snapshot(self, values: Values) -> Snapshot:
-        return Snapshot(self, self.version, values, self._is_settled, [cell.value for cell in self.run.schedule.held])
+        held = self.run.schedule.held
+        return Snapshot(self, self.version, values, self._is_settled, [cell.value for cell in held] if held else [])
 
     def resume(self, snapshot: Snapshot) -> None:
         """Take up where another graph of the same model stood."""

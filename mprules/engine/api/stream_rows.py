@@ -3,9 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from mprules.engine.errors import ModelError
 from mprules.engine.model.raw_data import from_pandas
 from mprules.engine.model.variables import Variable
+
+_PLAIN = frozenset({float, np.float64, np.ndarray})
 
 
 def rows(observations: Iterable[Any], waiting: Mapping[str, Variable]) -> Iterator[Mapping[str, object]]:
@@ -17,7 +21,9 @@ def rows(observations: Iterable[Any], waiting: Mapping[str, Variable]) -> Iterat
         observations = _of_frame(observations, waiting, only)
     series = from_pandas("Series")
     for item in observations:
-        is_named = isinstance(item, Mapping) or (isinstance(item, series) and only in item.index)
+        is_named = type(item) not in _PLAIN and (
+            isinstance(item, Mapping) or (isinstance(item, series) and only in item.index)
+        )
         yield item if only is None or is_named else {only: item}
 
 

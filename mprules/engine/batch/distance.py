@@ -13,10 +13,8 @@ from mprules.engine.batch.plate_values import PlateValue, alike, select
 
 _TILE = 1 << 14
 """Elements compared at once, so that comparing two plates takes no memory to speak of."""
-_ROUNDING = 2 * math.ulp(1.0)
+ROUNDING = 2 * math.ulp(1.0)
 """A mean that changes by this share of itself has not moved."""
-_COARSE, _UNSURE = 1e-4, 1e-5
-"""Unless that is more than so many standard deviations. Then it counts as a small step, which may be a slow drift."""
 
 
 def distances(a: PlateValue, b: PlateValue, size: int) -> NDArray[np.float64]:
@@ -71,29 +69,20 @@ def _movement(new: Any, old: Any) -> float:
 
 def _in_spreads(new: Distribution, old: Distribution) -> float:
     mean, variance = new.mean, new.variance
-    shift, rounding, widening = abs(mean - old.mean), _ROUNDING * abs(mean), abs(variance - old.variance)
+    shift, rounding, widening = abs(mean - old.mean), ROUNDING * abs(mean), abs(variance - old.variance)
     if type(shift) is float and type(widening) is float and 0 < variance < math.inf:
         spread = math.sqrt(variance)
-        return float(max((shift - rounding) / spread, _UNSURE * (shift > _COARSE * spread), widening / variance))
+        return float(max((shift - rounding) / spread, widening / variance))
     if not np.isfinite(variance).all():
         raise ValueError("it has no spread to measure by")
     # An entry that a constraint fixes has no spread, and is measured by its neighbours'.
     unit = variance if np.all(variance > 0) else np.where(variance > 0, variance, np.max(variance) or 1.0)
     spread = np.sqrt(unit)
     moved = max(_largest((shift - rounding) / spread), _largest(widening / unit))
-    moved = max(moved, _UNSURE * (_largest(shift / spread) > _COARSE))
     if isinstance(new, MultivariateNormal) and isinstance(old, MultivariateNormal):
         products = spread[..., None] * spread[..., None, :]
         moved = max(moved, _largest(abs(new.covariance - old.covariance) / products))
     return moved
-
-
-def resolution(value: Distribution) -> float:
-    """The largest shift, in standard deviations, that rounding can hide."""
-    with suppress(AttributeError, NotImplementedError, ValueError):
-        spread = np.sqrt(value.variance)
-        return float(np.max(_ROUNDING * abs(value.mean) / np.where(spread, spread, np.inf)))
-    return 0.0
 
 
 def _largest(values: Value) -> float:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-REVIEW_EVERY = 10
+_REVIEW_EVERY = 10
 TOLERANCE = 1e-8
 _CLOSE_ENOUGH = 1e-4
 """What may be left to go when rounding error stops the progress, or the default iterations run out."""
@@ -23,7 +23,7 @@ class Convergence:
         self._previous = self._reviewed = math.inf
 
     def is_review(self, iteration: int) -> bool:
-        return self._stops_early and iteration % REVIEW_EVERY == 0
+        return self._stops_early and iteration % _REVIEW_EVERY == 0
 
     def ceiling(self, iteration: int) -> float:
         """The size above which this iteration's step need not be measured; 0 if it need not be at all."""

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from mprules.distributions import Distribution
-from mprules.engine.batch.distance import movement, resolution
+from mprules.engine.batch.distance import movement
 from mprules.engine.cells.cell import Held
-from mprules.engine.run.convergence import REVIEW_EVERY
 from mprules.engine.run.schedule import Schedule
 
 _SETTLING = 2
@@ -29,8 +28,6 @@ class Extrapolation:
     def __init__(self, schedule: Schedule, free_energy: Callable[[], float | None]) -> None:
         self._schedule, self._free_energy = schedule, free_energy
         self._snapshots: list[dict[Held, Any]] = []
-        self.hidden = 0.0
-        """How many standard deviations may be left to go, at the slowest pace seen, when rounding hides the steps."""
 
     def review(self) -> None:
         """Take a snapshot, and leap after every third."""
@@ -46,8 +43,6 @@ class Extrapolation:
             length, energy = min(pace / bend if bend else math.inf, _LONGEST), self._free_energy()
             while energy is not None and length > _SHORTEST:
                 if self._energy_after(paths, length) <= energy + _ENERGY_ROUNDING * abs(energy):
-                    coarsest = max(resolution(path[2]) for path in paths.values())
-                    self.hidden = max(self.hidden, coarsest * length * REVIEW_EVERY)
                     return
                 self._schedule.assign(snapshots[-1])
                 length /= _SHORTENING

@@ -26,6 +26,7 @@ from mprules.engine.run.options import MOST_ITERATIONS, Settings, initial_values
 from mprules.engine.run.priors import Priors
 from mprules.engine.run.schedule import Schedule
 from mprules.engine.run.seeding import Seeding
+from mprules.engine.run.stagnation import hidden_distance
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.factorisation import wire
 from mprules.engine.topology.loops import loop_breakers
@@ -36,7 +37,8 @@ from mprules.rules.spec.services import Services, no_correction
 
 _LEAPING = range(50, MOST_ITERATIONS - 200)
 """The iterations at which a run counts as slow, and is extrapolated."""
-_MOST_HIDDEN = 0.05
+_MOST_HIDDEN = 0.01
+"""In standard deviations: how much rounding may hide from a run that counts as converged."""
 _JOIN = "put variables that depend strongly on each other in one block"
 
 
@@ -155,7 +157,7 @@ class Run:
                 break
         if stops_early and not self.converged:
             _warn(f"No convergence after {limit} iterations. Raise iterations=, or {_JOIN}.")
-        elif extrapolation.hidden > _MOST_HIDDEN:
+        elif stops_early and self.graph.variational and self._has_stagnated():
             self.converged = False
             _warn(f"The run is so slow that rounding error hides its steps. Centre the data, or {_JOIN}.")
         for mixture in self._mixtures:
@@ -163,6 +165,10 @@ class Run:
                 collapse = mixture.collapse(self.graph, self._pull)
             if collapse:
                 _warn(collapse)
+
+    def _has_stagnated(self) -> bool:
+        with unchecked():
+            return hidden_distance(self.schedule) > max(_MOST_HIDDEN, self.settings.tolerance or 0.0)
 
     def sweep(self) -> None:
         """One iteration from the unseeded start, which shows whether the rules are there."""
