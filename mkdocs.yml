@@ -60,6 +60,7 @@ nav:
       - coverage.md
   - Running models:
       - models.md
+      - projection.md
       - plates.md
       - loops.md
       - streams.md

@@ -11,7 +11,7 @@ import numpy as np
 
 from .batching import take
 from .draws import Draw
-from .elementwise import Value
+from .elementwise import Value, sum_last
 from .errors import ImproperError
 from .exponential_family import ExponentialFamily
 
@@ -24,6 +24,8 @@ _NEAR = 1e-2
 """Within this many standard deviations a full step is safe, and rounding error may hide its gain."""
 _SETTLED = 1e-6
 """From this many standard deviations, one more step reaches rounding error."""
+_BARRIERS = (1.0, 0.1, 0.01, 1e-3, 0.0)
+_AT_EDGE = "they lie at or beyond the edge of the family"
 
 
 class _Objective:
@@ -35,6 +37,8 @@ class _Objective:
         self._shapes = [each.shape[each.ndim - rank :] for each, rank in zip(expected, ranks, strict=True)]
         sizes = [len(each) for each, rank in zip(expected, ranks, strict=True) if each.ndim > rank]
         self.is_batched = bool(sizes)
+        self.barrier = 0.0
+        """The weight of a logarithmic barrier at the bounds of the parameters."""
         self.expected = self._rows(expected, max(sizes, default=1))
 
     def _rows(self, values: Sequence[Value], count: int) -> Value:
@@ -76,14 +80,17 @@ class _Objective:
             proper = take(member, is_proper)
             natural = self._rows(proper.natural, is_proper.sum())  # It may have normalised them.
             found[is_proper] = proper.log_partition() - (natural * expected[is_proper]).sum(1)
+        for domain, param in zip(member.parameters.values(), member.params, strict=False) if self.barrier else ():
+            for bound in filter(math.isfinite, domain.bounds):
+                found -= self.barrier * sum_last(np.log(abs(param - bound)), domain.rank)
         return np.where(np.isfinite(found), found, np.inf)
 
     def slopes(self, rows: Value, expected: Value, axes: Value) -> Value:
         """Along each of the axes. Where a member lacks the moments that its statistics read, by differences."""
         with suppress(AttributeError, NotImplementedError):
-            return np.einsum(
-                "nij,nj->ni", axes, self._rows(self.family.statistics(self.member(rows)), len(rows)) - expected
-            )
+            if not self.barrier:
+                statistics = self._rows(self.family.statistics(self.member(rows)), len(rows))
+                return np.einsum("nij,nj->ni", axes, statistics - expected)
 
         def difference(step: Value) -> Value:
             return self.value(rows + step, expected) - self.value(rows - step, expected)
@@ -95,15 +102,26 @@ class _Objective:
 def solve_for_natural(family: type[ExponentialFamily], *expected: Value) -> ExponentialFamily:
     """The member with these expected statistics, or a batch of them."""
     objective = _Objective(family, expected)
-    natural, axes = objective.start(), objective.first_axes()
+    try:
+        natural = _minimised(objective, objective.start(), objective.first_axes())
+    except ImproperError:
+        # Where the log partition stays finite up to a bound, Newton's method can jam against that.
+        natural, axes = objective.start(), objective.first_axes()
+        for objective.barrier in _BARRIERS:
+            natural = _minimised(objective, natural, axes)
+    member = objective.member(natural)
+    return member if objective.is_batched else take(member, 0)
+
+
+def _minimised(objective: _Objective, natural: Value, axes: Value) -> Value:
+    """It updates `natural` and `axes` in place."""
     waiting = np.arange(len(natural))
     for _ in range(_MOST_STEPS):
         rows, target = natural[waiting], objective.expected[waiting]
         step, distance, axes[waiting] = _newton_step(objective, rows, target, axes[waiting])
         natural[waiting] = _backtracked(objective, rows, target, step, distance < _NEAR)
         if not len(waiting := waiting[~(distance < _SETTLED)]):
-            member = objective.member(natural)
-            return member if objective.is_batched else take(member, 0)
+            return natural
     raise ImproperError("the search for its natural parameters does not settle")
 
 
@@ -116,7 +134,7 @@ def _newton_step(objective: _Objective, rows: Value, target: Value, axes: Value)
     ]
     hessian = np.stack(changes, 1) / (2 * _DIFFERENCE)
     if not np.isfinite(hessian).all():
-        raise ImproperError("they lie at or beyond the edge of the family")
+        raise ImproperError(_AT_EDGE)
     curvature, rotation = np.linalg.eigh((hessian + hessian.mT) / 2)
     matters = curvature > _REDUNDANT * curvature[:, -1:]
     whitening = rotation.mT / np.sqrt(np.where(matters, curvature, 1.0))[..., None]
@@ -133,4 +151,4 @@ def _backtracked(objective: _Objective, rows: Value, target: Value, step: Value,
         if is_good.all():
             return rows + step
         step = np.where(is_good[:, None], step, step / 2)
-    raise ImproperError("they lie at or beyond the edge of the family")
+    raise ImproperError(_AT_EDGE)

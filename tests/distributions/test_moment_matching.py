@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from engine.projected_models import GeneralisedInverseGaussian
 from scipy import special, stats
 
 from mprules import domains
@@ -118,3 +119,12 @@ def test_division_keeps_a_class_ruled_out():
     assert isclose(divide(Categorical([0, 0.5, 0.5]), Categorical([0, 0.2, 0.8])), Categorical([0, 0.8, 0.2]))
     with pytest.raises(ImproperError, match="no quotient"):
         divide(Bernoulli(0.5), Bernoulli(1))
+
+
+def test_the_solver_does_not_jam_against_a_bound():
+    p, b = np.array([1.4, 4.9, -2.8]), np.array([3.3, 2.5, 1.1])
+    x = np.geomspace(1e-3, 1e3, 400)
+    weights = x * stats.geninvgauss.pdf(x, p[:, None], b[:, None])
+    expected = [weights @ statistic / weights.sum(1) for statistic in (np.log(x), -x, -1 / x)]
+    found = from_statistics(GeneralisedInverseGaussian, *expected)
+    assert isclose(found, GeneralisedInverseGaussian(p - 1, b / 2, b / 2), rtol=1e-4)

@@ -10,17 +10,18 @@ from mprules.engine.cells.logscale_cells import logscale, plate_total
 from mprules.engine.cells.product_cells import Product
 from mprules.engine.errors import ModelError
 from mprules.engine.messages.free_energy import FreeEnergy
+from mprules.engine.messages.projected_graph import ProjectedGraph
 from mprules.engine.messages.site_terms import SiteGap, SiteTerm
 from mprules.engine.run.attempts import attempted
 from mprules.engine.run.run import Run
 from mprules.engine.topology.factorisation import number_components
+from mprules.engine.topology.projections import reads_cavity
 from mprules.engine.topology.pruning import is_recurrent
 from mprules.engine.topology.vertices_and_nodes import Edge, Vertex
 from mprules.numerics.tables import OutOfReach
 from mprules.rules.call.dispatcher import Dispatcher
 from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.spec.rule import Rule, Undefined
-from mprules.rules.spec.selectors import Form
 
 _ROOTS_TRIED = 4
 _SETTLED = 1e-6
@@ -36,6 +37,11 @@ def log_evidence(run: Run) -> float:
 
 
 def _log_evidence(run: Run) -> float:
+    if run.graph.points:
+        raise ModelError(
+            "A run with point masses has no log evidence. Minus its free energy is, at best, the log density of the "
+            "data and the estimates together: call infer(..., free_energy=True)."
+        )
     if run.graph.variational or run.graph.has_unsolved_loops:
         raise ModelError(
             f"The log evidence is exact only under belief propagation on a tree or on solved loops. {_ADVICE}"
@@ -60,9 +66,15 @@ def _approximating(call: Dispatcher) -> Rule | None:
 
 def _is_site(run: Run, edge: Edge) -> bool:
     """Whether the message along it reads its cavity and matches moments, which a claim in words is taken to mean."""
-    call = edge.node.wiring.message(edge.position)
-    if call.forms.get(("m", edge.node.factor.slots[edge.position][0])) in (None, Form.OTHERS):
+    if isinstance(run.graph, ProjectedGraph) and run.graph.has_site(edge):
+        pooled = run.graph.pooled(edge.vertex)
+        if edge in pooled and (len(pooled) > 1 or edge.map.is_many_to_one):
+            label = edge.vertex.variable.label
+            raise ModelError(f"There is no log evidence where several messages on {label!r} are projected. {_ADVICE}")
+        return True
+    if not reads_cavity(edge):
         return False
+    call = edge.node.wiring.message(edge.position)
     if not call.bindings:
         run.read(run.graph.sent(edge))
     rule = _approximating(call)

@@ -45,6 +45,7 @@ def infer(
         tolerance: The relative change at which to stop.
         damping: The old message's weight in each update of a message on a loop; left out, it rises if they swing.
         loops: `"propagate"` sends messages round loops that would otherwise be solved exactly.
+        project: By name, an exponential family to hold a marginal to, or `PointMass` for its mode.
         ctx: Services for the rules, such as `rng`.
         callbacks: Functions for `"before_rule"` and `"after_rule"`.
     """

@@ -26,6 +26,7 @@ from mprules.engine.run.options import Settings
 from mprules.engine.topology.dependence import Dependence
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.factorisation import wire
+from mprules.engine.topology.projections import projections
 from mprules.rules.resolve.registry import nodespec
 
 
@@ -96,7 +97,7 @@ def joint_feedback(model: Model, feedback: Sequence[Feedback], settings: Setting
     if len(feedback) < 2 or settings.loops == "propagate":
         return []
     topology = FactorGraph(model, {})
-    wire(topology, settings.factorisation)
+    wire(topology, settings.factorisation, projections(topology, settings.project).points)
     sets = Dependence(topology).sets([topology.named(each.posterior) for each in feedback])
     return [_of_kind([feedback[index] for index in indices]) for indices in sets if len(indices) > 1]
 

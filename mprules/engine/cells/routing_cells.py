@@ -51,11 +51,11 @@ class Without(_Routing):
 
 
 class Relay(_Routing):
-    """A message that has an `initial` value. If it lies on a loop, planning makes it read a held copy."""
+    """A message with an `initial` value, or else its prior. On a loop, planning makes it read a held copy."""
 
     __slots__ = ("initial", "vertex")
 
-    def __init__(self, message: Cell, initial: Cell, edge: Edge) -> None:
+    def __init__(self, message: Cell, initial: Cell | None, edge: Edge) -> None:
         super().__init__([message], edge.node.size if edge.map.is_many_to_one else edge.vertex.size)
         self.initial = initial
         self.vertex = edge.vertex

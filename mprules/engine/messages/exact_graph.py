@@ -1,8 +1,9 @@
 """The message graph with its regions solved by elimination, and with messages everywhere else."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from types import MappingProxyType
 
 from mprules.distributions import linalg
 from mprules.engine.batch.index_maps import First
@@ -32,6 +33,9 @@ SOLVERS: dict[Algebra, SolverClass] = {Algebra.GAUSSIAN: GaussianSolver, Algebra
 
 
 class ExactGraph(PredictiveGraph):
+    points: Mapping[Vertex, int] = MappingProxyType({})
+    """The variables that `project=` makes point masses, with their blocks."""
+
     def __init__(
         self, topology: FactorGraph, variational: bool, services: Services, callbacks: Callbacks, finder: RegionFinder
     ) -> None:

@@ -105,7 +105,9 @@ def _likely_cause(node: Node, term: float) -> str:
 
 def _terms(graph: ExactGraph, entropy: type[Entropy], without: Collection[Node]) -> Iterator[tuple[Node, Cell]]:
     whole_number = cache(lambda number: Source(as_value(float(number))))
-    regions = [region for region in graph.solvers if not region.is_predictive]
+    # Point masses have no joint entropy, so their regions and the functions of them add nothing.
+    regions = [each for each in graph.solvers if not each.is_predictive and each.vertices[0] not in graph.points]
+    without = {*without, *(each.node for each in graph.points if each.node and each.node.factor.spec.is_deterministic)}
     couplings = {coupling.node: coupling for region in regions for coupling in region.couplings}
     for region in regions:
         for node, term in graph.solvers[region].free_energy():

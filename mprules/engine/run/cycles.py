@@ -43,7 +43,8 @@ def plan(graph: ExactGraph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Hel
 
 
 def _hold(relay: Relay) -> Held:
-    relay.initial.is_planned = True
+    if relay.initial:
+        relay.initial.is_planned = True
     held = Held(relay.inputs[0], relay.initial, relay.vertex)
     held.size = relay.size
     relay.inputs = [held]

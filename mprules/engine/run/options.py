@@ -13,6 +13,7 @@ from mprules.engine.errors import ModelError
 from mprules.engine.model.arguments import domain_of
 from mprules.engine.model.model import Blocks, Initial, Model
 from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.engine.topology.projections import Families
 from mprules.engine.topology.regions import Strategy
 from mprules.engine.topology.vertices_and_nodes import Vertex
 
@@ -29,6 +30,7 @@ class Options(TypedDict, total=False):
     tolerance: float | None
     damping: float | None
     loops: Literal["exact", "propagate"]
+    project: Families | None
     ctx: Mapping[str, object] | None
     callbacks: Callbacks | None
 
@@ -44,6 +46,7 @@ class Settings:
     tolerance: float | None = None
     damping: float | None = None
     loops: str = "exact"
+    project: Families | None = None
     ctx: Mapping[str, object] | None = None
     callbacks: Callbacks | None = None
     strategy: Strategy = field(default_factory=Strategy)

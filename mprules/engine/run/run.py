@@ -17,6 +17,7 @@ from mprules.engine.cells.cell import Cell, Held, pull
 from mprules.engine.errors import ConvergenceWarning, StalledError
 from mprules.engine.messages.exact_graph import ExactGraph
 from mprules.engine.messages.free_energy import FreeEnergy
+from mprules.engine.messages.projected_graph import ProjectedGraph
 from mprules.engine.run.conditioning import require_digits
 from mprules.engine.run.convergence import Convergence
 from mprules.engine.run.cycles import plan
@@ -30,6 +31,7 @@ from mprules.engine.run.stagnation import hidden_distance
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.factorisation import wire
 from mprules.engine.topology.loops import loop_breakers
+from mprules.engine.topology.projections import projections
 from mprules.engine.topology.regions import RegionFinder
 from mprules.engine.topology.vertices_and_nodes import Vertex
 from mprules.rules.explain.not_found import RuleNotFoundError
@@ -49,11 +51,15 @@ class Run:
         self._plate_cells: list[Cell] = []
         self.topology = topology
         self.settings = settings
-        variational = wire(topology, settings.factorisation)
+        held = projections(topology, settings.project)
+        variational = wire(topology, settings.factorisation, held.points)
         services = Services(settings.ctx)
         services.setdefault("matrix_correction", no_correction)
-        finder = RegionFinder(topology, settings.strategy, settings.loops == "exact")
-        self.graph = ExactGraph(topology, variational, services, checked_callbacks(settings.callbacks), finder)
+        finder = RegionFinder(topology, settings.strategy, settings.loops == "exact", held.points)
+        new_graph = partial(ProjectedGraph, held, settings.strategy.ruled_out) if settings.project else ExactGraph
+        self.graph: ExactGraph = new_graph(
+            topology, variational, services, checked_callbacks(settings.callbacks), finder
+        )
         marginals = initial_values(topology, settings.init, "init")
         messages = initial_values(topology, settings.init_messages, "init_messages")
         if marginals and loop_breakers(topology, messages):

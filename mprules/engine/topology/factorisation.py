@@ -13,9 +13,12 @@ from mprules.rules.resolve.delivery import MEAN_FIELD
 from mprules.rules.spec.selectors import Form
 
 
-def wire(topology: FactorGraph, factorisation: Blocks | None) -> bool:
-    """Give each node its wiring, and say whether any live node reads a marginal of an unknown variable."""
-    blocks = _blocks(topology, factorisation)
+def wire(topology: FactorGraph, factorisation: Blocks | None, apart: dict[Vertex, int]) -> bool:
+    """Give each node its wiring, and say whether any live node reads a marginal of an unknown variable.
+
+    The variables `apart` are in the blocks with those numbers, whatever the factorisation.
+    """
+    blocks = _blocks(topology, factorisation) | apart
     mean_field = isinstance(factorisation, str)
     wirings: dict[object, Wiring] = {}
     live = set()

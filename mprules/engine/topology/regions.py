@@ -4,7 +4,7 @@ A region is a connected set of nodes that may all be linear-Gaussian, or all dis
 their rules run. If one is not, the run starts again with that kind of node ruled out.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -30,7 +30,10 @@ class Strategy:
     solves_trees: bool = False
     """Whether Gaussian trees of vectors are eliminated too, because their messages lost digits."""
     ruled_out: frozenset[Hashable] = frozenset()
-    """The `kind` of a coupling, the `sender_kind` of a message, or the `name` of a region."""
+    """The `kind` of a coupling, the `sender_kind` of a message, or the `name` of a region.
+
+    Or a family with a `sender_kind`, whose messages need projecting onto it.
+    """
     propagates_classes: bool = False
     """Whether some discrete loops are past the limits, so that classes are predicted by messages, approximately."""
 
@@ -79,7 +82,11 @@ class Region:
 class RegionFinder:
     """Says which regions a run eliminates. Unless it `solves_loops`, those are trees that messages cannot serve."""
 
-    def __init__(self, topology: FactorGraph, strategy: Strategy, solves_loops: bool) -> None:
+    def __init__(
+        self, topology: FactorGraph, strategy: Strategy, solves_loops: bool, points: Collection[Vertex]
+    ) -> None:
+        self._points = points
+        """The variables that are held to point masses. Predictions take them as given."""
         self._topology, self._strategy, self.solves_loops = topology, strategy, solves_loops
         self.is_forest = is_plainly_a_forest(topology)
         self.dependence = Dependence(topology)
@@ -139,6 +146,8 @@ class RegionFinder:
         replaced = {each.node for each in dropped if each.node.factor.spec.is_deterministic}
         order = {node: number for number, node in enumerate(self._topology.nodes)}
         couplings = [*(each for each in self._live if each.node not in replaced), *dropped]
+        if self._points:
+            couplings = [each for each in couplings if each.vertices[0] not in self._points]
         couplings.sort(key=lambda each: order.get(each.node, len(order)))
         regions = [region for region in _connected(couplings, [], True) if region.predicted]
         parts = (_connected(_upstream(each), [], True) if self._is_tied_outside(each) else [each] for each in regions)
