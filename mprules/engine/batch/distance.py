@@ -71,8 +71,7 @@ def _in_spreads(new: Distribution, old: Distribution) -> float:
     mean, variance = new.mean, new.variance
     shift, rounding, widening = abs(mean - old.mean), ROUNDING * abs(mean), abs(variance - old.variance)
     if type(shift) is float and type(widening) is float and 0 < variance < math.inf:
-        spread = math.sqrt(variance)
-        return float(max((shift - rounding) / spread, widening / variance))
+        return float(max((shift - rounding) / math.sqrt(variance), widening / variance))
     if not np.isfinite(variance).all():
         raise ValueError("it has no spread to measure by")
     # An entry that a constraint fixes has no spread, and is measured by its neighbours'.
