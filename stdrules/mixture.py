@@ -1,8 +1,8 @@
 """out = inputs[switch], by belief propagation.
 
-Under `Selection` that is all. Under `ModelComparison` the model behind an input exists only when the switch picks it,
-so its evidence, the log scale of the message on that input, weighs that choice alone. A message's total log scale is
-the rule's own plus all incoming ones, and so those rules take the inputs' back out of their own.
+By default, and under `Selection`, that is all. Under `ModelComparison` the model behind an input exists only when the
+switch picks it, so its evidence, the log scale of the message on that input, weighs that choice alone. A message's
+total log scale is the rule's own plus all incoming ones, and so those rules take the inputs' back out of their own.
 """
 
 import math
@@ -54,15 +54,6 @@ class Selection(DefaultAlgorithm):
     is_chosen: bool = True
     switches_evidence_off: ClassVar[bool] = False
 
-    def require_unambiguous(self, logscales: Logscales) -> None:
-        with_data = sum(abs(scale) > _ROUNDING for scale in logscales["inputs"] if scale is not None)
-        if not (self.is_chosen or everywhere(with_data < 2)):
-            raise ValueError(
-                "data lies behind several inputs of a Mixture, which can mean two things. Pass "
-                "algorithm=stdrules.Selection() if all of it is observed whichever way the switch falls, or "
-                "algorithm=stdrules.ModelComparison() if each input's data weighs that choice alone"
-            )
-
 
 @dataclass(frozen=True)
 class ModelComparison(DefaultAlgorithm):
@@ -83,8 +74,18 @@ def Mixture(switch: Value, inputs: Sequence[Value]) -> Value:
     return pick(switch, inputs)
 
 
-_selecting = partial(define_message_update_rule, Mixture, algorithm=Selection, batched=True)
+_selecting = partial(define_message_update_rule, Mixture, batched=True)
 _comparing = partial(define_message_update_rule, Mixture, algorithm=ModelComparison, batched=True)
+
+
+def _require_unambiguous(algorithm: DefaultAlgorithm, logscales: Logscales) -> None:
+    with_data = sum(abs(scale) > _ROUNDING for scale in logscales["inputs"] if scale is not None)
+    if not ((isinstance(algorithm, Selection) and algorithm.is_chosen) or everywhere(with_data < 2)):
+        raise ValueError(
+            "data lies behind several inputs of a Mixture, which can mean two things. Pass "
+            "algorithm=stdrules.Selection() if all of it is observed whichever way the switch falls, or "
+            "algorithm=stdrules.ModelComparison() if each input's data weighs that choice alone"
+        )
 
 
 def _log_weights(switch: Switch, inputs: Group[Distribution]) -> Value:
@@ -104,9 +105,9 @@ def _out_or_nothing(out: Distribution, log_weights: Value, k: int) -> Scaled[Mix
 
 @_selecting("out", m=["switch", "inputs..."], logscale=0)
 def towards_out(
-    switch: Switch, inputs: Group[Distribution], *, algorithm: Selection, logscales: Logscales
+    switch: Switch, inputs: Group[Distribution], *, algorithm: DefaultAlgorithm, logscales: Logscales
 ) -> MixtureDistribution:
-    algorithm.require_unambiguous(logscales)
+    _require_unambiguous(algorithm, logscales)
     return MixtureDistribution(Categorical.from_natural(_log_weights(switch, inputs)), inputs.selected)
 
 
@@ -119,23 +120,29 @@ def known_choice(switch: ScalarPointMass | VectorPointMass, inputs: Group[PointM
 
 @_selecting("switch", m=["out", "inputs..."])
 def towards_switch(
-    out: Distribution, inputs: Group[Distribution], *, algorithm: Selection, logscales: Logscales
+    out: Distribution, inputs: Group[Distribution], *, algorithm: DefaultAlgorithm, logscales: Logscales
 ) -> Scaled[Categorical]:
-    algorithm.require_unambiguous(logscales)
+    _require_unambiguous(algorithm, logscales)
     return Scaled(*Categorical.normalise_logs(_log_fits(out, inputs)))
 
 
-@_selecting("inputs[k]", m=["out", "switch", "inputs[!k]"])
+# Other algorithms get the log scale of input k too, which `ModelComparison` needs.
+define_dependencies(Mixture, "inputs[k]", m=["out", "switch", "inputs..."], algorithm=DefaultAlgorithm)
+define_dependencies(Mixture, "inputs[k]", m=["out", "switch", "inputs[!k]"], algorithm=Selection)
+
+
+@_selecting("inputs[k]", m=["out", "switch", "inputs..."])
+@_selecting("inputs[k]", m=["out", "switch", "inputs[!k]"], algorithm=Selection)
 def towards_input(
     out: Distribution,
     switch: Switch,
     inputs: Group[Distribution],
     *,
     k: int,
-    algorithm: Selection,
+    algorithm: DefaultAlgorithm,
     logscales: Logscales,
 ) -> Scaled[MixtureDistribution]:
-    algorithm.require_unambiguous(logscales)
+    _require_unambiguous(algorithm, logscales)
     return _out_or_nothing(out, _log_weights(switch, inputs) + _log_fits(out, inputs, but=k), k)
 
 
@@ -162,9 +169,6 @@ def odds_of_models(out: Distribution, inputs: Group[Distribution], *, logscales:
     evidence = _evidence(logscales)
     message, log_total = Categorical.normalise_logs(evidence + _log_fits(out, inputs))
     return Scaled(message, log_total - evidence.sum(-1))
-
-
-define_dependencies(Mixture, "inputs[k]", m=["out", "switch", "inputs..."], algorithm=ModelComparison)
 
 
 @_comparing("inputs[k]", m=["out", "switch", "inputs..."])

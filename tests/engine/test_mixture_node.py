@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 from support.repeats import repeat
 
-from mprules import Model, RuleNotFoundError, Stream, infer
+from mprules import DefaultAlgorithm, Model, RuleNotFoundError, Stream, infer
 from stdrules import Bernoulli, Beta, Categorical, Mixture, ModelComparison, NormalMeanVariance, Selection
 
 N = NormalMeanVariance
@@ -67,10 +67,24 @@ def test_data_behind_several_inputs_counts_as_the_algorithm_says(algorithm):
     assert result.log_evidence == pytest.approx(np.log(joint.sum()))
 
 
+@pytest.mark.parametrize("unspecific", [None, DefaultAlgorithm()])
 @pytest.mark.parametrize("y", [1.0, np.nan])
-def test_data_behind_several_inputs_needs_an_algorithm(y):
+def test_data_behind_several_inputs_needs_an_algorithm(y, unspecific):
     with pytest.raises(ValueError, match=r"Selection\(\).*ModelComparison\(\)"):
-        infer(data_behind_both(None, y))
+        infer(data_behind_both(unspecific, y))
+
+
+@pytest.mark.parametrize("algorithm", [None, DefaultAlgorithm()])
+def test_data_behind_one_input_counts_whichever_way_the_switch_falls(algorithm):
+    g = Model()
+    inputs = [g.add("a", N, 0.0, 1.0), g.add("b", N, 2.0, 1.0)]
+    g.add("of_a", N, inputs[0], 1.0, observed=0.5)
+    x = g.add("x", Mixture, g.add("s", Categorical, [0.4, 0.6]), inputs, algorithm=algorithm)
+    g.add("y", N, x, 0.5, observed=1.0)
+    joint = [0.4, 0.6] * stats.norm([0.25, 2], [1, 1.5**0.5]).pdf(1.0) * stats.norm(0, 2**0.5).pdf(0.5)
+    result = infer(g)
+    assert result.posteriors["a"].mean == pytest.approx(joint @ [0.625, 0.25] / joint.sum())
+    assert result.log_evidence == pytest.approx(np.log(joint.sum()))
 
 
 def test_a_stream_needs_the_algorithm_too():

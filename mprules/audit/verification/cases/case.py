@@ -206,7 +206,7 @@ def _with_logscales(case: Case, draw: Draw, definition: Definition) -> Case:
     """Incoming log scales matter only where a switch turns an input off, so only such inputs get one."""
     if not (case.rule.spec.is_deterministic and case.rule.spec.has_definition):
         return case
-    if not getattr(case.rule.algorithm, "switches_evidence_off", True):
+    if not getattr(case.rule.default_algorithm(), "switches_evidence_off", True):
         return case
     gated = {
         variable
