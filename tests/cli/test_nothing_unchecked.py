@@ -29,6 +29,16 @@ def test_a_namespace_package_whose_file_imports_only_its_sibling(project, src, t
     assert reported(project, target.format(src=src), "--static") == [("unknown-interface", "backwards")]
 
 
+@pytest.mark.parametrize("source", ["..base", "acme.base", "..relay", ".."])
+def test_a_folder_whose_file_has_its_decorator_from_outside(project, source):
+    project.write("acme/base.py", NODE, "rule = define_message_update_rule")
+    project.write("acme/__init__.py" if source == ".." else "acme/relay.py", "from .base import *")
+    project.write("acme/more/right.py", "from ..base import *", RIGHT)
+    project.write("acme/more/wrong.py", f"from {source} import *", WRONG.replace("define_message_update_rule", "rule"))
+    project.write("acme/more/script.py", "import os\nraise RuntimeError")
+    assert reported(project, "acme/more") == [("wrong-result", "backwards")]
+
+
 def test_the_working_copy_of_a_namespace_package_comes_before_an_installed_one(project):
     project.write("pyproject.toml", "")
     sys.path.append(str(project.write("installed/acme/kit.py", NODE, RIGHT).parents[1]))

@@ -5,7 +5,13 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
-from mprules.audit.loading.namespaces import imported_paths, is_package, python_files
+from mprules.audit.loading.namespaces import (
+    imported_files,
+    imported_paths,
+    is_package,
+    may_import_upwards,
+    python_files,
+)
 
 Excluded = Callable[[Path], bool]
 
@@ -60,6 +66,18 @@ def _candidates(folder: Path, excluded: Excluded) -> Iterator[Path]:
         yield from _candidates(path, excluded) if path.is_dir() and not is_package(path) else [path]
 
 
+def _leads_to_toolkit(file: Path) -> bool:
+    """Whether some chain of imports from this file ends in one that uses this toolkit."""
+    seen, waiting = {file}, [file]
+    while waiting:
+        for each in imported_files(waiting.pop()) - seen:
+            if _TOOLKIT.search(each.read_bytes()):
+                return True
+            seen.add(each)
+            waiting.append(each)
+    return False
+
+
 def sources(folder: Path, excluded: Excluded) -> list[Path]:
     """The packages and loose files below a plain folder that use this toolkit, or import one that does.
 
@@ -67,6 +85,11 @@ def sources(folder: Path, excluded: Excluded) -> list[Path]:
     """
     files = {path: python_files(path) for path in _candidates(folder, excluded)}
     users = {path for path in files if any(_TOOLKIT.search(file.read_bytes()) for file in files[path])}
+    users |= {
+        path
+        for path in files.keys() - users
+        if any(may_import_upwards(file, folder) and _leads_to_toolkit(file) for file in files[path])
+    }
     others = files.keys() - users if users else ()
     imports = {path: {each for file in files[path] for each in imported_paths(file)} for path in others}
     while more := {path for path in imports.keys() - users if imports[path] & users}:

@@ -61,7 +61,15 @@ def imported_paths(file: Path) -> Iterator[Path]:
             yield from (place, place.parent / f"{part}.py")
 
 
-def _may_import_upwards(file: Path, top: Path) -> bool:
+def imported_files(file: Path) -> set[Path]:
+    """The files beside or above this one that its imports run, those of the packages on the way included."""
+    files = (
+        each for path in imported_paths(file) for each in (path, path / "__init__.py", path.parent / "__init__.py")
+    )
+    return {each for each in files if each.suffix == ".py" and each.is_file()}
+
+
+def may_import_upwards(file: Path, top: Path) -> bool:
     """A quick look for a relative import that leaves `top`, or for one that names a folder above it."""
     dots = r"\." * len(file.relative_to(top.parent).parts)
     names = "|".join(re.escape(folder.name) for folder in top.parents if folder.name)
@@ -69,10 +77,10 @@ def _may_import_upwards(file: Path, top: Path) -> bool:
 
 
 def namespace_packages(paths: Iterable[Path]) -> set[Path]:
-    """The folders without `__init__.py` that these files and packages import from as packages."""
-    files = [file for path in paths for file in python_files(path) if _may_import_upwards(file, path)]
-    found = {_outermost_package(file, imported) for file in files for imported in imports_of(file)}
-    return {folder for folder in found if folder and not is_package(folder)}
+    """The folders that these import from as packages: those without `__init__.py`, and any reached by dots."""
+    files = [file for path in paths for file in python_files(path) if may_import_upwards(file, path)]
+    found = {(_outermost_package(file, each), each.level) for file in files for each in imports_of(file)}
+    return {folder for folder, level in found if folder and (level or not is_package(folder))}
 
 
 def import_root(path: Path, namespaces: Iterable[Path] = ()) -> Path:
