@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from mprules.audit.settings import settings_for
-from mprules_cli.common import Targets, load, running_user_code, say
+from mprules_cli.common import Targets, load, projects_of, running_user_code, say
 
 if TYPE_CHECKING:
     from mprules.audit.issues import Report
@@ -35,14 +34,13 @@ def command(
     from mprules.audit.catalogue import selection
     from mprules.audit.checking import Audit
     from mprules.audit.issues import Report
-    from mprules.audit.loading.projects import by_project
     from mprules.audit.loading.targets import nothing_declared
     from mprules.render.progress import progress_bar
 
     options = {"strict": strict, "static": static, "seed": seed, "time_limit": time_limit}
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     projects = []
-    for own, group in (by_project(targets) if targets else {settings_for(): []}).items():
+    for own, group in projects_of(targets).items():
         settings = replace(own, **given)
         ignored = [*(() if select else settings.ignore), *(ignore or ())]
         selected = selection(select or settings.select, ignored)

@@ -68,10 +68,17 @@ def running_user_code() -> Iterator[None]:
         os.close(saved)
 
 
+def projects_of(targets: list[str] | None) -> dict[Settings, list[str | Path]]:
+    """The targets under their own projects' settings; without any, the working directory's project."""
+    from mprules.audit.loading.projects import by_project
+
+    return by_project(targets) if targets else {settings_for(): []}
+
+
 def project_settings(targets: list[str] | None = None) -> Settings:
     """For a command that makes one result of all its targets: the first path's settings, static only if all are."""
     paths = [each for each in targets or () if os.path.lexists(each)]
-    is_static = all(settings_for(each).static for each in targets or ["."])
+    is_static = all(own.static for own in projects_of(targets))
     return replace(settings_for(*paths[:1]), static=is_static)
 
 

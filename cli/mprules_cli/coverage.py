@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from mprules_cli.common import Targets, fail, project_settings, running_user_code, say
+from mprules_cli.common import Targets, fail, project_settings, projects_of, running_user_code, say
 from mprules_cli.lookup import load_well_formed
 
 if TYPE_CHECKING:
@@ -58,7 +58,11 @@ def command(
     if output and output.is_file() and REGION_START in _read(output):
         fail(f"--output would replace all of {output}. Pass it as --readme to write its marked region alone.")
     document = _read(readme) if readme else ""
-    scope = load_well_formed(targets, settings)
+    scope = Scope()
+    for own, group in projects_of(targets).items():
+        scope.include(load_well_formed(group, own))
+    for each in scope.unreached:
+        say(str(each))
     if readme:
         with_region(document, "", str(readme))  # Refuse before verification, which takes a while.
     shown = Scope(list(dict.fromkeys(one_node(name, scope.subjects) for name in nodes))) if nodes else scope

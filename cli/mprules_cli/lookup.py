@@ -1,6 +1,8 @@
 """Finding the node that a command names."""
 
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -26,7 +28,7 @@ Algorithm = Annotated[
 ]
 
 
-def load_well_formed(targets: list[str] | None, settings: Settings) -> "Scope":
+def load_well_formed(targets: Sequence[str | Path] | None, settings: Settings) -> "Scope":
     """As `load`, but a malformed declaration stops the command, since its rule would seem to be missing."""
     scope = load(targets, settings)
     if scope.problems:

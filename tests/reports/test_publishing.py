@@ -149,3 +149,20 @@ def test_malformed_rules_and_unknown_nodes_are_refused(coverage):
     assert (malformed.exit_code, unknown.exit_code) == (2, 2)
     assert "misspelt" in malformed.stderr
     assert "Did you mean 'increment'?" in unknown.stderr
+
+
+@pytest.mark.parametrize("targets", [["."], ["a", "b"]])
+def test_no_project_takes_the_settings_of_another(project, targets):
+    for folder in (".", "a"):
+        project.write(f"{folder}/pyproject.toml", "[tool.mprules]\nstatic = true\nexclude = ['second.py']")
+    project.write("a/first.py", NODE, RIGHT)
+    project.write("b/pyproject.toml", "[tool.mprules]\nexclude = ['plots.py']")
+    project.write("b/second.py", NODE, WRONG)
+    project.write("b/plots.py", "import mprules, no_such_library")
+    result = project.run("coverage", *targets)
+    assert result.exit_code == 0 and "backwards is wrong" in result.stdout
+
+
+def test_a_rule_that_the_report_leaves_out_is_named(coverage):
+    result = coverage(NODE + "if False:" + WRONG.replace("\n", "\n    ").rstrip(" "))
+    assert "MP113 backwards" in result.stderr and "backwards" not in result.stdout
