@@ -32,8 +32,11 @@ def _projects(config: pytest.Config) -> Projects:
 
 def pytest_report_header(config: pytest.Config, start_path: Path) -> list[str]:
     projects = _projects(config)
-    shown = {file: os.path.relpath(file, start_path) for file in (*projects.included, *projects.left_out)}
-    return [f"mprules: {_inclusion(config, file, name)}" for file, name in shown.items()]
+    return _inclusions(config, [*projects.included, *projects.left_out], start_path)
+
+
+def _inclusions(config: pytest.Config, files: list[Path], start: Path) -> list[str]:
+    return [f"mprules: {_inclusion(config, file, os.path.relpath(file, start))}" for file in files]
 
 
 def _inclusion(config: pytest.Config, file: Path, name: str) -> str:
@@ -70,7 +73,11 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 
 def pytest_terminal_summary(terminalreporter: "TerminalReporter") -> None:
-    """Warnings fail no item, so they would otherwise go unseen."""
+    """What would otherwise go unseen: warnings, which fail no item, and rules left out of a run with no header."""
+    config = terminalreporter.config
+    if (terminalreporter.no_header or not terminalreporter.showheader) and not config.getoption("no_mprules"):
+        for line in _inclusions(config, _projects(config).left_out, terminalreporter.startpath):
+            terminalreporter.line(line)
     reports = (report for outcome in ("passed", "skipped") for report in terminalreporter.getreports(outcome))
     called = (report for report in reports if getattr(report, "when", None) == "call")
     if lines := [str(text) for report in called for key, text in report.user_properties if key == "mprules-warning"]:

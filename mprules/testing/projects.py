@@ -52,7 +52,8 @@ class Projects:
                 (included if self._is_suite(path, file.parent) else nearby).append(file)
         if file := _nearest(config.rootpath):
             (included if self._testpaths and self._testpaths <= self._asked else nearby).append(file)
-        self.included = list(dict.fromkeys(filter(self.collects, included)))
+        self.included = [file for file in dict.fromkeys(included) if self.collects(file) and not self._is_ignored(file)]
+        nearby += filter(self.collects, included)
         self.left_out = [file for file in dict.fromkeys(nearby) if file not in self.included]
 
     def to_add(self) -> list[Path]:
@@ -67,6 +68,11 @@ class Projects:
         between = file.relative_to(max(above).parent).parts if above else ()
         return set(between).isdisjoint(_TEST_FOLDERS) and has_settings(file)
 
+    def _is_ignored(self, path: Path) -> bool:
+        """By `--ignore`, `norecursedirs` or a conftest.py, none of which holds for an argument."""
+        ask = self._config.hook.pytest_ignore_collect
+        return path not in self._asked and bool(ask(collection_path=path, config=self._config))
+
     def _is_suite(self, path: Path, project: Path) -> bool:
         """Whether asking for this path means the project's tests, and not just some of them."""
         if not os.path.isdir(path):  # noqa: PTH112 (Path raises for an overlong name)
@@ -78,10 +84,7 @@ class Projects:
             yield folder / SETTINGS_FILE
         with suppress(OSError):
             for path in sorted(folder.iterdir()) if depth else ():
-                is_searched = path.is_dir() and path.name not in _TEST_FOLDERS
-                if is_searched and not self._config.hook.pytest_ignore_collect(
-                    collection_path=path, config=self._config
-                ):
+                if path.is_dir() and path.name not in _TEST_FOLDERS and not self._is_ignored(path):
                     yield from self._below(path, depth - 1)
 
 

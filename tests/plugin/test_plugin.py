@@ -111,6 +111,14 @@ def test_the_header_says_whether_rules_are_included_and_warnings_are_shown(proje
     ]
 
 
+@pytest.mark.parametrize("arguments", [["-q", "tests/test_own.py"], ["--ignore-glob=*.toml"]])
+def test_rules_are_never_left_out_in_silence(project, arguments):
+    project.write("pyproject.toml", SETTINGS)
+    project.write("tests/test_own.py", "def test_own(): pass")
+    note = "rules of nodes not included; add pyproject.toml to the arguments for them"
+    assert collected(project, *arguments) == ([], [note])
+
+
 def test_a_target_that_does_not_import_is_a_collection_error(project):
     project.write("pyproject.toml", SETTINGS)
     project.write("nodes.py", "1 / 0")
