@@ -9,6 +9,7 @@ from .engine.api.infer import infer as infer
 from .engine.api.stream import Stream as Stream
 from .engine.errors import ConvergenceWarning as ConvergenceWarning
 from .engine.errors import ModelError as ModelError
+from .engine.errors import NoPredictionError as NoPredictionError
 from .engine.errors import StalledError as StalledError
 from .engine.model.arguments import define_conversion as define_conversion
 from .engine.model.arguments import define_overload as define_overload

@@ -29,6 +29,7 @@ from .add import ManyPlus
 from .conditional_table import ConditionalTable
 from .discrete_transition import DiscreteTransition
 from .dot_product import dot
+from .function_algorithms import Linearisation, Unscented
 from .gamma_mixture import GammaMixture
 from .logic import AND, IMPLY, NOT, OR
 from .mixture import Mixture, ModelComparison, Selection
@@ -63,6 +64,7 @@ __all__ = [
     "InputsGivenSum",
     "InverseGamma",
     "InverseWishart",
+    "Linearisation",
     "ManyPlus",
     "Mixture",
     "ModelComparison",
@@ -82,6 +84,7 @@ __all__ = [
     "SoftDot",
     "Uniform",
     "Uninformative",
+    "Unscented",
     "Wishart",
     "dot",
 ]

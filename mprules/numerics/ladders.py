@@ -10,7 +10,9 @@ from mprules.numerics.tables import Array
 
 MOST_DIMENSIONS = 5
 _REACH, _KNEE = 5.5, 4.0
-"""The trapezoid rule's points are `_KNEE * sinh(u / _KNEE)`, for u up to `_REACH` and 1 more on each later rung."""
+"""The trapezoid rule's points are `_KNEE * sinh(u / _KNEE)`, for u up to `_REACH` and more with each widening."""
+_RIM, _BEYOND_RIM = 0.5, 10.0
+"""The width in u of the outer band, and how many times its share a power tail may hold beyond it."""
 _RUNGS: dict[int, list[int | tuple[int, int]]] = {
     1: [1 + (32 << rung) for rung in range(12)],
     2: [25, 49, 97, 193, 385, 769],
@@ -25,7 +27,7 @@ class Grid(NamedTuple):
     points: Array
     """The axes are the dimensions and the points."""
     weights: Array
-    """Three rows: the rule, a coarser one to compare it with, and the rule's part on its rim."""
+    """Three rows: the rule, a coarser one to compare it with, and an estimate of what lies beyond its rim."""
     is_outermost: Array
     spacing: float
 
@@ -35,9 +37,9 @@ def rungs(dimension: int) -> int:
 
 
 @lru_cache(maxsize=32)
-def grid_at(dimension: int, rung: int) -> Grid:
-    size = _RUNGS[dimension][rung]
-    return hermite_pair(dimension, *size) if isinstance(size, tuple) else _trapezoid(dimension, size, _REACH + rung)
+def grid_at(dimension: int, rung: int, widenings: int) -> Grid:
+    size, reach = _RUNGS[dimension][rung], _REACH + widenings + widenings**2 / 3
+    return hermite_pair(dimension, *size) if isinstance(size, tuple) else _trapezoid(dimension, size, reach)
 
 
 def _product(nodes: Array, weights: Array, dimension: int) -> tuple[Array, Array]:
@@ -51,9 +53,10 @@ def _trapezoid(dimension: int, count: int, reach: float) -> Grid:
     u, fine = _product(line, weights, dimension)
     _, coarse = _product(line, 2 * weights * (np.arange(count) % 2 == 0), dimension)
     radius = np.linalg.norm(u, axis=0)
-    inside, on_rim = radius < reach + step / 2, radius > reach - step / 2
+    inside, is_outermost = radius < reach + step / 2, radius > reach - step / 2
+    rim = _BEYOND_RIM * fine * (radius > reach - _RIM)
     points = _KNEE * np.sinh(u[:, inside] / _KNEE)
-    return Grid(points, np.array([fine, coarse, fine * on_rim])[:, inside], on_rim[inside], float(step))
+    return Grid(points, np.array([fine, coarse, rim])[:, inside], is_outermost[inside], float(step))
 
 
 @lru_cache(maxsize=16)

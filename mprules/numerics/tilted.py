@@ -5,12 +5,13 @@ its mass is, or climbs to a finer grid; the others are left alone.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mprules.numerics.ladders import MOST_DIMENSIONS, Grid, grid_at, hermite_pair, rungs
-from mprules.numerics.tables import Array, OutOfReach
+from mprules.numerics.tables import Array, OutOfReach, OverLimit
 
 Integrand = Callable[[Any, Array], tuple[Array, Array]]
 """From an index of elements and coordinates (dimension, point, element) to the log-density (point, element) and the
@@ -48,7 +49,7 @@ class Unsettled(OutOfReach):
 def tilted_moments(integrand: Integrand, size: int, dimension: int, is_normal: bool) -> Tilted:
     """With `is_normal`, each density is exactly the standard normal times some factor."""
     if dimension > MOST_DIMENSIONS:
-        raise OutOfReach(f"it is an integral over {dimension} numbers, and the limit is {MOST_DIMENSIONS}")
+        raise OverLimit(f"it is an integral over {dimension} numbers, and the limit is {MOST_DIMENSIONS}")
     elements = np.arange(size)
     if not dimension:
         found = _on_fixed_grid(integrand, size, Grid(np.empty((0, 1)), np.array([[1.0], [1], [0]]), np.ones(1), 1))[0]
@@ -57,17 +58,23 @@ def tilted_moments(integrand: Integrand, size: int, dimension: int, is_normal: b
         return found
     careful = _CAREFUL_RUNG.get(dimension, 0)
     if size > _MOST_CAREFUL and careful:
-        if is_normal:
-            found, error = _on_fixed_grid(integrand, size, hermite_pair(dimension, 3, 5))
-            if len(rest := np.flatnonzero(~(error < _QUICK_TOLERANCE))):
-                _store(found, rest, _adaptively(integrand, rest, dimension, 0))
-        else:
-            found = _adaptively(integrand, elements, dimension, 0)
         sample = np.linspace(0, size - 1, _AUDITED).astype(int)
         audit = _adaptively(integrand, sample, dimension, careful)
-        if _distance(audit, Tilted(*(each[..., sample] for each in found))).max() < _QUICK_TOLERANCE:
-            return found
+        with suppress(Unsettled):
+            found = (
+                _quickly(integrand, size, dimension) if is_normal else _adaptively(integrand, elements, dimension, 0)
+            )
+            if _distance(audit, Tilted(*(each[..., sample] for each in found))).max() < _QUICK_TOLERANCE:
+                return found
     return _adaptively(integrand, elements, dimension, careful)
+
+
+def _quickly(integrand: Integrand, size: int, dimension: int) -> Tilted:
+    """A few Gauss-Hermite points do wherever the factor is smooth on the scale of the normal."""
+    found, error = _on_fixed_grid(integrand, size, hermite_pair(dimension, 3, 5))
+    if len(rest := np.flatnonzero(~(error < _QUICK_TOLERANCE))):
+        _store(found, rest, _adaptively(integrand, rest, dimension, 0))
+    return found
 
 
 def _store(whole: Tilted, index: Any, part: Tilted) -> None:
@@ -84,14 +91,14 @@ def _on_fixed_grid(integrand: Integrand, size: int, grid: Grid) -> tuple[Tilted,
     parts = []
     for tile in _tiles(size, grid):
         points = np.broadcast_to(grid.points[..., None], (*grid.points.shape, tile.stop - tile.start))
-        found, error = _estimate(*integrand(tile, points), grid)
+        found, error, _ = _estimate(*integrand(tile, points), grid)
         parts.append((*found, error))
     *columns, error = (np.concatenate(column, -1) for column in zip(*parts, strict=True))
     return Tilted(*columns), error
 
 
-def _estimate(logs: Array, features: Array, grid: Grid) -> tuple[Tilted, Array]:
-    """The grid's answer, and how far off it may be; that is NaN where it found no mass."""
+def _estimate(logs: Array, features: Array, grid: Grid) -> tuple[Tilted, Array, Array]:
+    """The grid's answer; how far off its spacing may put it, or NaN with no mass; and how far its reach may."""
     weights = np.tile(grid.weights, len(logs) // grid.weights.shape[1])
     peak = logs.max(0)
     density = np.exp(logs - peak)
@@ -104,11 +111,11 @@ def _estimate(logs: Array, features: Array, grid: Grid) -> tuple[Tilted, Array]:
     squares = weights @ ((density * centred)[:, None] * centred)
     found = Tilted(peak + np.log(mass), mean, squares[:, :, 0] / mass)
     coarse = Tilted(peak + np.log(coarse_mass), coarse_mean, squares[:, :, 1] / coarse_mass)
-    error = _distance(found, coarse)
+    beyond = rim_mass / mass
     if grid.weights[2].any():
-        rim_share = squares[:, :, 2].diagonal() / (squares[:, :, 0].diagonal() + np.finfo(float).tiny)
-        error = np.maximum(error, np.maximum(rim_mass / mass, rim_share.max(1, initial=0.0)))
-    return found, error
+        shares = squares[:, :, 2].diagonal() / (squares[:, :, 0].diagonal() + np.finfo(float).tiny)
+        beyond = np.maximum(beyond, shares.max(1, initial=0.0))
+    return found, _distance(found, coarse), beyond
 
 
 def _distance(a: Tilted, b: Tilted) -> Array:
@@ -124,27 +131,29 @@ def _adaptively(integrand: Integrand, elements: Array, dimension: int, first_run
     centre, axes = np.zeros((size, dimension)), np.tile(np.eye(dimension), (size, 1, 1))
     log_volume, rung, waiting = np.zeros(size), np.full(size, first_rung), np.arange(size)
     result = None
-    moves = np.zeros(size, int)
+    moves, widenings = np.zeros(size, int), rung // 2
     while rung[waiting].max() <= last_rung:
         level = rung[waiting].min()
-        grid, left = grid_at(dimension, int(level)), [waiting[rung[waiting] != level]]
+        width = widenings[waiting[rung[waiting] == level]].min()
+        is_chosen = (rung[waiting] == level) & (widenings[waiting] == width)
+        grid, chosen, left = grid_at(dimension, int(level), int(width)), waiting[is_chosen], [waiting[~is_chosen]]
         tolerance = _LAST_TOLERANCE if level == last_rung else _TOLERANCES[dimension]
-        chosen = waiting[rung[waiting] == level]
         if level > first_rung + 1 and len(chosen) > _MOST_CAREFUL:
             _adaptively(integrand, elements[chosen[:1]], dimension, int(level))  # If it is hopeless, fail early.
         for own in (chosen[tile] for tile in _tiles(len(chosen), grid)):
             points = np.einsum("nij,jp->ipn", axes[own], grid.points, order="C") + centre[own].T[:, None]
             logs, features = integrand(elements[own], points)
-            found, error = _estimate(logs + log_volume[own], features, grid)
+            found, error, beyond = _estimate(logs + log_volume[own], features, grid)
             result = result or Tilted(*(np.empty((*each.shape[:-1], size)) for each in found))
             _store(result, own, found)
-            if (failed := ~(error < tolerance)).any():
+            if (failed := ~(np.maximum(error, beyond) < tolerance)).any():
                 own = own[failed]
                 shift, stretch, has_moved = _next_frame(logs[:, failed], grid)
                 centre[own] += np.einsum("nij,nj->ni", axes[own], shift)
                 axes[own] = axes[own] @ stretch
                 log_volume[own] += np.log(stretch.diagonal(0, 1, 2)).sum(1)
                 moves[own] += has_moved
+                widenings[own] += ~has_moved & (beyond[failed] >= tolerance)
                 rung[own] += ~has_moved | (moves[own] > _MOST_MOVES)
                 left.append(own)
         if result and not len(waiting := np.concatenate(left)):

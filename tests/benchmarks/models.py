@@ -17,6 +17,7 @@ from stdrules import (
     NormalMeanPrecision,
     NormalMeanVariance,
     NormalMixture,
+    Poisson,
     Probit,
     Wishart,
 )
@@ -125,6 +126,14 @@ def probit_regression(X, y):
     w = _weights(g, X.shape[1])
     with g.plate(len(y)) as t:
         g.add("y", Probit, t.each(X) @ w, observed=y > 0)
+    return infer(g, iterations=ITERATIONS)
+
+
+def poisson_regression(X, counts):
+    g = Model()
+    w = _weights(g, X.shape[1])
+    with g.plate(len(counts)) as t:
+        g.add("y", Poisson, np.exp(t.each(X) @ w), observed=counts)
     return infer(g, iterations=ITERATIONS)
 
 

@@ -9,6 +9,8 @@ from mprules.engine.cells.cell import Cell
 from mprules.engine.cells.logscale_cells import logscale, plate_total
 from mprules.engine.cells.product_cells import Product
 from mprules.engine.errors import ModelError
+from mprules.engine.fallback.dispatch import FallbackDispatcher, Purpose
+from mprules.engine.messages.fallback_terms import FallbackTerm
 from mprules.engine.messages.free_energy import FreeEnergy
 from mprules.engine.messages.projected_graph import ProjectedGraph
 from mprules.engine.messages.site_terms import SiteGap, SiteTerm
@@ -49,6 +51,8 @@ def _log_evidence(run: Run) -> float:
     live = [node for node in run.topology.nodes if node.edges and not node.is_copy]
     sites = [edge for node in live for edge in node.edges.values() if _is_site(run, edge)]
     found = _of_expectation_propagation(run, sites) if sites else _exactly(run)
+    if any(call.purpose is Purpose.VARIATIONAL for node in live for call in node.wiring.integrated):
+        raise ModelError(f"There is no log evidence where a variational message has fallen back. {_ADVICE}")
     for node in live:
         for edge in node.edges.values():
             if (rule := _approximating(node.wiring.message(edge.position))) and not _is_site(run, edge):
@@ -72,6 +76,8 @@ def _is_site(run: Run, edge: Edge) -> bool:
             label = edge.vertex.variable.label
             raise ModelError(f"There is no log evidence where several messages on {label!r} are projected. {_ADVICE}")
         return True
+    if isinstance(edge.node.wiring.message(edge.position), FallbackDispatcher):
+        return True
     if not reads_cavity(edge):
         return False
     call = edge.node.wiring.message(edge.position)
@@ -84,7 +90,7 @@ def _is_site(run: Run, edge: Edge) -> bool:
 def _of_expectation_propagation(run: Run, sites: list[Edge]) -> float:
     graph, nodes = run.graph, dict.fromkeys(edge.node for edge in sites)
     try:
-        terms = [_total(run, SiteTerm(graph, node)) for node in nodes]
+        terms = [_total(run, (FallbackTerm if node.wiring.falls_back else SiteTerm)(graph, node)) for node in nodes]
         rest = run.read(FreeEnergy(graph, run.settings.strategy.solves_trees, without=nodes))
         gap = 0.0 if run.converged else sum(_total(run, SiteGap(graph, edge)) for edge in sites)
     except (OutOfReach, RuleNotFoundError) as error:

@@ -46,6 +46,7 @@ def infer(
         damping: The old message's weight in each update of a message on a loop; left out, it rises if they swing.
         loops: `"propagate"` sends messages round loops that would otherwise be solved exactly.
         project: By name, an exponential family to hold a marginal to, or `PointMass` for its mode.
+        fallback: Whether a message or an energy that has no rule is integrated from its node's definition.
         ctx: Services for the rules, such as `rng`.
         callbacks: Functions for `"before_rule"` and `"after_rule"`.
     """

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from mprules._text import suggestion
 from mprules.engine.api.evidence import log_evidence
-from mprules.engine.api.exactness import is_exact
+from mprules.engine.api.exactness import fallbacks, is_exact
 from mprules.engine.api.message_views import EdgeMessages, messages_on
 from mprules.engine.api.posteriors import presented
 from mprules.engine.api.result_pickles import FORMAT, Packed, StoredValues, packed, require_format, unpacked
@@ -20,7 +20,16 @@ from mprules.engine.topology.loops import has_loops
 from mprules.engine.topology.vertices_and_nodes import Vertex
 from mprules.rules.display import Displayable
 
-_FACTS = "iterations", "converged", "free_energy", "free_energy_shares", "has_loops", "is_exact", "log_evidence"
+_FACTS = (
+    "fallbacks",
+    "iterations",
+    "converged",
+    "free_energy",
+    "free_energy_shares",
+    "has_loops",
+    "is_exact",
+    "log_evidence",
+)
 _Contents = dict[str, dict[str, Packed]]
 
 
@@ -107,6 +116,11 @@ class InferenceResult(Displayable):
         """Whether exact rules and elimination gave the true posteriors."""
         return is_exact(self._run)
 
+    @property
+    def fallbacks(self) -> list[str]:
+        """What has been computed from a definition, for want of a rule."""
+        return fallbacks(self._run)
+
     @cached_property
     def log_evidence(self) -> float:
         """log p(observations): exact, or under expectation propagation its own estimate."""
@@ -133,7 +147,7 @@ class StoredResult(InferenceResult):
     """A result that has been unpickled."""
 
     def __init__(self, contents: _Contents) -> None:
-        self._stored = contents
+        self._stored = contents | {"facts": {"fallbacks": packed(lambda _: [], "fallbacks")} | contents["facts"]}
         self.posteriors, self.predictions = StoredValues(contents["posteriors"]), StoredValues(contents["predictions"])
 
     def __getattribute__(self, name: str) -> Any:

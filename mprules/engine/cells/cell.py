@@ -112,13 +112,15 @@ class Source(State):
 class Held(State):
     """The last committed value of `source`: a marginal that other blocks read, or a message on a loop."""
 
-    __slots__ = ("component", "initial", "is_initial", "is_joint", "source", "vertex")
+    __slots__ = ("component", "initial", "is_cavity", "is_initial", "is_joint", "source", "vertex")
 
     def __init__(self, source: Cell, initial: Cell | None, vertex: Vertex, is_joint: bool = False) -> None:
         super().__init__((), source.size)
         self.source = source
         self.initial = initial
         self.is_initial = False
+        self.is_cavity = False
+        """Whether an integral over a definition reads it."""
         self.vertex = vertex
         """The variable that it is about; for a joint, the first member."""
         self.is_joint = is_joint

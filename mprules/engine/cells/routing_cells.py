@@ -51,13 +51,17 @@ class Without(_Routing):
 
 
 class Relay(_Routing):
-    """A message with an `initial` value, or else its prior. On a loop, planning makes it read a held copy."""
+    """A message that has an `initial` value. If it lies on a loop, planning makes it read a held copy.
 
-    __slots__ = ("initial", "vertex")
+    Without one it starts from the prior. One that `is_cavity` is held only if holding the others leaves a loop.
+    """
 
-    def __init__(self, message: Cell, initial: Cell | None, edge: Edge) -> None:
+    __slots__ = ("initial", "is_cavity", "vertex")
+
+    def __init__(self, message: Cell, initial: Cell | None, edge: Edge, is_cavity: bool = False) -> None:
         super().__init__([message], edge.node.size if edge.map.is_many_to_one else edge.vertex.size)
         self.initial = initial
+        self.is_cavity = is_cavity
         self.vertex = edge.vertex
 
     def apply(self, values: list[PlateValue], size: int | None) -> PlateValue:

@@ -1,7 +1,7 @@
 """Why a model cannot run, and what would make it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal
 
@@ -56,6 +56,14 @@ def diagnose(model: Model) -> list[ModelProblem]:
     return list(problems.values())
 
 
+def _advice(dry_run: DryRun, settings: Settings, node: Node) -> str:
+    advice = proposal(dry_run, settings, node)
+    if not settings.fallback and isinstance(dry_run.outcome(replace(settings, fallback=True)), Settings):
+        opening = f"{advice} It also runs" if advice else "It runs"
+        return f"{opening} with `fallback=True`, which integrates the node's definition and approximates."
+    return advice
+
+
 def explained(
     error: BaseException, model: Model, values: Mapping[Variable, Message], settings: Settings, free_energy: bool
 ) -> BaseException:
@@ -63,5 +71,5 @@ def explained(
     if isinstance(error, RuleNotFoundError) and isinstance(node := error.place, Node):
         needs_energy = free_energy or error.request.kind is not Kind.MESSAGE
         dry_run = DryRun(model, {**DataInputs(model).stand_ins(), **values}, needs_energy)
-        error.advice, error.place = proposal(dry_run, settings, node), None
+        error.advice, error.place = _advice(dry_run, settings, node), None
     return error.with_traceback(None)

@@ -26,7 +26,14 @@ class DryRun:
 
     def missing_rules(self, settings: Settings) -> Iterator[RuleNotFoundError]:
         """The lookups that fail. Any other fault raises."""
-        return iter(attempted(lambda each: list(self._missing_rules(each)), settings))
+
+        def attempt(each: Settings) -> list[RuleNotFoundError]:
+            errors = list(self._missing_rules(each))
+            if errors and each.fallback:
+                raise errors[0]  # The next attempt may integrate it.
+            return errors
+
+        return iter(attempted(attempt, settings))
 
     def _missing_rules(self, settings: Settings) -> Iterator[RuleNotFoundError]:
         settings = replace(settings, iterations=1, tolerance=None, callbacks=None)

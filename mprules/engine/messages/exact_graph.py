@@ -100,12 +100,9 @@ class ExactGraph(PredictiveGraph):
     def prediction(self, vertex: Vertex) -> Cell:
         if self._is_predicted_by_region(vertex):
             return self._predicted_exactly(vertex)
-        # A chain that is approximate anyway keeps its posterior, although its last elements are predictions.
-        is_kept = vertex.value is None and vertex.edges and (self.variational or self.has_unsolved_loops)
         if (
             vertex.node
             and not (self._finder.is_forest or self._finder.approximates(vertex.node))
-            and not is_kept
             and self._finder.dependence.at_dropped_elements(vertex.node)
         ):
             return _refusal(vertex.node)
@@ -214,6 +211,7 @@ class ExactGraph(PredictiveGraph):
 def _refusal(node: Node) -> Cell:
     reason = (
         f"There is no prediction from {node.factor}. Its inputs depend on each other through nodes that cannot be "
-        "eliminated. With loops='propagate' they are taken as independent, which is an approximation."
+        "eliminated. With loops='propagate' they are taken as independent, which is an approximation. "
+        "In a plate, the other elements can be read by index."
     )
     return Source(PartlyKnown(reason), node.size)

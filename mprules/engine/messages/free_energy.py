@@ -120,7 +120,7 @@ def _terms(graph: ExactGraph, entropy: type[Entropy], without: Collection[Node])
             yield node, _summed(graph.energy(node), node)
         for cluster in () if node in couplings else _joints(node):
             yield node, _summed(entropy(graph.joint((node, cluster)), whole_number(-1), node), node)
-    for vertex, count in _counting_numbers(graph, outside).items():
+    for vertex, count in _counting_numbers(graph, outside, without).items():
         owner = vertex.node
         if owner is None or vertex.known:
             continue
@@ -142,7 +142,7 @@ def _joints(node: Node) -> list[Selector]:
     return [Selector(spec.inputs, Form.JOINT)] if unknown_inputs >= fewest else []
 
 
-def _counting_numbers(graph: ExactGraph, nodes: list[Node]) -> dict[Vertex, Any]:
+def _counting_numbers(graph: ExactGraph, nodes: list[Node], without: Collection[Node]) -> dict[Vertex, Any]:
     """How often each variable's entropy counts: a whole number, or an array of them over a plate."""
     counts = {vertex: -1 * vertex.needed for vertex in graph.topology.vertices.values() if vertex.edges}
     counts |= dict.fromkeys(graph.region_of, 0)  # A region is one joint of all its variables.
@@ -151,6 +151,8 @@ def _counting_numbers(graph: ExactGraph, nodes: list[Node]) -> dict[Vertex, Any]
         for position, edge in node.edges.items():
             if node.factor.slots[position][0] in in_joints or (position == 0 and node.factor.spec.is_deterministic):
                 counts[edge.vertex] = counts[edge.vertex] + edge.map.totals(node.active)
+    for edge in (edge for node in without if node.wiring.falls_back for edge in node.edges.values()):
+        counts[edge.vertex] = counts[edge.vertex] + edge.map.totals(edge.node.active)  # See `fallback_terms`.
     for copy in (node for node in nodes if node.is_copy):
         # A copy has the entropy of the element that it copies, so it hands its counts to that element.
         if (of_copy := counts.pop(copy.vertices[0], None)) is not None:

@@ -19,6 +19,9 @@ from mprules.engine.cells.product_cells import OtherElements, PlateProduct, all_
 from mprules.engine.cells.pushforward_cells import Projected, projects, shortcut_input
 from mprules.engine.cells.routing_cells import Gather, Relay, Without
 from mprules.engine.cells.rule_cells import Energy, PushedForward, RuleCell, RuleContext
+from mprules.engine.fallback.dispatch import FallbackDispatcher
+from mprules.engine.fallback.lines import FitsLine
+from mprules.engine.model.functions import is_function
 from mprules.engine.model.variables import PENDING
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.vertices_and_nodes import Edge, Mask, Node, Vertex
@@ -57,7 +60,8 @@ class MessageGraph:
         self.context = RuleContext(services, callbacks, self._rule_inputs, self.gate, logscale)
         self.holds_marginals = variational
         """False once the iterations have run: a marginal that is asked for later must not make them run again."""
-        self.predicts_apart = variational or topology.reads_gaps()
+        self.falls_back = any(node.wiring.falls_back for node in topology.nodes)
+        self.predicts_apart = variational or self.falls_back or topology.reads_gaps()
         """Whether a plate's dropped elements need predictions of their own. Else their marginals are those."""
         self.flat: Cell = Source(FLAT)
         self.initial_marginals: dict[Vertex, Cell] = {}
@@ -163,9 +167,32 @@ class MessageGraph:
     def _others(self, edge: Edge) -> Cell:
         """The product of the messages on a variable's other edges."""
         vertex = edge.vertex
+        if self.falls_back and edge.position and (later := _from_next_element(vertex)) not in (None, edge) and later:
+            # Holding this message keeps a chain's sites inside its forward sweep, where each starts from a good guess.
+            return product([self._from_earlier(edge), self._from_later(later)], vertex, vertex.size)
         if len(vertex.edges) <= _FEW_EDGES:
             return product(self._all_arriving(vertex, but=edge), vertex, vertex.size)
         return self._all_but_one(vertex)[edge.index]
+
+    @made_once
+    def _from_earlier(self, edge: Edge) -> Cell:
+        """The cavity, less what the later elements of a chain say."""
+        vertex = edge.vertex
+        later = self.arriving(other) if (other := _from_next_element(vertex)) else None
+        return product(
+            [each for each in self._all_arriving(vertex, but=edge) if each is not later], vertex, vertex.size
+        )
+
+    @made_once
+    def _from_later(self, edge: Edge) -> Cell:
+        return Relay(self.arriving(edge), self.flat, edge)
+
+    @made_once
+    def site_cavity(self, edge: Edge) -> Cell:
+        """What a message that falls back reads on its own edge. A line is fitted where a filter would fit it."""
+        is_filtered = isinstance(edge.node.factor.algorithm, FitsLine) and _from_next_element(edge.vertex)
+        cavity = self._from_earlier(edge) if is_filtered else self.received(edge.node, edge.position)
+        return cavity if isinstance(cavity, Relay) else Relay(cavity, None, edge, is_cavity=True)
 
     @made_once
     def _all_but_one(self, vertex: Vertex) -> list[Cell]:
@@ -189,7 +216,19 @@ class MessageGraph:
         return Held(live, self.initial_marginals.get(vertex), vertex) if self.holds_marginals else live
 
     def _live_marginal(self, vertex: Vertex) -> Cell:
+        if self.variational and (tilted := self.tilted(vertex)):
+            return tilted
         return self.pushforward(node) if (node := vertex.node) and shortcut_input(node) else self.belief(vertex)
+
+    @made_once
+    def tilted(self, vertex: Vertex) -> Cell | None:
+        """The marginal of a function's output, which matches moments after the message from its readers, not before."""
+        node = vertex.node
+        if not (node and node.wiring.integrates_output and 0 in node.edges) or vertex.may_be_pinned:
+            return None
+        if isinstance(node.factor.algorithm, FitsLine) or not is_function(node.factor.spec):
+            return None
+        return RuleCell(self.context, node, node.wiring.output_marginal, 0, node.active is not True)
 
     def posterior(self, vertex: Vertex) -> Cell:
         """The marginal where the observations bear on a variable, and its prediction where they do not."""
@@ -225,7 +264,12 @@ class MessageGraph:
         return gate(node.active, node.size)
 
     def _rule_inputs(self, cell: RuleCell) -> list[Cell]:
-        return [self._read(cell.node, channel, key, form, cell.k) for (channel, key), form in cell.call.forms.items()]
+        node, call = cell.node, cell.call
+        inputs = [self._read(node, channel, key, form, cell.k) for (channel, key), form in call.forms.items()]
+        if isinstance(call, FallbackDispatcher) and call.reads_cavity:
+            edge = node.edges.get(cell.position or 0)
+            inputs.append(self.site_cavity(edge) if edge else self.flat)
+        return inputs
 
     def _read(self, node: Node, channel: Channel, key: Key, form: Form, k: int | None) -> Cell:
         if not isinstance(key, str):
@@ -247,6 +291,11 @@ class MessageGraph:
 
     def _input(self, node: Node, channel: Channel, position: int) -> Cell:
         return self.received(node, position) if channel == "m" else self.marginal(node.vertices[position])
+
+
+def _from_next_element(vertex: Vertex) -> Edge | None:
+    """The edge to a chain's copy node, on which the later elements' evidence arrives."""
+    return next((edge for edge in vertex.edges if isinstance(edge.map, Previous)), None) if vertex.size else None
 
 
 def by_interface(node: Node, cell_of: Callable[[Vertex], Cell]) -> list[Cell]:

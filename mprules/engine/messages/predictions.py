@@ -22,12 +22,15 @@ class PredictiveGraph(MessageGraph):
     def posterior(self, vertex: Vertex) -> Cell:
         is_inferred = not vertex.has_gaps if vertex.known else vertex.needed is True
         if is_inferred or (vertex.needed is not False and not self.predicts_apart):
-            return self.marginal(vertex)
+            return self._inferred(vertex)
         return self.prediction(vertex) if vertex.needed is False else self._partly_predicted(vertex)
+
+    def _inferred(self, vertex: Vertex) -> Cell:
+        return (self.falls_back and self.tilted(vertex)) or self.marginal(vertex)
 
     @made_once
     def _partly_predicted(self, vertex: Vertex) -> Cell:
-        return Choice([self.marginal(vertex), self.prediction(vertex), gate(vertex.needed, vertex.size)], vertex.size)
+        return Choice([self._inferred(vertex), self.prediction(vertex), gate(vertex.needed, vertex.size)], vertex.size)
 
     def imputation(self, vertex: Vertex) -> Cell:
         """An observed variable's prediction or, where it is missing and later data bears on it, its posterior."""

@@ -1,15 +1,17 @@
 """Building a factor graph."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from mprules._text import member_label, suggestion
+from mprules._text import member_label, name_of, suggestion
 from mprules.engine.display import Pictured
 from mprules.engine.errors import ModelError
 from mprules.engine.model import observations as data
 from mprules.engine.model.arguments import bind, conversion, overloaded
+from mprules.engine.model.formulas import formula_for, merged_operation
+from mprules.engine.model.functions import function_spec, is_function, is_plain_function
 from mprules.engine.model.operators import Operator, node_for
 from mprules.engine.model.plates import Plate, hint_for
 from mprules.engine.model.raw_data import common_index, numbers
@@ -18,7 +20,7 @@ from mprules.engine.model.variables import PENDING, Factor, PlateAxis, Shape, Si
 from mprules.rules.errors import Malformed
 from mprules.rules.resolve.delivery import parse_factorisation
 from mprules.rules.resolve.registry import UndeclaredNodeError, nodespec
-from mprules.rules.spec.algorithms import algorithm_instance
+from mprules.rules.spec.algorithms import DefaultAlgorithm, algorithm_instance
 from mprules.rules.spec.node import NodeSpec
 
 Block = Sequence[str | Variable] | str | Variable
@@ -63,7 +65,7 @@ class Model(Pictured):
         factorisation: object = None,
         **named_inputs: object,
     ) -> Variable:
-        """Add the variable `name` as the output of `node`, or as a name for an expression such as `a + b`.
+        """Add the variable `name` as the output of a node or any function, or as a name for an expression like `a + b`.
 
         Inputs are variables and constants, in interface order or by name. `observed` is the variable's value, NaN where
         that is missing, or `...` if it comes when the model runs.
@@ -73,6 +75,9 @@ class Model(Pictured):
         try:
             if isinstance(node, Variable):
                 spec, inputs = _expression(self.operand(node, "The expression"), inputs or named_inputs)
+            elif is_plain_function(node):
+                spec, inputs = self._function(node, inputs, named_inputs)
+                named_inputs = {}
             else:
                 spec = nodespec(node)
             factor = self._factor(spec, variable, inputs, named_inputs, caller(), algorithm, factorisation)
@@ -162,12 +167,33 @@ class Model(Pictured):
         """The unnamed result of an arithmetic operator."""
         spec = node_for(operator)
         variable = Variable(self, None, None, None)
+        if any(type(each) is Variable and each.has_function and each.name is None for each in operands):
+            variable.has_function = True
+            if merged := merged_operation(operator, [self.operand(each, "An operand") for each in operands]):
+                return self.apply(*merged, site)
         try:
             variable.factor = self._factor(spec, variable, operands, {}, site, None, None)
         except ValueError as error:
             shown = [each.label if isinstance(each, Variable) else f"{each!r:.40}" for each in operands]
             raise ModelError(f"Cannot form {spec.name}({', '.join(shown)}): {error}") from None
         return variable
+
+    def apply(self, function: Callable[..., Any], operands: Sequence[object], site: Site) -> Variable:
+        """The unnamed result of any other function."""
+        variable = Variable(self, None, None, None, has_function=True)
+        try:
+            spec, inputs = self._function(function, operands, {})
+            variable.factor = self._factor(spec, variable, inputs, {}, site, None, None)
+        except ValueError as error:
+            raise ModelError(f"Cannot form {name_of(function)} of a variable: {error}") from None
+        return variable
+
+    def _function(
+        self, function: Callable[..., Any], positional: Sequence[object], named: Mapping[str, object]
+    ) -> tuple[NodeSpec, tuple[Variable, ...]]:
+        """A function node, with its inputs."""
+        formula, inputs = formula_for(function, positional, named)
+        return function_spec(formula, inputs), tuple(inputs)
 
     def derive(self, output: Variable, spec: NodeSpec, source: Variable, site: Site) -> Variable:
         """Define an unnamed variable as a function of one other."""
@@ -202,6 +228,12 @@ class Model(Pictured):
             plate = output.plate = plate if plate and any(each.plate for each in variables) else None
         if algorithm is not None or isinstance(spec.algorithm, type):
             algorithm = algorithm_instance(algorithm or spec.algorithm)
+        if is_function(spec) and not (
+            algorithm is None or type(algorithm) is DefaultAlgorithm or hasattr(algorithm, "fit_line")
+        ):
+            raise ValueError(
+                f"{algorithm} is no algorithm for a function. Use stdrules.Linearisation() or Unscented()."
+            )
         clusters = spec.factorisation if factorisation is None else parse_factorisation(spec, factorisation)
         if spec.factorisation not in (None, clusters):
             raise ValueError(f"{spec.name} runs under its own factorisation alone. Leave factorisation= out.")

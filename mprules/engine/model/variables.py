@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import operator
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple, NoReturn, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -68,6 +69,8 @@ class Builder(Protocol):
 
     def operate(self, operator: Operator, operands: list[object], site: Site) -> Variable: ...
 
+    def apply(self, function: Callable[..., Any], operands: Sequence[object], site: Site) -> Variable: ...
+
     def derive(self, output: Variable, spec: NodeSpec, source: Variable, site: Site) -> Variable: ...
 
 
@@ -107,6 +110,8 @@ class Variable:
     factor: Factor | None = None
     follows: str | None = None
     start: Variable | None = None
+    has_function: bool = False
+    """Whether a function node lies beneath it, with no named variable between."""
 
     __pandas_priority__ = 5000
 
@@ -147,6 +152,8 @@ class Variable:
             if self.plate is None and self.shape == ():
                 return f"{self.value.value:g}"
             return f"[{'x'.join(map(str, self.shape))}]" if self.shape else "[each]"
+        if hasattr(self.factor.spec.node, "formula"):
+            return f"{self.factor.spec.name}({', '.join(abridged(self.factor.spec.inputs, _MOST_TERMS))})"
         if len(self.factor.variables) == 2:  # The same variable in another form.
             return self.factor.variables[1]._label(depth)
         if not depth:
@@ -184,27 +191,38 @@ class Variable:
 
     def __truediv__(self, other: object) -> Variable:
         divisor = self.model.operand(other, f"The divisor of {self.label!r}")
-        if not divisor.is_constant or divisor.shape != () or not np.all(divisor.value.value):
+        if divisor.is_constant and not np.all(divisor.value.value):
             raise ModelError(f"{self.label!r} can be divided only by a number other than 0, not {divisor.label!r}.")
+        if not divisor.is_constant or divisor.shape != ():
+            return self.model.apply(np.divide, [self, divisor], caller())
         reciprocal = Variable(self.model, None, divisor.plate, (), divisor.value.with_params(1 / divisor.value.value))
         return self._times(reciprocal, self, caller())
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: object, **_: object) -> Variable:
-        """numpy asks this for `array @ variable` and the like."""
-        name = ufunc.__name__ if method == "__call__" else method
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: object, **options: object) -> Variable:
+        """numpy asks this for `array @ variable`, `np.exp(variable)` and the like."""
+        name = ufunc.__name__
+        if method != "__call__" or ufunc.nout != 1 or options:
+            raise ModelError(
+                f"This use of numpy's {name} on {self.label!r} is not built in. "
+                "Put it in a function f, and write g.add(name, f, x)."
+            )
         if name in ("add", "subtract"):
             return self.model.operate(operator.add if name == "add" else operator.sub, list(operands), caller())
         if name in ("multiply", "matmul"):
             return (self._times if name == "multiply" else self._matrix_product)(operands[0], operands[1], caller())
-        return self._not_linear()
+        return self.model.apply(ufunc, self._operands(*operands), caller())
 
-    def _not_linear(self, *_: object) -> NoReturn:
-        raise ModelError(
-            f"Only sums and products of {self.label!r} are built in. Any other function needs a node: declare it with "
-            "define_factor_node, give it rules, and write g.add(name, node, x)."
-        )
+    def __pow__(self, other: object) -> Variable:
+        return self.model.apply(np.power, self._operands(self, other), caller())
 
-    __pow__ = __rpow__ = __rtruediv__ = __abs__ = _not_linear
+    def __rpow__(self, other: object) -> Variable:
+        return self.model.apply(np.power, self._operands(other, self), caller())
+
+    def __rtruediv__(self, other: object) -> Variable:
+        return self.model.apply(np.divide, self._operands(other, self), caller())
+
+    def __abs__(self) -> Variable:
+        return self.model.apply(np.absolute, [self], caller())
 
     def __matmul__(self, other: object) -> Variable:
         return self._matrix_product(self, other, caller())
@@ -218,6 +236,8 @@ class Variable:
     def _times(self, left: object, right: object, site: Site) -> Variable:
         first, second = self._operands(left, right)
         ranks = [len(first.shape or ()), len(second.shape or ())]
+        if ranks == [1, 1] and any(each.name is None and each.has_function for each in (first, second)):
+            return self.model.apply(np.multiply, [first, second], site)
         if 2 in ranks or min(ranks) == 1:
             raise ModelError(
                 f"{first.label} * {second.label} would be elementwise, which no node computes. Write @ for a matrix or "

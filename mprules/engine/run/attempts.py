@@ -1,6 +1,6 @@
-"""Running a model again, when an attempt shows that other parts of it should be eliminated."""
+"""Running a model again, when an attempt shows that other parts of it should be eliminated, or integrated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -9,6 +9,10 @@ from numpy.linalg import LinAlgError
 from mprules.distributions import ImproperError
 from mprules.engine.errors import LostDigitsError, TablesTooLargeError, UnsolvableError
 from mprules.engine.run.options import Settings
+from mprules.engine.topology.fallbacks import fallback_kind
+from mprules.engine.topology.vertices_and_nodes import Node
+from mprules.rules.explain.not_found import RuleNotFoundError
+from mprules.rules.spec.rule import Kind
 
 _Result = TypeVar("_Result")
 
@@ -25,9 +29,22 @@ def attempted(attempt: Callable[[Settings], _Result], settings: Settings) -> _Re
             strategy = replace(strategy, ruled_out=strategy.ruled_out | {error.culprit})
             if isinstance(error, TablesTooLargeError):
                 strategy = replace(strategy, propagates_classes=True)
+        except RuleNotFoundError as error:
+            kind = _kind_to_integrate(error) if settings.fallback else None
+            if kind is None or kind in strategy.missing_rules:
+                raise
+            strategy = replace(strategy, missing_rules=strategy.missing_rules | {kind})
         except (LostDigitsError, ImproperError, LinAlgError):
             # Rounding can make a matrix singular, so these may be lost digits too.
             if strategy.solves_trees:
                 raise
             strategy = replace(strategy, solves_trees=True)
         settings = replace(settings, strategy=strategy)
+
+
+def _kind_to_integrate(error: RuleNotFoundError) -> Hashable:
+    """That of the missing message, if its node has a definition to fall back on."""
+    node, request = error.place, error.request
+    if isinstance(node, Node) and node.wiring.fallback and request.kind is Kind.MESSAGE and request.target:
+        return fallback_kind(node, request.target.name)
+    return None

@@ -31,6 +31,8 @@ def require_digits(graph: ExactGraph, vertices: Iterable[Vertex], is_last_resort
     """Look at the marginals and the messages that have been computed. Nothing more is."""
     by_size: dict[int, list[tuple[Vertex, Floats, Floats, Floats]]] = {}
     for vertex in vertices:
+        if vertex.node and vertex.node.wiring.integrates_output:
+            continue  # A function's output may well be singular, and elimination cannot take its node.
         if vertex.edges and len(vertex.variable.shape or ()) == 1 and _is_read_by_rules(graph, vertex):
             own = next((edge for edge in vertex.edges if edge.node is vertex.node), None)
             for entry in _samples(vertex, graph.marginal(vertex), graph.arriving(own) if own else None):

@@ -31,7 +31,7 @@ def plan(graph: ExactGraph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Hel
             cells.append(recurrence)
             continue
         if relays := [cell for cell in component if isinstance(cell, Relay)]:
-            loops += map(_hold, relays)
+            loops += map(_hold, [each for each in relays if not each.is_cavity] or relays)
         elif cut := _cut(component, breaking()) or _cut(component, leaving()):
             loops += cut
         else:
@@ -46,7 +46,7 @@ def _hold(relay: Relay) -> Held:
     if relay.initial:
         relay.initial.is_planned = True
     held = Held(relay.inputs[0], relay.initial, relay.vertex)
-    held.size = relay.size
+    held.size, held.is_cavity = relay.size, relay.is_cavity
     relay.inputs = [held]
     return held
 

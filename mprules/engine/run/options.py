@@ -31,6 +31,7 @@ class Options(TypedDict, total=False):
     damping: float | None
     loops: Literal["exact", "propagate"]
     project: Families | None
+    fallback: bool
     ctx: Mapping[str, object] | None
     callbacks: Callbacks | None
 
@@ -47,6 +48,7 @@ class Settings:
     damping: float | None = None
     loops: str = "exact"
     project: Families | None = None
+    fallback: bool = False
     ctx: Mapping[str, object] | None = None
     callbacks: Callbacks | None = None
     strategy: Strategy = field(default_factory=Strategy)
@@ -68,6 +70,8 @@ class Settings:
             raise ModelError(f"tolerance={self.tolerance!r} must be a positive number, such as 1e-8.")
         if self.loops not in ("exact", "propagate"):
             raise ModelError(f"loops={self.loops!r} is unknown. Write 'exact', the default, or 'propagate'.")
+        if self.fallback not in (True, False):
+            raise ModelError(f"fallback={self.fallback!r} must be True or False.")
         if self.damping is not None and not (isinstance(self.damping, Real) and 0 <= self.damping < 1):
             raise ModelError(
                 f"damping={self.damping!r} must be at least 0 and below 1: it is the old message's weight."

@@ -59,6 +59,8 @@ class Priors:
 def _calls(wiring: Wiring) -> list[Dispatcher]:
     """The variational message comes first: unlike the predictive distribution, it stays in the node's family."""
     spec = wiring.spec
+    if wiring.integrates_output:
+        return [wiring.prediction()]
 
     def reading(channel: Channel) -> Dispatcher:
         reads = [Read(channel, spec.whole(name)) for name in spec.inputs]

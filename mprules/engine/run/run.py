@@ -52,7 +52,8 @@ class Run:
         self.topology = topology
         self.settings = settings
         held = projections(topology, settings.project)
-        variational = wire(topology, settings.factorisation, held.points)
+        missing = settings.strategy.missing_rules if settings.fallback else None
+        variational = wire(topology, settings.factorisation, held.points, missing)
         services = Services(settings.ctx)
         services.setdefault("matrix_correction", no_correction)
         finder = RegionFinder(topology, settings.strategy, settings.loops == "exact", held.points)

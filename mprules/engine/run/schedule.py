@@ -10,6 +10,7 @@ from mprules.engine.batch.distance import movement
 from mprules.engine.batch.plate_values import FLAT, Message, elementwise
 from mprules.engine.cells.cell import Held, beneath, pull
 from mprules.engine.errors import StalledError
+from mprules.engine.run.cavities import first_value, kept_proper
 from mprules.engine.run.priors import Priors
 from mprules.engine.run.turn_order import role_of, turn_order
 from mprules.rules.explain.not_found import RuleNotFoundError
@@ -52,7 +53,7 @@ class Schedule:
         if self._turns is None:
             self._turns = self._ordered()
         initial = {
-            held: pull(held.initial) if held.initial else priors[held.vertex]
+            held: pull(held.initial) if held.initial else first_value(held, priors[held.vertex])
             for held in self.held
             if held.is_stale and (held.initial or held in self.from_priors or held in self._loops)
         }
@@ -105,6 +106,7 @@ class Schedule:
                 if held in self._loops and not held.is_initial:
                     self._loops[held] = held.value
                     new = elementwise(self._damp, [new, held.value], held.size) if self._damping else new
+                    new = kept_proper(new, held) if held.is_cavity else new
                 held.set(new)
                 held.is_initial = False
         return step

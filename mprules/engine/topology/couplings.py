@@ -74,7 +74,7 @@ def is_latent_vector(vertex: Vertex) -> bool:
 
 def live_coupling(node: Node, takes_vectors: bool) -> Coupling | None:
     """The node as inference sees it. With `takes_vectors`, a node on one latent vector counts too."""
-    if not node.edges:
+    if not node.edges or node.wiring.falls_back:
         return None
     if node.is_copy:
         return Coupling(node, tuple(node.edges), False)
@@ -92,6 +92,8 @@ def live_coupling(node: Node, takes_vectors: bool) -> Coupling | None:
 
 def predictive_coupling(node: Node) -> Coupling | None:
     """The node as a conditional distribution, if it has dropped out anywhere."""
+    if node.wiring.integrates_output:
+        return None
     output = node.vertices[0]
     is_whole = node.active is True and not (output.has_gaps and node.factor.spec.is_deterministic)
     if is_whole or (output.known and not output.has_gaps) or (algebra := algebra_at(node, 0)) is None:

@@ -1,22 +1,30 @@
 """From a factorisation to each node's clusters and to the components that are updated together."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 from mprules.engine.errors import ModelError
+from mprules.engine.model.functions import is_function
 from mprules.engine.model.model import Block, Blocks
 from mprules.engine.model.variables import Variable
 from mprules.engine.topology.disjoint_sets import DisjointSets
 from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.engine.topology.fallbacks import fallback_of
 from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 from mprules.engine.topology.wiring import Wiring
 from mprules.rules.resolve.delivery import MEAN_FIELD
 from mprules.rules.spec.selectors import Form
 
 
-def wire(topology: FactorGraph, factorisation: Blocks | None, apart: dict[Vertex, int]) -> bool:
+def wire(
+    topology: FactorGraph,
+    factorisation: Blocks | None,
+    apart: dict[Vertex, int],
+    missing: Collection[Hashable] | None = None,
+) -> bool:
     """Give each node its wiring, and say whether any live node reads a marginal of an unknown variable.
 
-    The variables `apart` are in the blocks with those numbers, whatever the factorisation.
+    The variables `apart` are in the blocks with those numbers, whatever the factorisation. If nodes may fall back on
+    their definitions, `missing` holds the kinds of message that are known to need that.
     """
     blocks = _blocks(topology, factorisation) | apart
     mean_field = isinstance(factorisation, str)
@@ -28,7 +36,10 @@ def wire(topology: FactorGraph, factorisation: Blocks | None, apart: dict[Vertex
             labels = tuple([None if vertex.known else 0 for vertex in node.vertices])
         else:
             labels = _labels(node, blocks)
-        key = factor.spec, factor.slots, type(factor.algorithm), labels, mean_field or bool(factor.factorisation)
+        may_fall_back = missing is not None or is_function(factor.spec)
+        fallback = fallback_of(topology, node, missing or ()) if may_fall_back else None
+        separates_known = mean_field or bool(factor.factorisation)
+        key = factor.spec, factor.slots, type(factor.algorithm), labels, separates_known, fallback
         if key not in wirings:
             try:
                 wirings[key] = Wiring(*key)

@@ -8,6 +8,7 @@ from mprules.distributions import Domain, ExponentialFamily, PointMass
 from mprules.distributions.domains import RANK_NAMES
 from mprules.engine.batch.plate_values import FLAT
 from mprules.engine.errors import ModelError
+from mprules.engine.fallback.dispatch import FallbackDispatcher
 from mprules.engine.topology.disjoint_sets import DisjointSets
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex
@@ -129,8 +130,10 @@ def is_alone(edge: Edge) -> bool:
 
 def reads_cavity(edge: Edge) -> bool:
     node = edge.node
-    form = node.wiring.message(edge.position).forms.get(("m", node.factor.slots[edge.position][0]))
-    return form not in (None, Form.OTHERS)
+    call = node.wiring.message(edge.position)
+    if isinstance(call, FallbackDispatcher) and call.reads_cavity:
+        return True
+    return call.forms.get(("m", node.factor.slots[edge.position][0])) not in (None, Form.OTHERS)
 
 
 def require_modes(held: Projections) -> None:

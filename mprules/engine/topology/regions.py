@@ -34,6 +34,8 @@ class Strategy:
 
     Or a family with a `sender_kind`, whose messages need projecting onto it.
     """
+    missing_rules: frozenset[Hashable] = frozenset()
+    """The `fallback_kind` of each message that has no rule, and so falls back on its node's definition."""
     propagates_classes: bool = False
     """Whether some discrete loops are past the limits, so that classes are predicted by messages, approximately."""
 

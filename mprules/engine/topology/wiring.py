@@ -4,6 +4,8 @@ from collections import Counter
 from functools import cached_property
 
 from mprules.engine.errors import ModelError
+from mprules.engine.fallback.dispatch import Fallback, FallbackDispatcher, Purpose
+from mprules.engine.fallback.evaluation import Evaluation
 from mprules.engine.model.variables import Slot
 from mprules.rules.call.dispatcher import Dispatcher
 from mprules.rules.resolve.delivery import delivered, in_order, unfactorised
@@ -24,11 +26,15 @@ class Wiring:
         algorithm: type,
         labels: tuple[int | None, ...],
         separate_known: bool,
+        fallback: Fallback | None = None,
     ) -> None:
         self.spec = spec
         self.slots = slots
         self.algorithm = algorithm
         self.labels = labels
+        self.fallback = fallback
+        self.falls_back = bool(fallback and fallback.targets)
+        """Whether some of its messages may come from its definition."""
         self.positions: dict[str, list[int]] = {name: [] for name in spec.interfaces}
         members: dict[int, list[int]] = {}
         for position, label in enumerate(labels):
@@ -39,6 +45,7 @@ class Wiring:
         """The positions of the unknown variables, cluster by cluster."""
         self.marginals = self._marginals()
         together = spec.is_deterministic or (len(self.clusters) <= 1 and not separate_known)
+        self._is_factorised = not together
         self.factorisation = unfactorised(spec) if together else self.marginals
         self._calls: dict[object, Dispatcher] = {}
 
@@ -67,6 +74,8 @@ class Wiring:
     @cached_property
     def is_exact_forward(self) -> bool:
         """Whether only exact rules can serve it, and none reads more than belief propagation delivers."""
+        if self.falls_back:
+            return False
         known = {self.slots[position][0] for position, label in enumerate(self.labels) if label is None}
         return not registry.dependencies(self.spec.node) and not any(
             rule.approximates and all(admits_point_mass(p.types) for p in rule.parameters if p.selector.name in known)
@@ -90,8 +99,21 @@ class Wiring:
         if any_channel not in self._calls:
             reads = tuple(Read("m", self.spec.whole(name)) for name in self.spec.inputs)
             target = Selector((self.spec.output,))
-            self._calls[any_channel] = Dispatcher(self.spec, Kind.MESSAGE, target, reads, self.algorithm, any_channel)
+            call = Dispatcher(self.spec, Kind.MESSAGE, target, reads, self.algorithm, any_channel)
+            self._calls[any_channel] = self._or_integrated(call, Purpose.MOMENTS) if self.integrates_output else call
         return self._calls[any_channel]
+
+    @property
+    def integrates_output(self) -> bool:
+        """Whether it is deterministic, and the message towards its output may come from its definition."""
+        return self.spec.is_deterministic and self.fallback is not None and self.spec.output in self.fallback.targets
+
+    @cached_property
+    def output_marginal(self) -> Dispatcher:
+        """For a node that `integrates_output`: the output's marginal, from the messages on all its interfaces."""
+        reads = [Read("m", self.spec.whole(name)) for name in self.spec.interfaces]
+        call = Dispatcher(self.spec, Kind.MESSAGE, Selector((self.spec.output,)), reads, self.algorithm)
+        return self._calls.setdefault(Purpose.MOMENTS, self._or_integrated(call, Purpose.MOMENTS))
 
     def conditional(self, positions: tuple[int, ...]) -> Dispatcher:
         """The message towards the output from messages at these positions, and from the marginals of the rest."""
@@ -106,10 +128,35 @@ class Wiring:
     def has_approximated(self) -> bool:
         """Whether a rule that is not exact has been chosen."""
         chosen = (bound for call in self._calls.values() for bound in call.bindings.values())
-        return any(bound.rule and bound.rule.approximates for bound in chosen)
+        is_integrated = any(call.kind is Kind.MESSAGE for call in self.integrated)
+        return is_integrated or any(bound.rule and bound.rule.approximates for bound in chosen)
+
+    @property
+    def integrated(self) -> list[FallbackDispatcher]:
+        """The calls that have fallen back on the definition."""
+        return [call for call in self._calls.values() if isinstance(call, FallbackDispatcher) and call.has_integrated]
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        return Evaluation(self.spec, self.fallback.quantities if self.fallback else ())
+
+    def _or_integrated(self, call: Dispatcher, purpose: Purpose) -> Dispatcher:
+        return FallbackDispatcher(call, self.fallback, self.evaluation, purpose) if self.fallback else call
+
+    def _with_fallback(self, call: Dispatcher) -> Dispatcher:
+        """The factorisation decides the method: a variable that is alone in its cluster gets a variational message."""
+        if call.kind is not Kind.MESSAGE or call.target is None:
+            return self._or_integrated(call, Purpose.ENERGY if call.target is None else Purpose.JOINT)
+        name = call.target.name
+        if not (self.fallback and name in self.fallback.targets):
+            return call
+        if self.spec.is_deterministic and name == self.spec.output:
+            return self._or_integrated(call, Purpose.FORWARD)
+        is_alone = self._is_factorised and self.spec.whole(name) in self.marginals
+        return self._or_integrated(call, Purpose.VARIATIONAL if is_alone else Purpose.SITE)
 
     def _call(self, key: object, kind: Kind, target: Selector | None) -> Dispatcher:
         factorisation = self.factorisation if kind is Kind.MESSAGE or self.spec.is_deterministic else self.marginals
         reads = delivered(self.spec, kind, target, factorisation, self.algorithm)
-        call = self._calls[key] = Dispatcher(self.spec, kind, target, reads, self.algorithm)
+        call = self._calls[key] = self._with_fallback(Dispatcher(self.spec, kind, target, reads, self.algorithm))
         return call

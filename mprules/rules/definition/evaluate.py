@@ -41,7 +41,7 @@ class Definition:
         self._callable: Any = spec.logpdf or spec.function
         self._returns_distribution = not spec.is_deterministic and spec.logpdf is None
         self._names = spec.inputs if spec.logpdf is None else spec.interfaces
-        self._call_cost = 0.0
+        self._call_cost = 0.0 if budget else _FUNCTION_CALL  # Measuring it would stop a profiler.
         self._broadcasts: dict[Hashable, bool] = {}
 
     def call(self, point: Table) -> Any:

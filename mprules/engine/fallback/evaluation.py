@@ -1,0 +1,81 @@
+"""A node's definition on columns of values, with an error that names the inputs where it fails."""
+
+from math import prod
+
+import numpy as np
+
+from mprules.engine.errors import ModelError
+from mprules.numerics.tables import Array, Quantity, Table
+from mprules.rules.definition.evaluate import BrokenDefinition, Definition
+from mprules.rules.spec.node import NodeSpec
+
+
+class Evaluation:
+    """`quantities` are the node's slots, the output first."""
+
+    def __init__(self, spec: NodeSpec, quantities: tuple[Quantity, ...]) -> None:
+        self.spec, self.quantities, self.output = spec, quantities, quantities[0]
+        self._definition = Definition(spec)
+        self._definition.careful = any(each.shape for each in quantities)
+
+    def __call__(self, columns: Table, leading: tuple[int, ...]) -> Array:
+        """A deterministic node's output, or a stochastic one's log-density; NaN where the definition has none."""
+        table = {
+            each: np.broadcast_to(column, leading + each.shape).reshape(prod(leading), *each.shape)
+            for each, column in columns.items()
+        }
+        try:
+            if self.spec.is_deterministic:
+                return self._definition.outputs(table, self.output.shape).reshape(leading + self.output.shape)
+            return self._definition.log_density(table).reshape(leading)
+        except BrokenDefinition:
+            for row in range(prod(leading)):
+                self._require_valid({each: column[row : row + 1] for each, column in table.items()})
+            raise
+
+    def finite(self, columns: Table, leading: tuple[int, ...]) -> Array:
+        """The output, which must exist at every point."""
+        with np.errstate(all="ignore"):
+            output = self(columns, leading)
+        if not np.isfinite(output).all():
+            index = tuple(np.argwhere(~np.isfinite(output))[0][: len(leading)])
+            self.require_valid(columns, leading, index, may_overflow=False)
+        return output
+
+    def require_valid(
+        self, columns: Table, leading: tuple[int, ...], index: tuple[int, ...], may_overflow: bool = True
+    ) -> None:
+        """Raise for the point at `index`, unless all that went wrong there is that a number overflowed."""
+        point = {each: np.broadcast_to(column, leading + each.shape)[index][None] for each, column in columns.items()}
+        self._require_valid(point, may_overflow)
+
+    def _require_valid(self, point: Table, may_overflow: bool = True) -> None:
+        definition, output = self._definition, self.output
+        with np.errstate(all="ignore", over="raise", under="raise" if may_overflow else "ignore"):
+            returned = definition.call(point)
+            if returned is not None and not self.spec.is_deterministic:
+                definition.refusal, returned = None, definition.log_density(point)[0]
+                returned = None if definition.refusal else returned
+        if returned is None:
+            if may_overflow and isinstance(definition.refusal, FloatingPointError | OverflowError):
+                return
+            fault = f"raises {type(definition.refusal).__name__}: {definition.refusal}"
+        elif not self.spec.is_deterministic:
+            if returned < np.inf:
+                return
+            fault = f"has the log-density {returned}"
+        elif (values := np.asarray(returned)).dtype.kind not in "fiub":
+            fault = f"returns {returned!r:.60}, which is not real"
+        elif values.shape != output.shape:
+            fault = f"returns the shape {values.shape}, where it returned {output.shape} before"
+        elif np.isnan(values).any() or (np.isinf(values).any() and not may_overflow):
+            fault = f"returns {values}"
+        elif (values < output.domain.bounds[0]).any() or (values > output.domain.bounds[1]).any():
+            fault = f"returns {values}, where the node that reads it needs {output.domain.requirement}"
+        else:
+            return
+        inputs = ", ".join(f"{each.label} = {np.array2string(x[0], precision=6)}" for each, x in point.items())
+        raise ModelError(
+            f"at {inputs}, {self.spec.name} {fault}. It must be defined wherever its inputs may lie: "
+            "change it, or give them priors that keep them there."
+        )

@@ -1,0 +1,114 @@
+"""Function nodes: deterministic nodes that have a definition, and no declaration or rules."""
+
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from typing import Any, TypeGuard
+
+import numpy as np
+
+from mprules.distributions import Domain, domains, take
+from mprules.engine.model.arguments import domain_of
+from mprules.engine.model.formulas import Formula
+from mprules.engine.model.variables import Variable
+from mprules.rules.resolve.registry import node_meant, registry
+from mprules.rules.spec.node import Deterministic, NodeSpec
+from mprules.rules.spec.origin import call_site
+
+_TRIAL_VALUES = (1.0, 0.5, 2.0, -0.5, 10.0, -10.0)
+"""Inputs at which the function is tried in turn, to learn the shape of its output."""
+_ORIGIN = call_site()[0]
+Shapes = tuple[tuple[int, ...], ...]
+
+
+class Function:
+    """A formula that also takes columns of values. Code for one vector mostly works with the column's axis last."""
+
+    def __init__(self, formula: Formula, shapes: Shapes) -> None:
+        self.formula, self.shapes, self.__name__ = formula, shapes, formula.name
+        self.__doc__ = getattr(formula.function, "__doc__", None)
+
+    def __call__(self, *values: Any) -> Any:
+        if not any(self.shapes) or np.ndim(values[0]) == len(self.shapes[1]):
+            return self.formula(*values)
+        count = len(values[0])
+        if any(count in shape for shape in self.shapes):
+            raise ValueError("the axes cannot be told apart")
+        try:
+            output = np.asarray(self.formula(*(np.moveaxis(each, 0, -1) for each in values)))
+        except (ValueError, TypeError, IndexError):
+            return self.formula(*values)
+        return np.moveaxis(output, -1, 0) if output.shape == (*self.shapes[0], count) else self.formula(*values)
+
+
+class FunctionSpec(NodeSpec):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _spec, (self.node.formula, self.node.shapes, self.domain(self.output).discrete, self.inputs)
+
+
+def is_function(spec: NodeSpec) -> bool:
+    return type(spec) is FunctionSpec
+
+
+def is_plain_function(node: object) -> TypeGuard[Callable[..., Any]]:
+    """Whether it is meant as a function, and is not a node or something mistaken for one."""
+    if not callable(node) or isinstance(node, type) or registry.find_node(node) or registry.is_malformed(node):
+        return False
+    return node_meant(node) is None
+
+
+def function_spec(formula: Formula, inputs: list[Variable]) -> NodeSpec:
+    """A mistake raises `ValueError`."""
+    if not inputs:
+        raise ValueError(f"{formula.name} is not a declared node, and as a function it is given no variable.")
+    if unsized := [each for each in inputs if each.shape is None]:
+        raise ValueError(f"the shape of {unsized[0].label!r} is not known, and a function needs that.")
+    output = _trial(formula, inputs)
+    shapes = (output.shape, *(each.shape or () for each in inputs))
+    labels = [each.label for each in inputs]
+    names = tuple(f"{label} #{i + 1}" if ["out", *labels].count(label) > 1 else label for i, label in enumerate(labels))
+    make = _spec if isinstance(formula.function, Hashable) else _spec.__wrapped__
+    return make(formula, shapes, output.dtype == bool and not output.shape, names)
+
+
+@lru_cache(maxsize=64)
+def _spec(formula: Formula, shapes: Shapes, is_binary: bool, names: tuple[str, ...]) -> NodeSpec:
+    function = Function(formula, shapes)
+    output = {"out": domains.binary if is_binary else real_domain(shapes[0])}
+    return FunctionSpec(function, Deterministic, ("out", *names), frozenset(), _ORIGIN, {}, output, function=function)
+
+
+def real_domain(shape: tuple[int, ...]) -> Domain:
+    return (domains.real, domains.real_vector, domains.real_matrix)[len(shape)](*shape)
+
+
+def _trial(formula: Formula, inputs: list[Variable]) -> np.ndarray:
+    failures = []
+    for number in _TRIAL_VALUES:
+        values = [_trial_value(each, number) for each in inputs]
+        try:
+            with np.errstate(all="ignore"):
+                returned = formula(*values)
+        except Exception as error:
+            failures.append((values, error))
+            continue
+        if hasattr(returned, "logpdf") or hasattr(returned, "logpmf"):
+            raise ValueError(
+                f"{formula.name} returns a distribution, and is not a declared node. "
+                "Declare it with @define_factor_node(type=Stochastic, ...)."
+            )
+        output = np.asarray(returned)
+        if output.dtype.kind not in "fiubc" or output.ndim > 2:
+            raise ValueError(f"{formula.name} must return a number or a vector, but returns {returned!r:.60}.")
+        return output
+    values, failure = failures[0]
+    given = ", ".join(f"{each.label} = {value}" for each, value in zip(inputs, values, strict=True))
+    raise ValueError(f"at {given}, {formula.name} raises {type(failure).__name__}: {failure}")
+
+
+def _trial_value(variable: Variable, number: float) -> Any:
+    shape = variable.shape or ()
+    if variable.is_constant:
+        return take(variable.value, 0).value
+    if domain_of(variable).is_choice:
+        return np.eye(1, int(np.prod(shape))).reshape(shape) if shape else 1
+    return np.full(shape, number)[()]
