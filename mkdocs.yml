@@ -50,6 +50,7 @@ nav:
       - tutorials/nile.md
   - Writing rules:
       - rules.md
+      - derive.md
       - selectors.md
       - distributions.md
   - Checking rules:

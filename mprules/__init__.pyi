@@ -4,6 +4,7 @@ from .audit.coverage.table import rule_coverage as rule_coverage
 from .audit.errors import AuditError as AuditError
 from .audit.issues import RuleIssue as RuleIssue
 from .audit.verification import verify_rules as verify_rules
+from .derive.derivation import derive_rules as derive_rules
 from .distributions import domains as domains
 from .engine.api.infer import infer as infer
 from .engine.api.stream import Stream as Stream

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from mprules_cli import check, coverage, explain, new, stub, which
+from mprules_cli import check, coverage, derive, explain, new, stub, which
 from mprules_cli.common import refusing
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _module in (check, coverage, which, stub, explain, new):
+for _module in (check, coverage, which, derive, stub, explain, new):
     app.command(_module.__name__.rpartition(".")[2])(refusing()(_module.command))
 
 

@@ -1,11 +1,14 @@
 """`mprules stub`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mprules_cli.common import fail
 from mprules_cli.lookup import Algorithm, Imports, Node, find_node
+
+if TYPE_CHECKING:
+    from mprules.rules.spec.node import NodeSpec
 
 Factorisation = Annotated[
     str | None,
@@ -22,6 +25,15 @@ Known = Annotated[
 ]
 
 
+def known_interfaces(spec: "NodeSpec", known: list[str] | None) -> frozenset[str]:
+    from mprules.rules.errors import Malformed
+
+    try:
+        return frozenset(spec.interface(name.strip()) for each in known or () for name in each.split(","))
+    except Malformed as fault:
+        fail(str(fault))
+
+
 def command(
     node: Node,
     factorisation: Factorisation = None,
@@ -32,16 +44,12 @@ def command(
     """Print, ready to paste, the rules that a node still lacks for a factorisation."""
     from mprules._text import plural
     from mprules.audit.coverage.missing import missing_rules
-    from mprules.rules.errors import Malformed
     from mprules.rules.explain.stubs import source_of
     from mprules.rules.resolve.delivery import formula
     from mprules_cli.names import algorithm_named, factorisation_named
 
     spec = find_node(node, imports)
-    try:
-        names = frozenset(spec.interface(name.strip()) for each in known or () for name in each.split(","))
-    except Malformed as fault:
-        fail(str(fault))
+    names = known_interfaces(spec, known)
     clusters = factorisation_named(spec, factorisation)
     stubs = missing_rules(spec, clusters, algorithm_named(spec, algorithm), names)
     lacks = plural(len(stubs), "rule") if stubs else "no rule"

@@ -23,9 +23,11 @@ from .domains import Domain
 from .elementwise import Value
 from .errors import ContradictionError, ImproperError, MissingOperationError, NoClosedFormError
 from .exponential_family import ExponentialFamily, damp
+from .factor_table import FactorTable
 from .gamma import Gamma, GammaShapeRate, GammaShapeScale, InverseGamma
 from .half_normal import HalfNormal
 from .limits import Flat
+from .linear_sums import linear_image, linear_joint, linear_solution
 from .log_pdf import LogPdf
 from .low_rank import rank_one_normal, scatter_inverse_wishart, scatter_wishart, weighted_normal, weighted_pair
 from .mixture import MixtureDistribution, overlap
@@ -62,6 +64,7 @@ __all__ = [
     "Distribution",
     "Domain",
     "ExponentialFamily",
+    "FactorTable",
     "FactorizedCluster",
     "FaintCategorical",
     "Flat",
@@ -112,6 +115,9 @@ __all__ = [
     "from_statistics",
     "isclose",
     "linalg",
+    "linear_image",
+    "linear_joint",
+    "linear_solution",
     "overlap",
     "prod",
     "prod_logscale",

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from mprules._text import name_of, plural
+from mprules.derive.hints import command_serving
 from mprules.render.document import NO, YES, Block, Card, Diagram, Line, Lines, Source, Span, code, dim, prose
 from mprules.render.rule_cards import edge, place, target_edge, target_label
 from mprules.rules.explain.mismatch import NearMiss
@@ -21,10 +22,13 @@ def report_card(report: NearMissReport) -> Card:
         lines = [line for miss in report.near_misses for line in comparison_lines(miss, request)]
         more: list[Line] = [[dim(f"and {plural(report.omitted, 'rule')} further off")]] if report.omitted else []
         blocks.append(Lines([*lines, *more], "Nearest rules"))
-    if report.suggestions:
-        blocks.append(Lines([["- ", *prose(each.text)] for each in report.suggestions], "What to try"))
+    suggestions = [each.text for each in report.suggestions]
+    if report.stub and (command := command_serving(request)):
+        suggestions.append(f"Run `{command}`: it writes this rule from the node's definition.")
+    if suggestions:
+        blocks.append(Lines([["- ", *prose(text)] for text in suggestions], "What to try"))
     if report.stub:
-        blocks.append(Source(report.stub, f"{'Or write' if report.suggestions else 'Write'} the missing rule"))
+        blocks.append(Source(report.stub, f"{'Or write' if suggestions else 'Write'} the missing rule"))
     title = f"No rule for the {role_of(request.kind, target_label(request))} of {name_of(request.node)}"
     return Card(title, blocks=blocks, diagram=_diagram(report))
 

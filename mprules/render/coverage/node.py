@@ -7,8 +7,9 @@ from dataclasses import replace
 from mprules._text import plural
 from mprules.audit.coverage.completeness import MOST_FACTORISATIONS, Completeness, FactorisationCoverage
 from mprules.audit.coverage.needs import Need
-from mprules.audit.coverage.overview import is_written_for
+from mprules.audit.coverage.overview import has_gap, is_written_for
 from mprules.audit.coverage.table import Coverage, Row
+from mprules.derive.hints import command_for
 from mprules.render.cards import card_of
 from mprules.render.coverage.marks import MARKS, caveats, condition, judgement
 from mprules.render.coverage.overview import checks_table, overview_table, rule_tally
@@ -95,6 +96,9 @@ def factorisation_tables(coverage: Coverage, links: Mapping[Rule, str]) -> Itera
             yield Lines([[dim(note)]])
         elif len(rows) < len(found):
             yield Lines([[dim(f"No rule is written for {plural(len(found) - len(rows), 'other factorisation')}.")]])
+    statuses = {*map(coverage.status, coverage.rules), *(each.status for each in coverage.checks)}
+    if statuses <= {"verified", "unsupported"} and has_gap(coverage) and (command := command_for(spec)):
+        yield Lines([[code(command), " writes missing rules from the definition."]])
 
 
 def _faults(coverage: Coverage, found: FactorisationCoverage, links: Mapping[Rule, str]) -> list[Line]:

@@ -27,14 +27,17 @@ _LINE_LENGTH = 100
 
 @dataclass(frozen=True)
 class Stub:
-    """A rule's declaration without its body."""
+    """A rule's declaration with a body that only raises, unless it was derived."""
 
     spec: NodeSpec
     kind: Kind
     target: Selector | None
     algorithm: type
     inputs: Mapping[Read, tuple[type, ...]]
-    returns: type = Distribution
+    returns: type | str = Distribution
+    options: tuple[str, ...] = ()
+    """Further arguments of the decorator."""
+    body: tuple[str, ...] = ("raise NotImplementedError",)
 
 
 def stub_for(spec: NodeSpec, request: Request) -> Stub:
@@ -68,23 +71,26 @@ def _whole_reads(spec: NodeSpec, parts: Mapping[Read, Sequence[type]]) -> dict[R
 
 def source_of(stubs: Iterable[Stub]) -> str:
     """A piece of a module, imports included, that declares the stubs."""
-    writer = _Writer()
+    writer = Writer()
     functions = [writer.function(stub) for stub in stubs]
-    imports = [
-        _call(f"from {module} import ", sorted(names), "", bare=True)
-        for module, names in sorted(writer.imports.items())
-    ]
-    return "\n\n\n".join(["\n".join(imports), *functions]) + "\n"
+    return "\n\n\n".join([writer.import_lines(), *functions]) + "\n"
 
 
-class _Writer:
-    def __init__(self) -> None:
+class Writer:
+    """Writes rules and gathers their imports. `node` is a name to call their node by, in place of importing it."""
+
+    def __init__(self, node: str | None = None) -> None:
+        self._node = node
         self.imports: dict[str, set[str]] = {}
         self._taken: set[str] = set()
 
+    def import_lines(self) -> str:
+        imports = sorted(self.imports.items())
+        return "\n".join(_call(f"from {module} import ", sorted(names), "", bare=True) for module, names in imports)
+
     def function(self, stub: Stub) -> str:
         inputs = _whole_reads(stub.spec, stub.inputs)
-        arguments = [self._refer(stub.spec.node, stub.spec.origin.namespace)]
+        arguments = [self._node or self._refer(stub.spec.node, stub.spec.origin.namespace)]
         if stub.target is not None:
             arguments.append(f"target={_literal(stub.target)}")
         for channel in ("m", "q"):
@@ -92,16 +98,18 @@ class _Writer:
                 arguments.append(f"{channel}=[{', '.join(selectors)}]")
         if stub.algorithm is not default_for_rules(stub.spec.algorithm_type):
             arguments.append(f"algorithm={self._refer(stub.algorithm)}")
+        arguments += stub.options
         parameters = [
             f"{_parameter_name(read, inputs)}: {self._annotation(read, types)}" for read, types in inputs.items()
         ]
         if is_dataclass(stub.algorithm) and stub.algorithm.__dataclass_fields__:
             parameters += ["*", f"algorithm: {self._refer(stub.algorithm)}"]
-        returns = self._energy_type() if stub.kind is Kind.ENERGY else self._refer(stub.returns)
+        returns = self._energy_type() if stub.kind is Kind.ENERGY else stub.returns
+        returns = returns if isinstance(returns, str) else self._refer(returns)
         self.imports.setdefault("mprules", set()).add(_DECORATORS[stub.kind])
         decorator = _call(f"@{_DECORATORS[stub.kind]}", arguments, "")
         signature = _call(f"def {self._function_name(stub)}", parameters, f" -> {returns}:")
-        return f"{decorator}\n{signature}\n    raise NotImplementedError"
+        return "\n    ".join([f"{decorator}\n{signature}", *stub.body])
 
     def _energy_type(self) -> str:
         """Moments are `Value`s, so `mypy --strict` would refuse a formula of them as a float."""
@@ -137,13 +145,16 @@ class _Writer:
 
     def _function_name(self, stub: Stub) -> str:
         """A name that no rule of the node has, since a notebook replaces rules by name."""
-        node = re.sub(r"\W+|(?<=[a-z0-9])(?=[A-Z])", "_", stub.spec.name).lower().strip("_")
         role = {Kind.MESSAGE: "towards", Kind.MARGINAL: "joint", Kind.ENERGY: "energy"}[stub.kind]
-        base = "_".join([node, role, *(stub.target.names if stub.target else ())])
+        base = "_".join([snake_name(stub.spec), role, *(stub.target.names if stub.target else ())])
         taken = self._taken.union(rule.name for rule in registry.rules(stub.spec.node))
         name = next(name for n in count(1) if (name := base if n == 1 else f"{base}_{n}") not in taken)
         self._taken.add(name)
         return name
+
+
+def snake_name(spec: NodeSpec) -> str:
+    return re.sub(r"\W+|(?<=[a-z0-9])(?=[A-Z])", "_", spec.name).lower().strip("_")
 
 
 def _literal(selector: Selector) -> str:

@@ -1,0 +1,72 @@
+"""Whether `mprules derive` would fill a gap. The drafts are not verified here, so that asking is quick."""
+
+import time
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from io import StringIO
+
+from mprules.audit.errors import AuditError
+from mprules.derive.drafts import attempt, unwritten
+from mprules.rules.definition.budget import Budget
+from mprules.rules.explain.stubs import Stub
+from mprules.rules.resolve.delivery import mean_field
+from mprules.rules.resolve.point_masses import can_swap
+from mprules.rules.resolve.registry import registry
+from mprules.rules.resolve.request import Request
+from mprules.rules.spec.node import NodeSpec
+from mprules.rules.spec.type_relations import all_accepted
+
+_MOST_SECONDS = 0.5
+"""A definition that takes more processor time than this gets no hint."""
+_DRAFTS = registry.new_cache()
+
+
+class _TooSlow(BaseException):
+    """No `except Exception` around a definition may take it for a refusal."""
+
+
+class _Deadline(Budget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._end = time.process_time() + _MOST_SECONDS
+
+    def heartbeat(self) -> None:
+        if time.process_time() > self._end:
+            raise _TooSlow
+
+
+def command_for(spec: NodeSpec, is_wanted: Callable[[Stub], bool] = lambda _: True) -> str | None:
+    """The command that drafts a wanted rule which the node lacks, if there is one."""
+    options = {"": spec.factorisation}
+    if not spec.is_deterministic and spec.factorisation is None:
+        options[" --factorisation mean-field"] = mean_field(spec)
+    deadline = _Deadline()
+    for option, factorisation in options.items():
+        if (spec, option) not in _DRAFTS:
+            try:
+                with redirect_stdout(StringIO()):
+                    _DRAFTS[spec, option] = unwritten(attempt(spec, factorisation, frozenset(), deadline).drafts).rules
+            except (AuditError, _TooSlow):
+                _DRAFTS[spec, option] = []
+        if any(map(is_wanted, _DRAFTS[spec, option])):
+            if spec.origin.module == "__main__":
+                argument = ', "mean-field"' if option else ""
+                return f"print(derive_rules({spec.name}{argument}))"
+            return f"mprules derive {spec.origin.module}:{spec.name}{option}"
+    return None
+
+
+def command_serving(request: Request) -> str | None:
+    def serves(draft: Stub) -> bool:
+        reads = {
+            read.swapped() if read not in draft.inputs and can_swap(request, read) else read: given
+            for read, given in request.inputs.items()
+        }
+        return (
+            (draft.kind, draft.target) == (request.kind, request.target)
+            and issubclass(request.algorithm, draft.algorithm)
+            and reads.keys() == draft.inputs.keys()
+            and all(all_accepted(given, draft.inputs[read]) for read, given in reads.items())
+        )
+
+    return command_for(request.spec, serves) if request.spec else None

@@ -1,0 +1,188 @@
+"""Rules derived for nodes that have none: pasted into a file, checked, and run against mathematics."""
+
+import itertools
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import derivable as nodes
+
+from mprules import (
+    AuditError,
+    Model,
+    RuleNotFoundError,
+    call_message_update_rule,
+    derive_rules,
+    infer,
+    list_rules,
+    rule_coverage,
+)
+from mprules.derive import conjugate
+from mprules.distributions import Bernoulli, Beta, GammaShapeRate, MvNormalMeanCovariance, NormalMeanVariance, PointMass
+from mprules.rules.resolve.registry import registry
+
+pytest.importorskip("stdrules")
+NO_CLOSED_FORM = {
+    "student": "no sum of known statistics of out",
+    "saturating": "affine in no real input",
+    "far_kink": "not one sum of products",
+}
+DERIVABLE = [s.name for s in registry.nodes() if s.origin.module == nodes.__name__ and s.name not in NO_CLOSED_FORM]
+
+
+@pytest.fixture
+def paste():
+    def run(node, *arguments, **options):
+        derivation = derive_rules(node, *arguments, **options)
+        exec(compile(derivation.source, "pasted.py", "exec"), namespace)
+        return derivation
+
+    namespace = {"__name__": "pasted"}
+    yield run
+    registry.forget("pasted")
+
+
+def test_a_binomial_has_its_textbook_posterior_and_evidence(paste):
+    derivation = paste(nodes.binomial)
+    assert derivation.rules == ("binomial_towards_p", "binomial_energy")
+    assert "support out <= n" in derivation.gaps[0]
+    g, n, k = Model(), np.array([10, 4]), np.array([7, 0])
+    p = g.add("p", Beta, 1.0, 1.0)
+    with g.plate(2) as t:
+        g.add("k", nodes.binomial, t.each(n), p, observed=k)
+    result = infer(g, free_energy=True)
+    assert result.posteriors["p"].params == (8, 8)
+    evidence = math.comb(10, 7) * math.factorial(7) ** 2 / math.factorial(15)
+    assert result.free_energy[-1] == pytest.approx(-math.log(evidence))
+    with pytest.raises(ValueError, match="out <= n"):
+        call_message_update_rule(nodes.binomial, "p", q={"out": PointMass(5.0), "n": PointMass(4.0)})
+
+
+def test_a_sensor_between_two_latent_numbers(paste):
+    paste(nodes.sensor)
+    g = Model()
+    z = g.add("z", nodes.sensor, g.add("x", NormalMeanVariance, 1.0, 2.0))
+    g.add("y", NormalMeanVariance, z, 0.5, observed=4.0)
+    result, variance = infer(g, free_energy=True), 2.5**2 * 2 + 0.09 + 0.5
+    assert result.posteriors["x"].mean == pytest.approx(1 + 2 * 2.5 * (4 - 1.5) / variance)
+    assert result.free_energy[-1] == pytest.approx(-stats.norm(1.5, variance**0.5).logpdf(4))
+
+
+@pytest.mark.slow
+def test_a_tracker_agrees_with_the_dense_normal(paste):
+    paste(nodes.motion)
+    paste(nodes.gauge)
+    g, mean, covariance, evidence = Model(), np.zeros(2), np.eye(2), 0
+    x, row = g.add("start", MvNormalMeanCovariance, mean, covariance), np.array([1, -0.5])
+    for step, (dt, y) in enumerate([(0.5, 0.3), (2.0, 1.9), (1.0, 2.2)]):
+        x = g.add(f"x{step}", nodes.motion, x, dt)
+        g.add(f"y{step}", nodes.gauge, x, 0.2, observed=y)
+        moved, matrix = nodes.motion(mean, dt), np.array([[1, dt], [0, 1]])
+        mean, covariance = moved.mean, matrix @ covariance @ matrix.T + moved.covariance
+        spread = row @ covariance @ row + 0.2
+        evidence += stats.norm(row @ mean, spread**0.5).logpdf(y)
+        gain = covariance @ row / spread
+        mean, covariance = mean + gain * (y - row @ mean), covariance - np.outer(gain, gain) * spread
+    result = infer(g, free_energy=True)
+    assert result.posteriors["x2"].mean == pytest.approx(mean)
+    assert result.free_energy[-1] == pytest.approx(-evidence)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_exact", [False, True])
+def test_a_weighted_sum_has_the_normal_evidence(paste, is_exact):
+    paste(nodes.weighted_sum)
+    g = Model()
+    inputs = 2.0, g.add("x", NormalMeanVariance, 1.0, 2.0), -3.0, g.add("y", NormalMeanVariance, 0.5, 1.0)
+    if is_exact:
+        g.add("z", nodes.weighted_sum, *inputs, observed=4.0)
+    else:
+        g.add("seen", NormalMeanVariance, g.add("z", nodes.weighted_sum, *inputs), 1.0, observed=4.0)
+    result, variance = infer(g, free_energy=True), 17 + (not is_exact)
+    assert result.posteriors["x"].mean == pytest.approx(1 + 4 * 3.5 / variance)
+    assert result.free_energy[-1] == pytest.approx(-stats.norm(0.5, variance**0.5).logpdf(4))
+
+
+@pytest.mark.slow
+def test_gates_agree_with_enumeration(paste):
+    for node in (nodes.majority, nodes.noisy_or, nodes.channel):
+        paste(node)
+    g, priors = Model(), (0.2, 0.5, 0.7, 0.4)
+    a, b, c, d = (g.add(name, Bernoulli, p) for name, p in zip("abcd", priors, strict=True))
+    alarm = g.add("alarm", nodes.noisy_or, g.add("most", nodes.majority, a, b, c), d)
+    g.add("heard", nodes.channel, alarm, 0.1, observed=1)
+    weights = {
+        bits: stats.bernoulli(priors).pmf(bits).prod() * (0.1 + 0.8 * nodes.noisy_or(sum(bits[:3]) > 1, bits[3]).p)
+        for bits in itertools.product((0, 1), repeat=4)
+    }
+    result, total = infer(g, free_energy=True), sum(weights.values())
+    assert result.posteriors["a"].p == pytest.approx(sum(w for bits, w in weights.items() if bits[0]) / total)
+    assert result.free_energy[-1] == pytest.approx(-math.log(total))
+
+
+@pytest.mark.parametrize("name", NO_CLOSED_FORM)
+def test_no_closed_form_gives_stubs_and_the_reason(name):
+    derivation = derive_rules(getattr(nodes, name))
+    assert derivation.rules == ()
+    assert NO_CLOSED_FORM[name] in derivation.gaps[0]
+    assert "#     raise NotImplementedError" in derivation.source
+
+
+def test_a_wrong_draft_is_withheld(monkeypatch):
+    monkeypatch.setitem(conjugate._CALLS, GammaShapeRate, "GammaShapeRate({} + 1, {})")
+    derivation = derive_rules(nodes.exponential)
+    assert derivation.rules == ("exponential_energy",)
+    assert ["could not be verified" in gap for gap in derivation.gaps] == [True, True]
+    assert list_rules(nodes.exponential) == []
+
+
+def test_errors_and_coverage_offer_derive_only_where_it_helps():
+    def error(node, target, **q):
+        with pytest.raises(RuleNotFoundError) as raised:
+            call_message_update_rule(node, target, q=q)
+        return str(raised.value)
+
+    assert "mprules derive support.derivable:geometric" in error(nodes.geometric, "p", out=PointMass(2.0))
+    assert "mprules derive" not in error(nodes.ten_trials, "out", p=PointMass(0.5))
+    assert "mprules derive" not in error(nodes.student, "centre", out=PointMass(2.0))
+    assert "mprules derive" in str(rule_coverage(nodes.fahrenheit))
+    assert "mprules derive" not in str(rule_coverage(nodes.saturating))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"known": ["rat"]}, "Did you mean 'rate'"), ({"factorisation": "meanfield"}, "is not a factorisation")],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises(AuditError, match=message):
+        derive_rules(nodes.exponential, **options)
+
+
+@pytest.mark.parametrize(
+    ("definition", "message"), [("class f: pass", "no definition"), ("def f(x): return y", "NameError")]
+)
+def test_a_definition_that_does_not_work(project, definition, message):
+    declaration = '@define_factor_node(type=Deterministic, interfaces=["out", "x"])'
+    project.write("nodes.py", f"from mprules import *\n{declaration}\n{definition}\n")
+    result = project.run("derive", "nodes.py:f")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+@pytest.mark.slow
+def test_printed_rules_pass_every_checker(project):
+    project.write("pack/__init__.py")
+    project.write("pack/nodes.py", Path(nodes.__file__).read_text(encoding="utf-8"))
+    for name in DERIVABLE:
+        derivation = derive_rules(getattr(nodes, name))
+        assert derivation.rules
+        assert "could not be verified" not in " ".join(derivation.gaps)
+        project.write(f"pack/rules_{name}.py", re.sub(r"support\.derivable", "pack.nodes", derivation.source))
+    files = [f"pack/rules_{name}.py" for name in DERIVABLE]
+    mypy = ["mypy", "--strict", "--follow-imports=silent", "--ignore-missing-imports"]
+    for command in (["mprules_cli", "check", "--strict"], ["ruff", "check", "--select=E4,E7,F,B,UP,SIM"], mypy):
+        run = project.spawn("-m", *command, *files, MYPYPATH=str(Path(__file__).parents[2]))
+        assert run.returncode == 0, run.stdout + run.stderr
