@@ -2,7 +2,7 @@
 # # Your first node
 #
 # Three pumps of one make ran for different times, and each failed a few times. How often does that make fail?
-# The answer needs a Poisson count with an exposure, a node that `stdrules` does not have. We declare it, write its
+# The answer needs a Poisson count with an exposure, a node that `stdrules` does not have. We declare it, derive its
 # rules, have them checked and run them.
 #
 # ## Declare the node
@@ -16,6 +16,7 @@ from scipy import stats
 
 from mprules import (
     Model,
+    Scaled,
     Stochastic,
     define_average_energy,
     define_factor_node,
@@ -23,7 +24,8 @@ from mprules import (
     domains,
     infer,
 )
-from mprules.distributions import Gamma, PointMass, Poisson
+from mprules.distributions import Beta, Gamma, InverseGamma, PointMass, Poisson, Value
+from mprules.distributions.elementwise import log, log_gamma
 from stdrules import GammaShapeRate
 
 
@@ -38,7 +40,17 @@ def events(rate, exposure):
 
 
 # %% [markdown]
-# ## Write its rules
+# ## Derive its rules
+#
+# The count and the exposure are data, so we call them known. `mprules derive` works the rules out from the definition
+# and verifies them. It leaves out those that a node has, so here, where they are already pasted, it needs `--existing`.
+#
+# ```console
+# $ mprules derive tutorials/first_node.py:events --known out,exposure --existing
+# # 2 rules for events, derived from its definition and verified against it...
+#     return Scaled(GammaShapeRate(out.value + 1, exposure.value), -log(exposure.value))
+# ...
+# ```
 #
 # With a count y, a rate r and an exposure t, the density is `(r t)^y exp(-r t) / y!`. As a function of r, that is
 # `1 / t` times a gamma density with the shape y + 1 and the rate t. The gamma is the message, and `-log t` is its log
@@ -49,13 +61,9 @@ def events(rate, exposure):
 
 
 # %%
-def minus_log_exposure(out, exposure):
-    return -np.log(exposure.value)
-
-
-@define_message_update_rule(events, target="rate", q=["out", "exposure"], logscale=minus_log_exposure, batched=True)
-def towards_rate(out: PointMass, exposure: PointMass) -> GammaShapeRate:
-    return GammaShapeRate(out.value + 1, exposure.value)
+@define_message_update_rule(events, target="rate", q=["out", "exposure"], batched=True)
+def events_towards_rate(out: PointMass, exposure: PointMass) -> Scaled[GammaShapeRate]:
+    return Scaled(GammaShapeRate(out.value + 1, exposure.value), -log(exposure.value))
 
 
 # %% [markdown]
@@ -64,15 +72,21 @@ def towards_rate(out: PointMass, exposure: PointMass) -> GammaShapeRate:
 
 # %%
 @define_average_energy(events, q=["out", "rate", "exposure"], batched=True)
-def energy(out: PointMass, rate: Gamma | PointMass, exposure: PointMass) -> float:
-    return rate.mean * exposure.value - out.value * (rate.mean_log + exposure.mean_log) + out.mean_log_factorial
+def events_energy(out: PointMass, rate: Beta | Gamma | InverseGamma | PointMass, exposure: PointMass) -> Value:
+    return (
+        log_gamma(out.value + 1)
+        + exposure.value * rate.mean
+        - out.value * rate.mean_log
+        - out.value * log(exposure.value)
+    )
 
 
 # %% [markdown]
 # ## Check them
 #
-# There is no test to write. The check makes inputs from the annotations and compares each result with a numerical
-# integral of `events` itself. Change `+ 1` to `+ 2` above, or drop a term of the energy, and it fails.
+# The rules are now yours to edit, and there is no test to write. The check makes inputs from the annotations and
+# compares each result with a numerical integral of `events` itself. Change the message's `+ 1` to `+ 2`, or drop a term
+# of the energy, and it fails.
 #
 # ```console
 # $ mprules check tutorials/first_node.py

@@ -96,6 +96,8 @@ def derive(spec: NodeSpec, factorisation: Factorisation | None, known: frozenset
     gaps += _gaps(spec, found, clusters, known)
     sentences = [f"No {role_of(stub.kind, stub.target)} is derived: {why}." for stub, why in gaps]
     header = f"{plural(len(kept), 'rule')} for {spec.name}, derived from its definition and verified against it."
+    if spec.origin.module != "__main__":
+        header += " To paste into the node's own file, leave out the line that imports the node."
     if not kept:
         header = (
             f"No rule is derived for {spec.name}." if gaps else f"{spec.name} already has the rules that derive writes."

@@ -87,7 +87,7 @@ class Reader:
                 product = f"weighted({first}, {second})" if may_be_infinite else f"({first}) * {second}"
                 terms.append("-" * (sign < 0) + product)
             else:
-                terms += [self.written({p.merged(m + logs): c}, self._moment) for m, c in weight.items()]
+                terms += [self.written({m + logs: c}, self._moment) for m, c in weight.items()]
         return sum_of(sorted(terms, key=lambda term: not any(identifier(name) in term for name in self.domains)))
 
     def _narrow(self, name: str, own: Monomial) -> None:

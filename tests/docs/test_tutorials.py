@@ -53,7 +53,7 @@ def test_commands_print_what_the_tutorial_shows(clone, command):
 
 @pytest.mark.parametrize(
     ("right", "wrong", "rule"),
-    [("out.value + 1", "out.value + 2", "towards_rate"), (" + out.mean_log_factorial", "", "energy")],
+    [("+ 1, exposure", "+ 2, exposure", "events_towards_rate"), ("- out.value * rate.mean_log", "", "events_energy")],
 )
 def test_the_slips_that_the_first_tutorial_proposes_are_caught(project, right, wrong, rule):
     source = (ROOT / "tutorials/first_node.py").read_text(encoding="utf-8")
