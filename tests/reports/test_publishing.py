@@ -120,6 +120,15 @@ def test_a_release_fails_only_when_it_loses_inputs(coverage, release, lost):
     assert (lost or "No rule of old.json is lost") in result.stderr
 
 
+@pytest.mark.parametrize(("base", "lost"), [("DefaultAlgorithm", False), ("object", True)])
+def test_a_new_default_algorithm_must_serve_what_the_old_one_did(coverage, base, lost):
+    coverage(NODE + RIGHT, "-o", "old.json")
+    node = NODE.replace("@define", f"@dataclass(frozen=True)\nclass New({base}): ...\n@define")
+    rule = RIGHT.replace("m=", "algorithm=DefaultAlgorithm, m=")
+    result = coverage(node.replace("type=", "algorithm=New, type=") + rule, "--against", "old.json")
+    assert (result.exit_code, "under New" in result.stderr) == (lost, lost)
+
+
 def test_a_report_is_not_written_over_the_one_that_shows_a_loss(project, coverage):
     coverage(NODE + RIGHT, "-o", "rules.json")
     assert coverage(NODE, "--against", "rules.json", "-o", "rules.json").exit_code == 1

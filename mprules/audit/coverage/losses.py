@@ -15,6 +15,8 @@ from mprules.rules.spec.rule import Kind, role_of
 from mprules.rules.spec.selectors import Form, Read, parse_selector
 from mprules.rules.spec.type_relations import admitted, descendants
 
+_GONE = "the node is gone"
+
 
 def lost_rules(path: Path, coverages: Sequence[Coverage]) -> list[str]:
     """A line for each rule that was removed or narrowed. Renaming, moving, widening, merging or splitting is fine."""
@@ -35,11 +37,12 @@ def _losses(node: Json, coverages: Sequence[Coverage]) -> Iterator[str]:
         for rule in row["rules"]:
             if rule["status"] == "unsupported":
                 continue
-            if reason := _why_lost(coverage, kind, row["target"], rule) if coverage else "the node is gone":
+            reason = _why_lost(coverage, kind, row["target"], rule, node["algorithms"][0]) if coverage else _GONE
+            if reason:
                 yield f"{node['name']}, {role}: {rule['name']} ({reason})"
 
 
-def _why_lost(coverage: Coverage, kind: Kind, written_target: object, rule: Json) -> str:
+def _why_lost(coverage: Coverage, kind: Kind, written_target: object, rule: Json, old_default: str) -> str:
     spec = coverage.spec
     algorithms = {cls.__name__: cls for algorithm in coverage.algorithms for cls in algorithm.__mro__}
     if rule["algorithm"] not in algorithms:
@@ -55,8 +58,12 @@ def _why_lost(coverage: Coverage, kind: Kind, written_target: object, rule: Json
             inputs |= dict.fromkeys(read.parts(target), frozenset(classes[name] for name in given["types"]))
     except Malformed as fault:
         return fault.message.rstrip(".")
-    unserved = _unserved(Request(kind, spec.node, target, algorithms[rule["algorithm"]], inputs))
-    return f"no rule takes {unserved.given} under {rule['algorithm']}" if unserved else ""
+    own = algorithms[rule["algorithm"]]
+    was_default = old_default in algorithms and issubclass(algorithms[old_default], own)
+    for algorithm in [own, spec.algorithm_type] if was_default else [own]:
+        if unserved := _unserved(Request(kind, spec.node, target, algorithm, inputs)):
+            return f"no rule takes {unserved.given} under {algorithm.__name__}"
+    return ""
 
 
 def _classes_by_name(coverage: Coverage) -> dict[str, type]:
