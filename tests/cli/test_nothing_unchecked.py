@@ -81,9 +81,10 @@ def test_a_module_that_is_only_named_like_a_test(project):
 
 
 @pytest.mark.parametrize("name", ["kit/__main__.py", "kit/rules.v2.py", "docs/example.py"])
-def test_a_file_that_the_search_passes_over_is_named(project, name):
+@pytest.mark.parametrize("rule", [WRONG, "def main():" + WRONG.replace("\n", "\n    ")], ids=["top", "indented"])
+def test_a_file_that_the_search_passes_over_is_named(project, name, rule):
     project.write("kit/__init__.py", NODE)
-    project.write(name, "from kit import *", WRONG)
+    project.write(name, "from kit import *\n", rule)
     assert reported(project, ".") == [("unchecked-declaration", "backwards")]
     project.write("pyproject.toml", f"[tool.mprules]\nexclude = ['{name}']")
     assert reported(project, ".") == []

@@ -97,13 +97,13 @@ def sources(folder: Path, excluded: Excluded) -> list[Path]:
     return [path for path in files if path in users]
 
 
-def declaring_files(folder: Path, excluded: Excluded) -> Iterator[tuple[Path, int]]:
-    """Each file below a folder that declares a node or rule, but for tests and copies, with the first such line."""
+def declaring_files(folder: Path, excluded: Excluded) -> Iterator[Path]:
+    """Each file below a folder that names one of the decorators, but for tests and copies."""
     for path in _entries(folder, _COPIES, excluded):
         if path.is_dir():
             yield from declaring_files(path, excluded)
-        elif found := _DECLARATION.search(source := path.read_bytes()):
-            yield path, source.count(b"\n", 0, found.start()) + 1
+        elif re.search(DECORATOR.encode(), path.read_bytes()):
+            yield path
 
 
 def nested_projects(folder: Path, excluded: Excluded) -> Iterator[Path]:

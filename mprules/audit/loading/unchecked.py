@@ -18,11 +18,13 @@ _DECORATED = re.compile(rf"\s*@(?:\w+\.)*{DECORATOR}\b")
 
 def in_files_passed_over(folders: Iterable[Path], modules: list[ModuleType], excluded: Excluded) -> Iterator[RuleIssue]:
     loaded = {Path(file).resolve() for module in modules if (file := getattr(module, "__file__", None))}
-    for file, line in (found for folder in folders for found in declaring_files(folder, excluded)):
-        if file.resolve() not in loaded:
+    files = (file for folder in folders for file in declaring_files(folder, excluded) if file.resolve() not in loaded)
+    for file in files:
+        source = SourceFile(str(file))
+        if line := next((each for each in _decorator_lines(source) if _is_declaration(source, each)), None):
             message = "The search passes over this file, so nothing that it declares is checked."
             hint = "Name the file as a target too, or add it to `exclude` under [tool.mprules]."
-            yield issue(_CHECK, Place(SourceFile(str(file)).header(line).name, str(file), line), message, hint)
+            yield issue(_CHECK, Place(source.header(line).name, str(file), line), message, hint)
 
 
 def never_run(modules: list[ModuleType]) -> Iterator[RuleIssue]:
@@ -37,17 +39,21 @@ def never_run(modules: list[ModuleType]) -> Iterator[RuleIssue]:
         if not (file := getattr(module, "__file__", None)) or not malformed.isdisjoint(map(id, vars(module).values())):
             continue
         source = SourceFile(file)
-        lines = [number for number, text in enumerate(source.lines, 1) if _DECORATED.match(text)]
-        for line in [line for line in lines if (file, line) not in ran]:
-            header = source.header(line)  # It has no name where the line is in a docstring.
-            if header.name and not any((file, each) in ran for each in header.lines) and not _in_test(source, line):
+        for line in [line for line in _decorator_lines(source) if (file, line) not in ran]:
+            header = source.header(line)
+            if not any((file, each) in ran for each in header.lines) and _is_declaration(source, line):
                 message = "Importing the module does not run this declaration, so it is not checked."
                 hint = "Move it to the top level, or call the function that holds it there."
                 yield issue(_CHECK, Place(header.name, file, line), message, hint)
 
 
-def _in_test(source: SourceFile, line: int) -> bool:
-    return any(
+def _decorator_lines(source: SourceFile) -> list[int]:
+    return [number for number, text in enumerate(source.lines, 1) if _DECORATED.match(text)]
+
+
+def _is_declaration(source: SourceFile, line: int) -> bool:
+    """False for a decorator in a docstring, whose header has no name, or in a test."""
+    return bool(source.header(line).name) and not any(
         getattr(node, "name", "").lower().startswith("test") and node.lineno <= line <= (node.end_lineno or 0)
         for node in ast.parse("".join(source.lines)).body
     )
