@@ -16,7 +16,16 @@ from engine.projected_models import (
 )
 from scipy import integrate, special, stats
 
-from mprules import Model, ModelError, Stochastic, Stream, define_factor_node, define_message_update_rule, infer
+from mprules import (
+    Model,
+    ModelError,
+    RuleNotFoundError,
+    Stochastic,
+    Stream,
+    define_factor_node,
+    define_message_update_rule,
+    infer,
+)
 from mprules.distributions import (
     Distribution,
     ExponentialFamily,
@@ -34,6 +43,7 @@ from stdrules import (
     Bernoulli,
     Beta,
     GammaShapeRate,
+    GammaShapeScale,
     InverseGamma,
     MvNormalMeanCovariance,
     NormalMeanPrecision,
@@ -283,3 +293,19 @@ def test_mistakes_are_refused(project, complaint):
     g.add("y", NormalMeanPrecision, g.add("z", N, 0.0, 1.0), g.add("tau", GammaShapeRate, 2.0, 1.0), observed=1.0)
     with pytest.raises(ValueError, match=complaint):
         infer(g, project=project)
+
+
+def test_a_missing_rule_offers_the_projection_that_runs():
+    with pytest.raises(RuleNotFoundError) as caught:
+        infer(volatility_model(returns(10, 0.1), 0.1))
+    assert "project={'z': UnivariateNormal}" in caught.value.advice
+
+
+def test_a_functions_output_comes_in_the_class_that_was_asked_for():
+    g = Model()
+    g.add("y", Poisson, g.add("rate", np.exp(g.add("z", N, 0.0, 1.0))), observed=3)
+    rate = infer(g, project={"rate": GammaShapeScale}).posteriors["rate"]
+    assert type(rate) is GammaShapeScale
+    assert rate.mean == pytest.approx(expect(lambda z: 3 * z - np.exp(z) - z * z / 2, np.exp, -9, 9), rel=1e-5)
+    with pytest.raises(ModelError, match="do not keep the mode"):
+        infer(g, project={"z": PointMass})

@@ -8,6 +8,7 @@ from typing import Literal
 from mprules.engine.batch.plate_values import Message
 from mprules.engine.diagnose.dry_run import DryRun
 from mprules.engine.diagnose.suggest_factorisation import proposal
+from mprules.engine.diagnose.suggest_projection import projection_proposal
 from mprules.engine.errors import ModelError, StalledError
 from mprules.engine.model.data_inputs import DataInputs
 from mprules.engine.model.model import Model
@@ -15,6 +16,7 @@ from mprules.engine.model.variables import Variable
 from mprules.engine.run.options import Settings
 from mprules.engine.topology.vertices_and_nodes import Node
 from mprules.rules.explain.not_found import RuleNotFoundError
+from mprules.rules.resolve.request import Request
 from mprules.rules.resolve.resolution import AmbiguousRuleError
 from mprules.rules.spec.rule import Kind
 
@@ -56,8 +58,8 @@ def diagnose(model: Model) -> list[ModelProblem]:
     return list(problems.values())
 
 
-def _advice(dry_run: DryRun, settings: Settings, node: Node) -> str:
-    advice = proposal(dry_run, settings, node)
+def _advice(dry_run: DryRun, settings: Settings, node: Node, request: Request) -> str:
+    advice = proposal(dry_run, settings, node) or projection_proposal(dry_run, settings, node, request)
     if not settings.fallback and isinstance(dry_run.outcome(replace(settings, fallback=True)), Settings):
         opening = f"{advice} It also runs" if advice else "It runs"
         return f"{opening} with `fallback=True`, which integrates the node's definition and approximates."
@@ -71,5 +73,5 @@ def explained(
     if isinstance(error, RuleNotFoundError) and isinstance(node := error.place, Node):
         needs_energy = free_energy or error.request.kind is not Kind.MESSAGE
         dry_run = DryRun(model, {**DataInputs(model).stand_ins(), **values}, needs_energy)
-        error.advice, error.place = _advice(dry_run, settings, node), None
+        error.advice, error.place = _advice(dry_run, settings, node, error.request), None
     return error.with_traceback(None)

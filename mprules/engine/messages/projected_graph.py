@@ -121,8 +121,16 @@ class ProjectedGraph(ExactGraph):
         if vertex in self.points:
             return self._point(vertex)
         if vertex in self._families:
-            return Marginal(vertex, self._families[vertex], vertex.size, [self.belief(vertex)])
+            tilted = self.tilted(vertex) if self.variational else None
+            return tilted or Marginal(vertex, self._families[vertex], vertex.size, [self.belief(vertex)])
         return super()._live_marginal(vertex)
+
+    @made_once
+    def tilted(self, vertex: Vertex) -> Cell | None:
+        cell = None if vertex in self.points else super().tilted(vertex)
+        return (
+            Marginal(vertex, self._families[vertex], vertex.size, [cell]) if cell and vertex in self._families else cell
+        )
 
     @made_once
     def _point(self, vertex: Vertex) -> Cell:
