@@ -4,15 +4,16 @@ Rounds of minimum degree give large batches, but along a chain they make cliques
 does. So where they prove costly, variables are also tried one at a time, in a few orders, and the cheapest tree wins.
 """
 
+from __future__ import annotations
+
 import heapq
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, triu
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from mprules.elimination.junction_tree import Budget, Integers, JunctionTree, Scopes, TooWideError, incidence
 
@@ -64,20 +65,21 @@ def _cost(tree: JunctionTree, widths: NDArray[Any]) -> float:
     return _entries(tree, widths) + _STEP * (len(tree.rounds) - 1)
 
 
-def _orders(neighbours: csr_array, widths: NDArray[Any], sweep: Integers) -> Iterator[Integers]:
+def _orders(neighbours: scipy.sparse.csr_array, widths: NDArray[Any], sweep: Integers) -> Iterator[Integers]:
     """Backwards in time, along the narrowest band, forwards in time, and by least fill."""
     is_hub = np.diff(neighbours.indptr) > _HUB
     hubs, rest = np.flatnonzero(is_hub), sweep[~is_hub[sweep]]
     yield np.append(rest[::-1], hubs)
     if len(rest):
-        yield np.append(rest[reverse_cuthill_mckee(neighbours[rest][:, rest], symmetric_mode=True)], hubs)
+        banded = scipy.sparse.csgraph.reverse_cuthill_mckee(neighbours[rest][:, rest], symmetric_mode=True)
+        yield np.append(rest[banded], hubs)
     yield np.append(rest, hubs)
     if len(widths) <= _MOST_FOR_MIN_FILL:
         with suppress(TooWideError):
             yield _by_least_fill(neighbours, widths.tolist())
 
 
-def _by_least_fill(neighbours: csr_array, widths: list[float]) -> Integers:
+def _by_least_fill(neighbours: scipy.sparse.csr_array, widths: list[float]) -> Integers:
     """Each time, the variable whose clique joins the fewest new pairs; of those, the narrowest."""
     near = [set(row.tolist()) - {v} for v, row in enumerate(np.split(neighbours.indices, neighbours.indptr[1:-1]))]
 
@@ -111,9 +113,11 @@ def _by_least_fill(neighbours: csr_array, widths: list[float]) -> Integers:
 class _TreeInOrder(JunctionTree):
     """A clique for each variable, eliminated in `order`. A round holds the cliques of one height in the tree."""
 
-    def __init__(self, widths: NDArray[Any], neighbours: csr_array, order: Integers, most_entries: float) -> None:
+    def __init__(
+        self, widths: NDArray[Any], neighbours: scipy.sparse.csr_array, order: Integers, most_entries: float
+    ) -> None:
         self._order, self._most_entries = order, most_entries
-        self._later = triu(neighbours[order][:, order], 1, "csr")
+        self._later = scipy.sparse.triu(neighbours[order][:, order], 1, "csr")
         super().__init__(widths, [], Budget(widest=WIDEST, cheap=0, trivial=0))
 
     def _eliminate(self, sizes: NDArray[Any], *_: object) -> tuple[Integers, Integers]:

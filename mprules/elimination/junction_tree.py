@@ -4,13 +4,15 @@ Variables go in rounds. A round takes many variables of small degree that share 
 worked as batches: a chain of n takes log n rounds (cyclic reduction), and a plate's own variables take one.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, eye_array, vstack
 
 Integers: TypeAlias = NDArray[np.intp]
 Scopes: TypeAlias = Integers
@@ -96,28 +98,34 @@ class JunctionTree:
             members, frontal = left[cliques.indices], is_frontal[cliques.indices]
             self.clique_of[members[frontal]] = numbers[frontal]
             found.append((numbers, members))
-            factors, left = vstack([factors[~is_taken], cliques], "csr")[:, ~is_frontal], left[~is_frontal]
+            factors, left = scipy.sparse.vstack([factors[~is_taken], cliques], "csr")[:, ~is_frontal], left[~is_frontal]
             factors = factors[np.diff(factors.indptr) > 1]
         return np.concatenate([numbers for numbers, _ in found]), np.concatenate([members for _, members in found])
 
 
-def incidence(scopes: Sequence[Scopes], count: int) -> csr_array:
+def incidence(scopes: Sequence[Scopes], count: int) -> scipy.sparse.csr_array:
     """A row for each factor that joins variables."""
     batches = [np.zeros((0, 2), np.intp), *(batch for batch in scopes if batch.shape[1] > 1)]
     lengths = np.concatenate([[0], *((batch != ABSENT).sum(1) for batch in batches)])
     variables = np.concatenate([batch[batch != ABSENT] for batch in batches])
-    factors = csr_array((np.ones(len(variables), np.float32), variables, lengths.cumsum()), (len(lengths) - 1, count))
+    factors = scipy.sparse.csr_array(
+        (np.ones(len(variables), np.float32), variables, lengths.cumsum()), (len(lengths) - 1, count)
+    )
     factors.sum_duplicates()
     factors.data[:] = 1
     return factors
 
 
 def _round(
-    factors: csr_array, numbers: Integers, sizes: NDArray[Any], budget: Budget, last: NDArray[np.bool_] | None
-) -> tuple[csr_array, NDArray[np.bool_], NDArray[np.bool_]]:
+    factors: scipy.sparse.csr_array,
+    numbers: Integers,
+    sizes: NDArray[Any],
+    budget: Budget,
+    last: NDArray[np.bool_] | None,
+) -> tuple[scipy.sparse.csr_array, NDArray[np.bool_], NDArray[np.bool_]]:
     """One round's cliques, the variables that they eliminate, and the factors that they take in."""
     by_variable = factors.T.tocsr()
-    itself = eye_array(len(sizes), dtype=np.float32, format="csr")
+    itself = scipy.sparse.eye_array(len(sizes), dtype=np.float32, format="csr")
     neighbours = by_variable @ factors + itself
     neighbours.data[:] = 1
     widths = neighbours @ sizes.astype(float)
@@ -127,7 +135,7 @@ def _round(
     if narrowest > budget.widest:
         raise TooWideError(f"its narrowest clique has the width {narrowest:g}")
     if total <= min(budget.widest, max(budget.trivial, narrowest / budget.dense_share)):
-        everything = csr_array(np.ones((1, len(sizes)), np.float32))
+        everything = scipy.sparse.csr_array(np.ones((1, len(sizes)), np.float32))
         return everything, np.ones(len(sizes), bool), np.ones(factors.shape[0], bool)
     candidates = np.flatnonzero(widths <= max(narrowest, min(2 * narrowest, budget.cheap)))
     rank = np.full(len(sizes), len(sizes))
