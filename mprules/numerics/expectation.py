@@ -33,6 +33,8 @@ Function = Callable[[Table], Array]
 _FEW_POINTS = 150
 _NEGLIGIBLE = 1e-9
 _SPAN_TOLERANCE = 1e-9
+_ROUNDING = 16 * np.finfo(float).eps
+"""A function's last digits can depend on how many rows it is given at once."""
 _ANCHORS = (1, 3, 12)
 
 
@@ -162,7 +164,7 @@ def _use(values: Array, difference: Array) -> _Use:
     values = values[np.isfinite(values).any((1, 2))]
     if not len(values) or not np.isfinite(values).all():
         return _Use.OTHERWISE if difference.any() else _Use.WITHIN_SPAN
-    if (values == values[:, :1]).all():
+    if (abs(values - values[:, :1]) <= _ROUNDING * abs(values)).all():
         return _Use.NOT_AT_ALL
     within = abs(difference @ values) <= _SPAN_TOLERANCE * (1 + abs(difference) @ abs(values))
     return _Use.WITHIN_SPAN if within.all() else _Use.OTHERWISE

@@ -33,6 +33,8 @@ MOST_ROUNDING = 0.02
 _ALL_BUT_FLAT, _FLAT = 1e-2, 1e-13
 """Nats by which a log-density changes over ordinary values. Between these, its own scale is far larger than theirs."""
 _LARGER_SCALES, _TELLING = 30.0 ** np.arange(1, 10), 0.3
+_NUDGE, _ERRATIC = 1e-6, 0.1
+"""Shares of the points' spread, and of that of the logs there."""
 
 
 class Comparison(ABC):
@@ -115,9 +117,16 @@ class LogDensities(Comparison):
             if not np.isfinite(logs := self.integrand.log_values(far, 0)).all():
                 return
             if np.ptp(logs) > _TELLING:
+                if self._is_rounding(far, logs) and self._is_rounding(self._points, self._log_values(0)):
+                    return
                 self._points = concatenate([self._points, far])
                 self._log_values.cache_clear()
                 return
+
+    def _is_rounding(self, points: Table, logs: Array) -> bool:
+        """Whether the logs differ by rounding alone, which a nudge to the points changes as much as any move does."""
+        nudged = {variable: column + _NUDGE * (column.mean(0) - column) for variable, column in points.items()}
+        return bool(abs(self.integrand.log_values(nudged, 0) - logs).max() > _ERRATIC * np.ptp(logs))
 
     def truth(self, effort: int) -> Array:
         if not self._is_at_scale:
