@@ -43,7 +43,8 @@ _MERGE = "For several parents, merge their axes into one, as `table.reshape(k, -
 )
 def ConditionalTable(parents: Sequence[Value], a: Value) -> Categorical:
     """The column of `a` that the parents' classes pick."""
-    return Categorical(np.asarray(a) @ reduce(np.kron, [x if np.ndim(x) else [1 - x, x] for x in parents]))
+    configuration = reduce(np.multiply.outer, [x if np.ndim(x) else [1 - x, x] for x in parents])
+    return Categorical(np.asarray(a) @ np.ravel(configuration))
 
 
 @define_overload(DiscreteTransition)

@@ -15,7 +15,7 @@ import numpy as np
 from mprules.integration.charts import Box, Chart, Definite, Simplex
 from mprules.integration.integrals import Array, OutOfReach
 
-from .elementwise import Value, describe, sum_last
+from .elementwise import Value, describe, everywhere, sum_last
 from .sizes import Size, checked
 
 # How far a sum may be from 1, or a matrix from its transpose: single-precision rounding passes.
@@ -99,7 +99,7 @@ class Domain:
         """One truth value for each value in an array with any leading axes."""
         values = np.asarray(values, dtype=float)
         finite = np.isfinite(values)
-        if finite.all():
+        if everywhere(finite):
             inside = np.ones(values.shape[: values.ndim - self.rank], dtype=bool)
         else:
             inside, values = sum_last(~finite, self.rank) == 0, np.where(finite, values, 0.0)
@@ -120,13 +120,10 @@ class Domain:
         values = as_numbers(value, label)
         if not self._fits(values.shape, batched):
             raise self._wrong_shape(values, label, batched)
-        if self.test is None and np.count_nonzero(np.isfinite(values)) == values.size:
-            return
-        inside = self.holds(values)
-        if inside.all():
+        if everywhere(np.isfinite(values)) and (self.test is None or everywhere(self.test(values))):
             return
         if batched:
-            index = int(np.argmin(inside))
+            index = int(np.argmin(self.holds(values)))
             values, label = values[index, ...], f"{label} (element {index})"
         cause = self.requirement if np.isfinite(values).all() else "finite (no NaN, no infinity)"
         raise ValueError(f"{label} must be {cause}, but is {describe(values)}")
@@ -250,6 +247,8 @@ def _equilibrated(x: Value) -> Value:
 
 
 def _is_symmetric(x: Value) -> Value:
+    if everywhere(x == x.mT):
+        return np.True_ if x.ndim == 2 else np.ones(x.shape[:-2], dtype=bool)
     unit = _equilibrated(x)
     return (abs(unit - unit.mT) <= _ROUNDING * np.maximum(1, abs(unit))).all((-2, -1))
 

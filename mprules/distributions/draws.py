@@ -73,7 +73,7 @@ class Draw(np.random.Generator):
         return min(int(self.fraction() * count), count - 1)
 
     def scale(self, large: float, small: float) -> float:
-        return {Style.LARGE: large, Style.SMALL: small}.get(self.style, 1.0)
+        return large if self.style is Style.LARGE else small if self.style is Style.SMALL else 1.0
 
     def between(self, low: float, high: float) -> float:
         """A positive number of three digits, uniform in its logarithm."""
@@ -98,10 +98,13 @@ class Draw(np.random.Generator):
         return (1 if self.fraction() < 0.5 else -1) * self.between(0.3 * scale, 2.8 * scale)
 
     def probabilities(self, count: int) -> Array:
-        weights = np.array([self.between(1.1, 6) for _ in range(count)])
-        rounded: Array = (weights / weights.sum()).round(3)
-        rounded[-1] = round(1 - rounded[:-1].sum(), 3)
-        return rounded
+        return self._columns_of_probabilities(count, 1)[:, 0]
+
+    def _columns_of_probabilities(self, count: int, columns: int) -> Array:
+        weights = np.array([self.between(1.1, 6) for _ in range(count * columns)]).reshape(columns, count)
+        rounded = (weights / weights.sum(1, keepdims=True)).round(3)
+        rounded[:, -1] = (1 - rounded[:, :-1].sum(1)).round(3)
+        return np.ascontiguousarray(rounded.T)
 
     def concentrations(self, shape: tuple[int, ...], centre: Array | None) -> Array:
         """Those of a beta or a Dirichlet whose density is ordinarily smooth at the edges."""
@@ -129,8 +132,7 @@ class Draw(np.random.Generator):
         if domain.is_choice:
             return np.eye(size := math.prod(shape))[self.pick(size)].reshape(shape) if shape else self.pick(2)
         if domain.has_simplex_columns:
-            columns = [self.probabilities(shape[0]) for _ in range(math.prod(shape[1:]))]
-            return np.column_stack(columns).reshape(shape)
+            return self._columns_of_probabilities(shape[0], math.prod(shape[1:])).reshape(shape)
         if domain.name == domains.probability_table.name:
             return self.probabilities(math.prod(shape)).reshape(shape)
         if domain.square:
@@ -139,7 +141,7 @@ class Draw(np.random.Generator):
             return self._entry(domain)
         # A large matrix is seldom well conditioned, and none is drawn for a rule to invert.
         for _ in range(20 if math.prod(shape) <= _MOST_ENTRIES_TO_CONDITION else 1):
-            entries = np.reshape([self._entry(domain) for _ in range(math.prod(shape))], shape)
+            entries = np.array([self._entry(domain) for _ in range(math.prod(shape))]).reshape(shape)
             if len(shape) < 2 or np.linalg.cond(entries) < _WORST_CONDITION_NUMBER:
                 break
         return entries

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar, Token
+from functools import lru_cache
 
 import numpy as np
 
 from .domains import Domain, as_numbers
 from .elementwise import Value
-from .sizes import Axis, SizeMismatch, solve
+from .sizes import Axis, Size, SizeMismatch, solve
 
 _BATCH = "batch_size"
 _checking = ContextVar("checking", default=True)
@@ -43,13 +44,22 @@ def owned(value: object, domain: Domain, label: str, batched: bool | None = None
 
 def check_sizes_agree(family: str, domains: Mapping[str, Domain], params: Sequence[Value]) -> None:
     """Refuse parameters that differ in the batch's length or in a size tied by name."""
-    axes = []
-    for (name, domain), param in zip(domains.items(), params, strict=True):
-        if type(param) is not float:
-            shape = param.shape
-            sizes = (_BATCH,) * (len(shape) - domain.rank) + domain.sizes
-            axes += [Axis(size, length, name, shape) for size, length in zip(sizes, shape, strict=False)]
+    arrays = [
+        (name, domain.rank, domain.sizes, param.shape)
+        for (name, domain), param in zip(domains.items(), params, strict=True)
+        if type(param) is not float
+    ]
     try:
-        solve(axes)
+        _solve_sizes(*arrays)
     except SizeMismatch as mismatch:
         raise ValueError(f"{family}: {mismatch}; make them agree") from None
+
+
+@lru_cache(maxsize=1024)
+def _solve_sizes(*arrays: tuple[str, int, tuple[Size, ...], tuple[int, ...]]) -> None:
+    """Each array has its name, the rank and sizes of its domain, and its shape."""
+    solve(
+        Axis(size, length, name, shape)
+        for name, rank, sizes, shape in arrays
+        for size, length in zip((_BATCH,) * (len(shape) - rank) + sizes, shape, strict=False)
+    )

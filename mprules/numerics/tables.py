@@ -88,8 +88,11 @@ def cross(*tables: Table) -> Table:
     crossed: Table = {}
     for position, table in enumerate(tables):
         repeats, tiles = math.prod(lengths[position + 1 :]), math.prod(lengths[:position])
-        rows = np.arange(tiles * lengths[position] * repeats) // repeats % lengths[position]
-        crossed |= select(table, rows)
+        for variable, column in table.items():
+            tile = column.repeat(repeats, 0)
+            crossed[variable] = (
+                tile if tiles == 1 else tile[None].repeat(tiles, 0).reshape(tiles * len(tile), *tile.shape[1:])
+            )
     return crossed
 
 
@@ -97,7 +100,7 @@ def independent(clouds: Sequence[Cloud]) -> Cloud:
     table = cross(*(cloud.table for cloud in clouds))
     weights = np.ones(1)
     for cloud in clouds:
-        weights = np.outer(weights, cloud.weights).ravel()
+        weights = (weights[:, None] * cloud.weights).ravel()
     return Cloud(table, weights)
 
 
@@ -108,7 +111,7 @@ def mixed(parts: Sequence[tuple[float, Cloud]]) -> Cloud:
 
 def flatten(table: Table, block: Iterable[Quantity]) -> Array:
     """The block's values side by side, a row each."""
-    return np.hstack([table[variable].reshape(-1, variable.size) for variable in block])
+    return np.concatenate([table[variable].reshape(-1, variable.size) for variable in block], axis=1)
 
 
 def embedded(table: Table, block: Iterable[Quantity]) -> Array:

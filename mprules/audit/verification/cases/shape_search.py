@@ -78,6 +78,13 @@ def group_length(layout: Layout) -> int:
     return 1 + max(variable.index or 0 for variable in layout)
 
 
+class _Unrounded(Draw):
+    """Nobody reads a search's numbers, and it needs more than there are of three digits."""
+
+    def between(self, low: float, high: float) -> float:
+        return float(low * (high / low) ** self.rng.random())
+
+
 class _Search:
     """The layouts in which each interface has one given domain."""
 
@@ -86,7 +93,7 @@ class _Search:
         self._axes = {name: axes_of(name, domain) for name, domain in chosen.items()}
         self._classes = {self._axes[name][0] for name, domain in chosen.items() if has_classes(domain)}
         self._classes -= {axis for axis in self._classes if isinstance(axis, str | int) and names_in(axis) != (axis,)}
-        self._draw = Draw(np.random.default_rng(0))
+        self._draw = _Unrounded(np.random.default_rng(0))
         self._drawn: dict[Hashable, Array] = {}
 
     def layouts(self) -> Iterator[Layout]:

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from mprules.audit.verification.cases.case import Case, by_key
 from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.process.watchdog import Stage
-from mprules.audit.verification.report.reproduction import incoming_logscales, inputs_of, literal, reproduction
+from mprules.audit.verification.report.reproduction import described, incoming_logscales, literal
 from mprules.audit.verification.verdicts import Check, Finding
 from mprules.distributions import isclose
 from mprules.distributions.draws import Draw
@@ -38,7 +39,8 @@ class Fault(Exception):
 
 def fault(check: Check, case: Case, before: str, after: str = "", hint: str = "", attribute: str = "value") -> Fault:
     """A fault whose message has the case's inputs between `before` and `after`."""
-    return Fault(Finding(check, f"{before} {inputs_of(case)}{after}.", hint, reproduction(case, attribute)))
+    inputs, call = described(case, attribute)
+    return Fault(Finding(check, f"{before} {inputs}{after}.", hint, call))
 
 
 class Raised(Exception):
@@ -55,16 +57,19 @@ class Raised(Exception):
         return f"{type(self.error).__name__} ({self.error})" if str(self.error) else type(self.error).__name__
 
 
+_bound = lru_cache(maxsize=8)(BoundRule.of)
+
+
 def run(case: Case, meter: Meter, seed: int = 0, announce: bool = False) -> Outcome:
     """Call this very rule, whichever one a lookup would find."""
     rule = case.rule
     given = by_key(case.ports, case.inputs, case.layout)
-    binding = BoundRule.of(rule, [(channel, key) for channel in ("m", "q") for key in given[channel]])
+    binding = _bound(rule, tuple((channel, key) for channel in ("m", "q") for key in given[channel]))
     services = Services({"rng": np.random.default_rng(seed)} if "rng" in rule.extras else None)
     algorithm = rule.default_algorithm() if case.algorithm is None else case.algorithm
     context = Context(algorithm, services, incoming_logscales(case)) if rule.extras else NO_CONTEXT
     if announce:
-        meter.watch.announce(inputs_of(case), reproduction(case))
+        meter.watch.announce(*described(case))
     in_logscale = False
     with meter.watch.running(Stage.RULE):
         try:

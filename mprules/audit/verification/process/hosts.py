@@ -2,6 +2,7 @@
 
 import ctypes
 import faulthandler
+import gc
 import io
 import os
 import pickle
@@ -18,6 +19,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
+import numpy as np
 import psutil
 
 from mprules.audit.verification.process.shipping import unpack
@@ -26,6 +28,8 @@ from mprules.audit.verification.process.watchdog import SIZE, Stage, Watch
 
 _START = f"import sys; folder, seed, *sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve(folder, seed)"
 _IN_NEW_INTERPRETER = "_MPRULES_WORKER"
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_LARGEST_REUSED_BLOCK = 31 << 20
 
 
 class Host(ABC):
@@ -59,6 +63,7 @@ class Fork(Host):
             self.pid = os.fork()
         if self.pid == 0:
             try:
+                _economise_on_pages()
                 self.connection.close()
                 _detach(theirs.fileno())
                 seed_global_generators(seed)
@@ -158,6 +163,14 @@ class Thread(Host):
 def _watch_in(folder: Path) -> Watch:
     with (folder / "watch").open("r+b") as file:
         return Watch(file.fileno())
+
+
+def _economise_on_pages() -> None:
+    """A fork pays for each page of memory that it first writes to."""
+    gc.freeze()  # A collection writes to every object that it visits.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Once it has freed a block this large, glibc reuses smaller ones instead of mapping new pages for each array.
+    np.empty(_LARGEST_REUSED_BLOCK, np.uint8)
 
 
 def _detach(lifeline: int) -> None:

@@ -31,7 +31,7 @@ _CALLS = {
 def numbers(value: Any, digits: int | None = 6) -> str:
     """A number or a nested list; exact if `digits` is None."""
     if digits is None:
-        return repr(np.asarray(value).tolist())
+        return repr(value if type(value) is float else np.asarray(value).tolist())
     if np.ndim(value):
         return f"[{', '.join(numbers(entry, digits) for entry in value)}]"
     return f"{float(value) + 0.0:.{digits}g}"
@@ -90,11 +90,16 @@ def incoming_logscales(case: Case) -> dict[Any, Any]:
     return {key: [scale or 0.0 for scale in each] if isinstance(each, list) else each for key, each in scales.items()}
 
 
-def inputs_of(case: Case) -> str:
-    """The end of a sentence, such as `for m={...}`."""
+def described(case: Case, attribute: str = "value") -> tuple[str, str]:
+    """The end of a sentence, such as `for m={...}`; and a line that makes the call and prints the `attribute`."""
+    keywords = _keywords(case)
+    return _in_words(case, keywords), _in_python(case, keywords, attribute)
+
+
+def _in_words(case: Case, keywords: list[str]) -> str:
     towards = "" if case.k is None else f"towards {case.targets[0].label} "
     under = "" if case.algorithm is None else f" under {_construction(case.algorithm)}"
-    return f"{towards}for {', '.join(_keywords(case)) or 'no inputs'}{under}"
+    return f"{towards}for {', '.join(keywords) or 'no inputs'}{under}"
 
 
 def _construction(setting: Any) -> str:
@@ -119,11 +124,11 @@ def _names_in(setting: Any) -> Iterator[object]:
             yield from _names_in(getattr(setting, each.name))
 
 
-def reproduction(case: Case, attribute: str = "value") -> str:
-    """A line that makes the call. What was defined inside a function is named as it is there."""
+def _in_python(case: Case, keywords: list[str], attribute: str) -> str:
+    """What was defined inside a function is named as it is there."""
     rule = case.rule
     call, target = _CALLS[rule.kind], target_label(rule, case.k)
-    arguments = [name_of(rule.node), *([] if target is None else [repr(target)]), *_keywords(case)]
+    arguments = [name_of(rule.node), *([] if target is None else [repr(target)]), *keywords]
     named = [rule.node, *_classes(case.inputs)]
     modules = [rule.origin.module] if rule.origin.module in sys.modules else []
     if case.algorithm is not None or listed_examples(rule.algorithm):
