@@ -242,3 +242,16 @@ def test_poisson_regression_agrees_with_quadrature(rows):
     np.testing.assert_allclose(posterior.mean, grid @ weights, atol=1e-3 * covariance[0, 0] ** 0.5)
     np.testing.assert_allclose(posterior.covariance, covariance, atol=covariance[0, 0] / rows)  # EP's error is O(1/n).
     assert result.log_evidence == pytest.approx(special.logsumexp(logs) + 2 * np.log(steps[1] - steps[0]), abs=0.01)
+
+
+def test_rare_counts_do_not_throw_the_iterations_out_of_range():
+    y = (np.arange(3000) % 301 == 7) * 1.0
+    g = Model()
+    x = g.add("x", NormalMeanVariance, 0.0, 100.0)
+    with g.plate(len(y)) as t:
+        g.add("y", Poisson, t.each(np.ones(len(y))) * np.exp(x), observed=y)
+    result = infer(g, free_energy=True)
+    grid = np.linspace(-10, -3, 2001)
+    log_evidence, mean, sd = on_grid(grid, stats.norm.logpdf(grid, 0, 10) + y.sum() * grid - len(y) * np.exp(grid))
+    assert result.posteriors["x"].mean == pytest.approx(mean, abs=0.01 * sd)
+    assert result.free_energy[-1] == pytest.approx(-log_evidence, abs=0.05)

@@ -102,9 +102,9 @@ def test_an_unscented_chain_is_filterpys_smoother():
 def test_a_chain_tracks_the_pendulum_through_gaps_and_forecasts(algorithm):
     states, ys = pendulum(25)
     ys[[5, 6, -3, -2, -1]] = np.nan
-    result = infer(chain(ys, algorithm), tolerance=1e-4)
+    result = infer(chain(ys, algorithm))
     posterior = result.posteriors["x"]
-    assert result.converged and np.all(abs(posterior.mean - states) < 4 * posterior.std)
+    assert result.iterations < 10 and np.all(abs(posterior.mean - states) < 4 * posterior.std)
     assert np.all(posterior.std[:-3, 0] < 0.1)
 
 

@@ -112,13 +112,15 @@ class Source(State):
 class Held(State):
     """The last committed value of `source`: a marginal that other blocks read, or a message on a loop."""
 
-    __slots__ = ("component", "initial", "is_cavity", "is_initial", "is_joint", "source", "vertex")
+    __slots__ = ("component", "initial", "is_cavity", "is_initial", "is_joint", "source", "vertex", "yardstick")
 
     def __init__(self, source: Cell, initial: Cell | None, vertex: Vertex, is_joint: bool = False) -> None:
         super().__init__((), source.size)
         self.source = source
         self.initial = initial
         self.is_initial = False
+        self.yardstick: Cell | None = None
+        """If it may be nearly singular: a proper message, times which its movement is measured."""
         self.is_cavity = False
         """Whether an integral over a definition reads it."""
         self.vertex = vertex

@@ -56,12 +56,13 @@ class Relay(_Routing):
     Without one it starts from the prior. One that `is_cavity` is held only if holding the others leaves a loop.
     """
 
-    __slots__ = ("initial", "is_cavity", "vertex")
+    __slots__ = ("initial", "is_cavity", "vertex", "yardstick")
 
     def __init__(self, message: Cell, initial: Cell | None, edge: Edge, is_cavity: bool = False) -> None:
         super().__init__([message], edge.node.size if edge.map.is_many_to_one else edge.vertex.size)
         self.initial = initial
         self.is_cavity = is_cavity
+        self.yardstick: Cell | None = None
         self.vertex = edge.vertex
 
     def apply(self, values: list[PlateValue], size: int | None) -> PlateValue:

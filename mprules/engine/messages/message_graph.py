@@ -61,6 +61,7 @@ class MessageGraph:
         self.holds_marginals = variational
         """False once the iterations have run: a marginal that is asked for later must not make them run again."""
         self.falls_back = any(node.wiring.falls_back for node in topology.nodes)
+        self._sweeps_sites = any(node.wiring.falls_back and not node.wiring.is_link for node in topology.nodes)
         self.predicts_apart = variational or self.falls_back or topology.reads_gaps()
         """Whether a plate's dropped elements need predictions of their own. Else their marginals are those."""
         self.flat: Cell = Source(FLAT)
@@ -167,7 +168,7 @@ class MessageGraph:
     def _others(self, edge: Edge) -> Cell:
         """The product of the messages on a variable's other edges."""
         vertex = edge.vertex
-        if self.falls_back and edge.position and (later := _from_next_element(vertex)) not in (None, edge) and later:
+        if self._sweeps_sites and edge.position and (later := _from_next_element(vertex)) not in (None, edge) and later:
             # Holding this message keeps a chain's sites inside its forward sweep, where each starts from a good guess.
             return product([self._from_earlier(edge), self._from_later(later)], vertex, vertex.size)
         if len(vertex.edges) <= _FEW_EDGES:
@@ -185,7 +186,9 @@ class MessageGraph:
 
     @made_once
     def _from_later(self, edge: Edge) -> Cell:
-        return Relay(self.arriving(edge), self.flat, edge)
+        relay, vertex = Relay(self.arriving(edge), self.flat, edge), edge.vertex
+        relay.yardstick = next((self.arriving(each) for each in vertex.edges if each.node is vertex.node), None)
+        return relay
 
     @made_once
     def site_cavity(self, edge: Edge) -> Cell:

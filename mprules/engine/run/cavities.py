@@ -4,13 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from mprules.distributions import ExponentialFamily, PointMass
+from mprules.distributions import ExponentialFamily, PointMass, UnivariateNormal, damp
 from mprules.engine.batch.plate_values import MixedBatch, elementwise
 from mprules.engine.cells.cell import Held
 from mprules.engine.fallback.matching import towards
 
 _FIRST_SITES = 1000
 """A vague cavity takes a hundred times the work of a narrow one, so only about this many start from the prior."""
+_MOST_HALVINGS = 60
+_GROWTH, _SPREADS = 2.0, 3.0
+"""A mean moves by at most this multiple of its distance from the prior's, and this many standard deviations more."""
 
 
 def first_value(held: Held, prior: Any) -> Any:
@@ -21,12 +24,20 @@ def first_value(held: Held, prior: Any) -> Any:
     return MixedBatch(is_first.astype(np.intp), (PointMass(np.zeros(held.vertex.variable.shape or ())), prior))
 
 
-def kept_proper(new: Any, held: Held) -> Any:
-    """Sites with negative precisions can add up to an improper cavity. It then goes only part of the way there."""
+def restrained(new: Any, held: Held, prior: Any) -> Any:
+    """The next cavity. Sites that are all renewed at once can overshoot, or add up to an improper one."""
 
     def step(values: list[Any], size: int | None) -> Any:
-        new, old = values
-        is_spoilt = isinstance(new, ExponentialFamily) and not new.is_proper
-        return towards(new, old, 0.5) if is_spoilt and isinstance(old, new.family) and old.is_proper else new
+        new, old, prior = values
+        if not (isinstance(new, ExponentialFamily) and isinstance(old, new.family) and old.is_proper):
+            return new
+        new = new if new.is_proper else towards(new, old, 0.5)
+        if isinstance(old, UnivariateNormal) and isinstance(prior, UnivariateNormal) and prior.is_proper:
+            reach = np.max(_GROWTH * abs(old.mean - prior.mean) + _SPREADS * old.std)
+            for _ in range(_MOST_HALVINGS):
+                if not np.max(abs(new.mean - old.mean)) > reach:
+                    break
+                new = damp(new, old, 0.5)
+        return new
 
-    return elementwise(step, [new, held.value], held.size)
+    return elementwise(step, [new, held.value, prior], held.size)

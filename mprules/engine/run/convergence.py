@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 _REVIEW_EVERY = 10
 TOLERANCE = 1e-8
+INTEGRALS_TOLERANCE = 1e-6
+"""The default where messages are integrated, which makes them no more precise than this."""
 _CLOSE_ENOUGH = 1e-4
 """What may be left to go when rounding error stops the progress, or the default iterations run out."""
 _LONE_STEP = 1e-10

@@ -46,7 +46,7 @@ def _hold(relay: Relay) -> Held:
     if relay.initial:
         relay.initial.is_planned = True
     held = Held(relay.inputs[0], relay.initial, relay.vertex)
-    held.size, held.is_cavity = relay.size, relay.is_cavity
+    held.size, held.is_cavity, held.yardstick = relay.size, relay.is_cavity, relay.yardstick
     relay.inputs = [held]
     return held
 

@@ -19,7 +19,7 @@ from mprules.engine.messages.exact_graph import ExactGraph
 from mprules.engine.messages.free_energy import FreeEnergy
 from mprules.engine.messages.projected_graph import ProjectedGraph
 from mprules.engine.run.conditioning import require_digits
-from mprules.engine.run.convergence import Convergence
+from mprules.engine.run.convergence import INTEGRALS_TOLERANCE, Convergence
 from mprules.engine.run.cycles import plan
 from mprules.engine.run.extrapolation import Extrapolation
 from mprules.engine.run.mixtures import Mixture, find_mixtures
@@ -140,7 +140,8 @@ class Run:
         settings, schedule = self.settings, self.schedule
         stops_early = settings.iterations is None or settings.tolerance is not None
         limit = settings.iterations or MOST_ITERATIONS
-        convergence = Convergence(settings.tolerance, limit, stops_early)
+        tolerance = settings.tolerance or (INTEGRALS_TOLERANCE if self.graph.falls_back else None)
+        convergence = Convergence(tolerance, limit, stops_early)
         reviewed: dict[Held, Any] = {}
         # A leap would hide slow progress from a loose tolerance, and from the last iterations' verdict.
         may_leap = settings.iterations is None and settings.tolerance is None and self.graph.variational

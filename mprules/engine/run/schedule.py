@@ -9,8 +9,9 @@ from mprules.distributions import Distribution, ImproperError, damp
 from mprules.engine.batch.distance import movement
 from mprules.engine.batch.plate_values import FLAT, Message, elementwise
 from mprules.engine.cells.cell import Held, beneath, pull
+from mprules.engine.cells.product_cells import multiply
 from mprules.engine.errors import StalledError
-from mprules.engine.run.cavities import first_value, kept_proper
+from mprules.engine.run.cavities import first_value, restrained
 from mprules.engine.run.priors import Priors
 from mprules.engine.run.turn_order import role_of, turn_order
 from mprules.rules.explain.not_found import RuleNotFoundError
@@ -97,16 +98,17 @@ class Schedule:
                 if not self._start_otherwise(everything[0].component):
                     raise
                 return self.iterate(ceiling, may_be_last)
+            yardsticks = {held: held.yardstick.value for held in turn if held.yardstick}
             for held, new in zip(turn, values, strict=True):
                 if new is held.value:
                     continue
                 if step < ceiling and held.dependents:
-                    moved = movement(new, held.value, held.size)
+                    moved = _step_of(new, held, yardsticks.get(held))
                     step = max(step, moved) if moved < ceiling else math.inf
                 if held in self._loops and not held.is_initial:
                     self._loops[held] = held.value
                     new = elementwise(self._damp, [new, held.value], held.size) if self._damping else new
-                    new = kept_proper(new, held) if held.is_cavity else new
+                    new = restrained(new, held, self.priors[held.vertex]) if held.is_cavity else new
                 held.set(new)
                 held.is_initial = False
         return step
@@ -154,3 +156,10 @@ class Schedule:
 
     def _damp(self, values: list[Distribution], size: int | None) -> Distribution:
         return values[0] if values[1] is FLAT else damp(values[0], values[1], self._damping)
+
+
+def _step_of(new: Message, held: Held, yardstick: Message | None) -> float:
+    if yardstick is None:
+        return movement(new, held.value, held.size)
+    after, before = (elementwise(multiply, [yardstick, each], held.size) for each in (new, held.value))
+    return movement(after, before, held.size)

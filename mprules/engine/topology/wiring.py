@@ -108,6 +108,11 @@ class Wiring:
         """Whether it is deterministic, and the message towards its output may come from its definition."""
         return self.spec.is_deterministic and self.fallback is not None and self.spec.output in self.fallback.targets
 
+    @property
+    def is_link(self) -> bool:
+        """Whether it is a function that gives a rate, a scale or a probability. Such sites settle from any start."""
+        return self.integrates_output and self.evaluation.output.domain.test is not None
+
     @cached_property
     def output_marginal(self) -> Dispatcher:
         """For a node that `integrates_output`: the output's marginal, from the messages on all its interfaces."""
