@@ -19,7 +19,7 @@ from mprules.engine.cells.product_cells import OtherElements, PlateProduct, all_
 from mprules.engine.cells.pushforward_cells import Projected, projects, shortcut_input
 from mprules.engine.cells.routing_cells import Gather, Relay, Without
 from mprules.engine.cells.rule_cells import Energy, PushedForward, RuleCell, RuleContext
-from mprules.engine.fallback.dispatch import FallbackDispatcher
+from mprules.engine.fallback.dispatch import FallbackDispatcher, Purpose
 from mprules.engine.fallback.lines import FitsLine
 from mprules.engine.model.functions import is_function
 from mprules.engine.model.variables import PENDING
@@ -269,7 +269,12 @@ class MessageGraph:
     def _rule_inputs(self, cell: RuleCell) -> list[Cell]:
         node, call = cell.node, cell.call
         inputs = [self._read(node, channel, key, form, cell.k) for (channel, key), form in call.forms.items()]
-        if isinstance(call, FallbackDispatcher) and call.reads_cavity:
+        if not isinstance(call, FallbackDispatcher):
+            return inputs
+        if call.purpose is Purpose.FORWARD and node.wiring.is_link and is_function(node.factor.spec):
+            # The held cavities are restrained, while the live ones may overshoot until the function overflows.
+            return [self.site_cavity(node.edges[at]) if at in node.edges else each for at, each in enumerate(inputs, 1)]
+        if call.reads_cavity:
             edge = node.edges.get(cell.position or 0)
             inputs.append(self.site_cavity(edge) if edge else self.flat)
         return inputs
