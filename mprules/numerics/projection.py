@@ -34,13 +34,11 @@ from mprules.distributions import (
 from mprules.distributions.moment_matching import statistics_at
 from mprules.integration.charts import Box, Chart
 from mprules.numerics.tables import Array, OutOfReach
-from mprules.numerics.tilted import Integrand, Tilted, tilted_moments
+from mprules.numerics.tilted import Tilted, tilted_moments
 
 Family = type[ExponentialFamily]
 _WIDEST_FIRST_STEP = 3.0
 """In logarithms or log odds."""
-_FAR, _MOST_IN_TAILS = 30.0, 1e-6
-"""Beyond so many standard deviations, the share of a variance that may be neglected."""
 
 
 def multiplied(messages: Sequence[Distribution]) -> Distribution:
@@ -183,24 +181,11 @@ def moments_under(factors: Sequence[Distribution], chart: Chart, features: Calla
         logs = slopes.reshape(leading) + sum(f.unnormalised(x) if isinstance(f, LogPdf) else f.logpdf(x) for f in own)
         if np.isnan(logs[np.isfinite(x).reshape(*leading, -1).all(-1) & (abs(u) < 1).all(0)]).any():
             raise OutOfReach("a log-density is NaN")
-        found = np.concatenate([u, features(column).reshape(-1, *leading)])
+        found = features(column).reshape(-1, *leading)
         # A point that rounds onto a bound or a pole has measure zero.
         return np.where((logs < np.inf) & np.isfinite(found).all(0), logs, -np.inf), found
 
-    found, d = tilted_moments(integrand, size, chart.size, is_normal=False), chart.size
-    _require_light_tails(integrand, found, d)
-    return Tilted(found.log_mass, found.mean[d:], found.covariance[d:, d:])
-
-
-@np.errstate(all="ignore")
-def _require_light_tails(integrand: Integrand, found: Tilted, d: int) -> None:
-    """A grid cannot tell a power tail's moments, nor whether they exist. The first `d` features are coordinates."""
-    spread = np.sqrt(found.covariance.diagonal().T)
-    offsets = _FAR * np.hstack([np.eye(d), -np.eye(d)])[..., None] * spread[:d, None]
-    logs, features = integrand(slice(None), found.mean[:d, None] + offsets)
-    squares = ((features - found.mean[:, None]) / spread[:, None]) ** 2
-    if (np.exp(logs - found.log_mass) * (_FAR * spread[:d]).prod(0) * squares > _MOST_IN_TAILS).any():
-        raise OutOfReach("its tails are too heavy to integrate")
+    return tilted_moments(integrand, size, chart.size, is_normal=False)
 
 
 def _frame(factors: Sequence[Distribution], chart: Chart) -> tuple[Value, Value]:
