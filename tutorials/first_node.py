@@ -137,7 +137,7 @@ if __name__ == "__main__":
 # $ mprules stub tutorials/first_node.py:events --known exposure
 # ...
 # @define_message_update_rule(events, target="out", m=["rate"], q=["exposure"])
-# def events_towards_out(rate: Gamma | PointMass, exposure: PointMass) -> Distribution:
+# def events_towards_out(...) -> Distribution:
 #     raise NotImplementedError
 # ...
 # ```

@@ -78,7 +78,7 @@ def density_of(subject: Subject) -> Density:
     unexplained[_SUPPORT_DRAWS:] &= ~(abs(p.evaluate(terms, wide)) > -_UNDERFLOW)
     holding = {bound: bound.at(both) for bound in _possible_bounds(subject) if bound.at(both)[inside].all()}
     bounds = []
-    for bound in sorted(holding, key=lambda bound: (holding[bound].sum(), -len(bound.names))):
+    for bound in sorted(holding, key=lambda bound: (holding[bound].sum(), len(bound.names))):
         if (~holding[bound] & ~inside)[:_SUPPORT_DRAWS].any() or (~holding[bound] & unexplained).any():
             bounds.append(bound)
             inside, unexplained = inside | ~holding[bound], unexplained & holding[bound]
@@ -260,6 +260,13 @@ def _family(
             return d.Poisson, [of(x)]
         if parts.keys() == {x}:
             return d.NegativeBinomial, [{(): 1.0}, of(x, -1)]
+        if len(rest := parts.keys() - {x, factorial}) == 1 and not of(factorial, plus=1):
+            (((template, names), exponent), *others) = rising = rest.pop()
+            shift = template.removeprefix("log_gamma({} + ").removesuffix(")")
+            if template.startswith("log_gamma({} + ") and exponent == 1 and not others and not of(rising, plus=-1):
+                # No family has the mean of this statistic, so an interface that gives the shape must be known.
+                shape = power(shift.replace("{}", "{0}"), *(each for each in names if each != name))
+                return d.NegativeBinomial, [{shape: 1.0}, of(x, -1)]
     if domain.discrete:
         raise NoClosedForm(f"no family of counts has its statistics of {name}")
     if domain == domains.real and square in parts and parts.keys() <= {x, square}:

@@ -12,6 +12,7 @@ from mprules.distributions import Value
 from mprules.rules.spec.node import NodeSpec
 
 _ROUNDING = 2e-12
+_NORMALISER = "0.5 * math.log(2 * math.pi)"
 _SHORT_DECIMAL = 7
 """A number of up to this many significant digits is written out."""
 _LARGEST_DENOMINATOR, _MOST_HINTS = 200, 8
@@ -74,7 +75,7 @@ class Constants:
                 return float(terms[i]), texts[i]
             logs = [i for i, text in enumerate(texts) if "math.l" in text]
             pairs = np.argwhere(abs(terms[logs, None] + terms[logs] - value) <= error)
-            for i, j in sorted(pairs, key=sum):
+            for i, j in sorted(pairs, key=lambda pair: (_NORMALISER not in texts[logs[pair[0]]], sum(pair))):
                 text = f"({texts[logs[i]]} + {texts[logs[j]]})".replace("+ -", "- ")
                 return float(terms[logs[i]] + terms[logs[j]]), text
         return decimal, repr(decimal + 0.0).removesuffix(".0")

@@ -16,7 +16,7 @@ _POSITIVE = (d.Gamma, d.InverseGamma, d.LogPdf)
 _MOMENTS: dict[tuple[str, float], tuple[str, tuple[type, ...]]] = {
     (p.PLAIN, 1): ("{0}.mean", (d.Distribution,)),
     (p.PLAIN, 2): ("({0}.mean**2 + {0}.variance)", (d.Distribution,)),
-    (p.PLAIN, -1): ("{0}.mean_inverse", (*_POSITIVE, d.Beta)),
+    (p.PLAIN, -1): ("{0}.mean_inverse", _POSITIVE),
     (p.COMPLEMENT, 1): ("{0}.complement", (d.Bernoulli,)),
     (p.LOG, 1): ("{0}.mean_log", (*_POSITIVE, d.Beta, d.HalfNormal)),
     (p.LOG_COMPLEMENT, 1): ("{0}.mean_log_complement", (d.Beta, d.LogPdf)),
@@ -99,7 +99,7 @@ class Reader:
     def _moment(self, statistic: p.Statistic, exponent: float) -> str | None:
         if statistic.template == MEAN_SQUARE:
             return self.local(MEAN_SQUARE)
-        if self.families[statistic.names[0]] or statistic.template == p.LOG_COMPLEMENT:
+        if any(self.families[name] for name in statistic.names) or statistic.template == p.LOG_COMPLEMENT:
             return _MOMENTS.get((statistic.template, exponent), ("",))[0].format(identifier(statistic.names[0]))
         return None
 

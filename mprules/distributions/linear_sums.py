@@ -49,10 +49,17 @@ class _LinearJoint(Composite, MultivariateNormal):
 
     @cached
     def _dense(self) -> Any:
-        total = self._parts[0]
-        is_exact = isinstance(total, PointMass)
-        tie = LinearConstraint(self.matrix, total.value) if is_exact else total.pulled_back(self.matrix)
-        return prod(self._prior, tie)
+        total, prior, matrix = self._parts[0], self._prior, self.matrix
+        if isinstance(total, PointMass):
+            return prod(prior, LinearConstraint(matrix, total.value))
+        if not (prior.is_proper and total.is_proper):
+            return prod(prior, total.pulled_back(matrix))
+        # A Kalman update in Joseph's form, since a tight sum makes the precision ill-conditioned.
+        predicted = prior.transformed(matrix).widened(total.covariance)
+        gain = linalg.matmul(linalg.matmul(prior.covariance, matrix.mT), predicted.precision)
+        kept = linalg.sandwich(np.eye(self.dimension) - linalg.matmul(gain, matrix), prior.covariance)
+        mean = prior.mean + linalg.matvec(gain, total.mean - predicted.mean)
+        return MvNormalMeanCovariance.unvalidated(mean, kept + linalg.sandwich(gain, total.covariance))
 
     @property
     def is_proper(self) -> bool:

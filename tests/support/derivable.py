@@ -39,6 +39,16 @@ def geometric(p):
     return stats.nbinom(1, p)
 
 
+@node(out=count, p=unit)
+def trials_until_success(p):
+    return stats.geom(p)
+
+
+@node(out=count, p=unit)
+def failures_before_third(p):
+    return stats.nbinom(3, p)
+
+
 @node(out=count, n=count, p=unit)
 def binomial(n, p):
     return stats.binom(n, p)
@@ -159,6 +169,11 @@ def affine(A, x, b):
 @node(out=real, x=real)
 def sensor(x):
     return stats.norm(2.5 * x - 1, 0.3)
+
+
+@node(out=real, celsius=real)
+def precise_kelvin(celsius):
+    return NormalMeanVariance(celsius + 273.15, 1e-6)
 
 
 @node(out=real, x=vector(2), variance=positive)
