@@ -94,14 +94,14 @@ def command(
 
 def _print(report: "CoverageReport") -> None:
     from mprules.render.console import make_console
-    from mprules.render.coverage.node import coverage_card
+    from mprules.render.coverage.node import card_with_advice
     from mprules.render.coverage.overview import overview_card, tallies
     from mprules.render.terminal import TerminalCard, styled
 
     console = make_console()
     if not sys.stdout.isatty():
         console.width = max(console.width, 120)
-    for card in (overview_card(report), *map(coverage_card, report.nodes)):
+    for card in (overview_card(report), *map(card_with_advice, report.nodes)):
         console.print(TerminalCard(card))
         console.line()
     for line in tallies(report):  # Again, since the opening has scrolled away.

@@ -35,7 +35,7 @@ class _Deadline(Budget):
             raise _TooSlow
 
 
-def command_for(spec: NodeSpec, is_wanted: Callable[[Stub], bool] = lambda _: True) -> str | None:
+def _command(spec: NodeSpec, is_wanted: Callable[[Stub], bool]) -> str | None:
     """The command that drafts a wanted rule which the node lacks, if there is one."""
     options = {"": spec.factorisation}
     if not spec.is_deterministic and spec.factorisation is None:
@@ -56,6 +56,16 @@ def command_for(spec: NodeSpec, is_wanted: Callable[[Stub], bool] = lambda _: Tr
     return None
 
 
+def command_filling(spec: NodeSpec) -> str | None:
+    """For a rule whose inputs no rule reads yet, whatever their families."""
+
+    def is_new(draft: Stub) -> bool:
+        rules = registry.rules_for(spec.node, draft.kind, draft.target)
+        return all(rule.accepts.keys() != draft.inputs.keys() for rule in rules)
+
+    return _command(spec, is_new)
+
+
 def command_serving(request: Request) -> str | None:
     def serves(draft: Stub) -> bool:
         reads = {
@@ -69,4 +79,4 @@ def command_serving(request: Request) -> str | None:
             and all(all_accepted(given, draft.inputs[read]) for read, given in reads.items())
         )
 
-    return command_for(request.spec, serves) if request.spec else None
+    return _command(request.spec, serves) if request.spec else None

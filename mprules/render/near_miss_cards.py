@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from mprules._text import name_of, plural
-from mprules.derive.hints import command_serving
 from mprules.render.document import NO, YES, Block, Card, Diagram, Line, Lines, Source, Span, code, dim, prose
 from mprules.render.rule_cards import edge, place, target_edge, target_label
 from mprules.rules.explain.mismatch import NearMiss
@@ -15,6 +14,8 @@ from mprules.rules.spec.type_relations import union
 
 
 def report_card(report: NearMissReport) -> Card:
+    from mprules.derive.hints import command_serving  # Other cards do not pay for this import.
+
     request = report.request
     given: Line = [dim("given "), code(request.given), dim(" under "), code(request.algorithm.__name__)]
     blocks: list[Block] = [Lines([given, [Span(f"{report.diagnosis.capitalize()}: ", "bad"), report.summary]])]

@@ -9,7 +9,6 @@ from mprules.audit.coverage.completeness import MOST_FACTORISATIONS, Completenes
 from mprules.audit.coverage.needs import Need
 from mprules.audit.coverage.overview import has_gap, is_written_for
 from mprules.audit.coverage.table import Coverage, Row
-from mprules.derive.hints import command_for
 from mprules.render.cards import card_of
 from mprules.render.coverage.marks import MARKS, caveats, condition, judgement
 from mprules.render.coverage.overview import checks_table, overview_table, rule_tally
@@ -38,9 +37,20 @@ def coverage_card(coverage: Coverage) -> Card:
     return Card(spec.name, f"{spec.type.value.lower()} node: {interfaces}", blocks, node_diagram(spec))
 
 
+def card_with_advice(coverage: Coverage) -> Card:
+    """For the node's author: where it has a gap and nothing is in doubt, the card also offers to derive rules."""
+    from mprules.derive.hints import command_filling  # Published reports do not pay for this import.
+
+    card = coverage_card(coverage)
+    statuses = {*map(coverage.status, coverage.rules), *(each.status for each in coverage.checks)}
+    if statuses <= {"verified", "unsupported"} and has_gap(coverage) and (command := command_filling(coverage.spec)):
+        return replace(card, blocks=[*card.blocks, Lines([["Run ", code(command), " to write missing rules."]])])
+    return card
+
+
 @card_of.register
 def _on_its_own(coverage: Coverage) -> Card:
-    card = coverage_card(coverage)
+    card = card_with_advice(coverage)
     blocks: list[Block] = [overview_table([coverage]), *card.blocks, *own_checks(coverage)]
     return replace(card, blocks=[*blocks, Lines([rule_tally([coverage])])])
 
@@ -96,9 +106,6 @@ def factorisation_tables(coverage: Coverage, links: Mapping[Rule, str]) -> Itera
             yield Lines([[dim(note)]])
         elif len(rows) < len(found):
             yield Lines([[dim(f"No rule is written for {plural(len(found) - len(rows), 'other factorisation')}.")]])
-    statuses = {*map(coverage.status, coverage.rules), *(each.status for each in coverage.checks)}
-    if statuses <= {"verified", "unsupported"} and has_gap(coverage) and (command := command_for(spec)):
-        yield Lines([[code(command), " writes missing rules from the definition."]])
 
 
 def _faults(coverage: Coverage, found: FactorisationCoverage, links: Mapping[Rule, str]) -> list[Line]:
