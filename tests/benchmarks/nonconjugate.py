@@ -21,7 +21,7 @@ def seconds(model, *data):
 def main():
     rng, ratios = np.random.default_rng(0), {}
     print("| rows | weights | Poisson, ms | probit, ms | ratio |\n" + "|---" * 5 + "|")
-    for n, d in [(100_000, 3), (100_000, 10), (1_000_000, 3)]:
+    for n, d in [(100_000, 3), (100_000, 10)]:
         X = rng.standard_normal((n, d))
         predictor = X @ rng.standard_normal(d) / d**0.5
         poisson = seconds(models.poisson_regression, X, rng.poisson(np.exp(predictor)))

@@ -60,8 +60,9 @@ class MessageGraph:
         self.context = RuleContext(services, callbacks, self._rule_inputs, self.gate, logscale)
         self.holds_marginals = variational
         """False once the iterations have run: a marginal that is asked for later must not make them run again."""
-        self.falls_back = any(node.wiring.falls_back for node in topology.nodes)
-        self._sweeps_sites = any(node.wiring.falls_back and not node.wiring.is_link for node in topology.nodes)
+        integrating = [node.wiring for node in topology.nodes if node.wiring.falls_back]
+        self.falls_back = bool(integrating)
+        self._sweeps_sites = not all(wiring.is_link for wiring in integrating)
         self.predicts_apart = variational or self.falls_back or topology.reads_gaps()
         """Whether a plate's dropped elements need predictions of their own. Else their marginals are those."""
         self.flat: Cell = Source(FLAT)
@@ -269,7 +270,7 @@ class MessageGraph:
     def _rule_inputs(self, cell: RuleCell) -> list[Cell]:
         node, call = cell.node, cell.call
         inputs = [self._read(node, channel, key, form, cell.k) for (channel, key), form in call.forms.items()]
-        if not isinstance(call, FallbackDispatcher):
+        if type(call) is not FallbackDispatcher:
             return inputs
         if call.purpose is Purpose.FORWARD and node.wiring.is_link and is_function(node.factor.spec):
             # The held cavities are restrained, while the live ones may overshoot until the function overflows.

@@ -51,7 +51,7 @@ def is_function(spec: NodeSpec) -> bool:
 
 def is_plain_function(node: object) -> TypeGuard[Callable[..., Any]]:
     """Whether it is meant as a function, and is not a node or something mistaken for one."""
-    if not callable(node) or isinstance(node, type) or registry.find_node(node) or registry.is_malformed(node):
+    if isinstance(node, type) or not callable(node) or registry.find_node(node) or registry.is_malformed(node):
         return False
     return node_meant(node) is None
 

@@ -167,7 +167,7 @@ class Model(Pictured):
         """The unnamed result of an arithmetic operator."""
         spec = node_for(operator)
         variable = Variable(self, None, None, None)
-        if any(type(each) is Variable and each.has_function and each.name is None for each in operands):
+        if [each for each in operands if type(each) is Variable and each.has_function and each.name is None]:
             variable.has_function = True
             if merged := merged_operation(operator, [self.operand(each, "An operand") for each in operands]):
                 return self.apply(*merged, site)
@@ -228,8 +228,10 @@ class Model(Pictured):
             plate = output.plate = plate if plate and any(each.plate for each in variables) else None
         if algorithm is not None or isinstance(spec.algorithm, type):
             algorithm = algorithm_instance(algorithm or spec.algorithm)
-        if is_function(spec) and not (
-            algorithm is None or type(algorithm) is DefaultAlgorithm or hasattr(algorithm, "fit_line")
+        if (
+            algorithm is not None
+            and is_function(spec)
+            and not (type(algorithm) is DefaultAlgorithm or hasattr(algorithm, "fit_line"))
         ):
             raise ValueError(
                 f"{algorithm} is no algorithm for a function. Use stdrules.Linearisation() or Unscented()."
