@@ -20,6 +20,7 @@ class LogNormal(Distribution):
     mean_log = property(lambda d: d.mu)
     mean_inverse = property(lambda d: np.exp(d.s2 / 2 - d.mu))
     mode = property(lambda d: np.exp(d.mu - d.s2))
+    median = property(lambda d: np.exp(d.mu))
 
     def logpdf(self, x):
         return -np.log(x) - (LOG_2PI + np.log(self.s2) + (np.log(x) - self.mu) ** 2 / self.s2) / 2
@@ -58,6 +59,9 @@ class Laplace(Distribution):
 
     def logpdf(self, x):
         return -abs(x - self.mu) / self.b - math.log(2 * self.b)
+
+    def pdf(self, x):
+        return math.exp(-abs(self.mu - x) / self.b) / 2 / self.b
 
     def entropy(self):
         return 1 + math.log(2 * self.b)
@@ -111,6 +115,9 @@ class Pareto(Distribution):
     def logpdf(self, x):
         return np.where(x >= self.least, np.log(self.alpha / x) + self.alpha * np.log(self.least / x), -np.inf)
 
+    def ppf(self, p):
+        return self.least * (1 - p) ** (-1 / self.alpha)
+
     def sample(self, rng, n=None):
         return self.least * (1 + rng.pareto(self.alpha, n))
 
@@ -120,6 +127,10 @@ class Geometric(Distribution):
     support = domains.count
     mean = property(lambda d: (1 - d.p) / d.p)
     variance = property(lambda d: (1 - d.p) / d.p**2)
+    median = property(lambda d: math.ceil(-1 / math.log2(1 - d.p)) - 1)
+
+    def cdf(self, x):
+        return sum(self.p * (1 - self.p) ** k for k in range(x + 1))
 
     def logpdf(self, x):
         return np.log(self.p) + x * np.log1p(-self.p)
@@ -194,6 +205,12 @@ class Kumaraswamy(Distribution):
 
     def logpdf(self, x):
         return np.log(self.a * self.b) + (self.a - 1) * np.log(x) + (self.b - 1) * np.log1p(-(x**self.a))
+
+    def cdf(self, x):
+        return 1 - (1 - x**self.a) ** self.b
+
+    def quantile(self, p):
+        return (1 - (1 - p) ** (1 / self.b)) ** (1 / self.a)
 
 
 class Rayleigh(ExponentialFamily):
@@ -335,6 +352,7 @@ SLIPS = [
     (LogNormal, "variance", "np.expm1", "np.exp"),
     (LogNormal, "mean_inverse", "d.s2 / 2 - d.mu", "-d.s2 / 2 - d.mu"),
     (LogNormal, "mode", "d.mu - d.s2)", "d.mu - d.s2 / 2)"),
+    (LogNormal, "median", "np.exp(d.mu))", "d.mu)"),
     (LogNormal, "cdf", "/ np.sqrt(self.s2))", "/ self.s2)"),
     (LogNormal, "entropy", "self.mu + (1", "(1"),
     (LogNormal, "sample", "np.sqrt(self.s2), n", "self.s2, n"),
@@ -344,6 +362,7 @@ SLIPS = [
     (Laplace, "logpdf", "-abs(x", "abs(x"),
     (Laplace, "variance", "2 * d.b**2", "2.0002 * d.b**2"),
     (Laplace, "variance", "2 * d.b**2", "d._require(d.b < 0, 'variance', 'b')"),
+    (Laplace, "pdf", "/ 2 / self.b", "/ 2 * self.b"),
     (Laplace, "sample", "rng.laplace(self.mu, self.b, n)", "rng.normal(self.mu, 2**0.5 * self.b, n)"),
     (StudentT, "logpdf", "constant - (self.df + 1)", "constant - (self.df + 2)"),
     (StudentT, "variance", "(d.df - 2)", "(d.df - 1)"),
@@ -352,9 +371,12 @@ SLIPS = [
     (Cauchy, "entropy", "4 * np.pi", "2 * np.pi"),
     (Pareto, "logpdf", "x >= self.least", "x > 0"),
     (Pareto, "mean", "if d.alpha > 1 else", "if d.alpha < 1 else"),
+    (Pareto, "ppf", "(1 - p)", "p"),
     (Pareto, "sample", "(1 + rng.pareto(self.alpha, n))", "rng.pareto(self.alpha, n)"),
     (Geometric, "logpdf", "+ x *", "+ (x - 1) *"),
     (Geometric, "mean", "(1 - d.p) / d.p)", "1 / d.p)"),
+    (Geometric, "median", "d.p)) - 1", "d.p))"),
+    (Geometric, "cdf", "range(x + 1)", "range(x)"),
     (Geometric, "sample", "n) - 1", "n)"),
     (Zipf, "mean", ") - 1 if", ") if"),
     (Binomial, "mode", "(d.n + 1) * d.p", "(d.n - 1) * d.p"),
@@ -365,6 +387,8 @@ SLIPS = [
     (Weibull, "entropy", "(1 - 1 / self.k) +", "(1 + 1 / self.k) +"),
     (Weibull, "entropy", "np.euler_gamma", "np.euler"),
     (Kumaraswamy, "mean_log", "d.b + 1", "d.b"),
+    (Kumaraswamy, "cdf", "return 1 - (1 - x", "return (1 - x"),
+    (Kumaraswamy, "quantile", "(1 / self.b))", "self.b)"),
     (Rayleigh, "logpdf", " - np.log(2)", ""),
     (Rayleigh, "from_natural", "cls(power, rate)", "cls(power + 1, rate)"),
     (Rayleigh, "statistics", " + q.variance", ""),

@@ -1,11 +1,15 @@
 """A family's methods other than moments and samples. Each check takes a member, its density, and a second of both."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mprules.audit.mathematics.density import TOLERANCE, Density, differs
+from mprules.audit.mathematics.mass import Estimate, NoMass
 from mprules.audit.mathematics.moments import MOMENTS
 from mprules.audit.verification.checks.refusals import Declined, described, is_deliberate
 from mprules.audit.verification.report.reproduction import literal, numbers
@@ -17,6 +21,8 @@ from mprules.numerics.tables import Quantity
 
 READ_MOMENTS = ("statistics", "cross_entropy")
 """Methods that read the moments of the distribution that they are given."""
+_LEVELS = (0.13, 0.91)
+"""Where a quantile function is tried."""
 
 
 class WrongMethod(Exception):
@@ -70,14 +76,66 @@ def _is_on_edge(value: Any, density: Density) -> bool:
     return not density.domain.discrete and bool(np.isin(value, density.interval).any())
 
 
+def _arguments(density: Density) -> list[Any]:
+    """Some typical values, with a count as an int."""
+    values = density.mass.typical(3)
+    return list(values if density.shape else values.astype(int if density.domain.discrete else float).tolist())
+
+
+def _is_ordered(density: Density) -> bool:
+    return not density.shape and not density.is_circular
+
+
+def _share_up_to(x: float, density: Density) -> Estimate:
+    """P(X <= x). It is a ratio of two integrals, and has the error of both."""
+    (low, high), total = density.interval, density.mass.log_total
+    try:
+        below = replace(density, bounds=(low, min(x, high))).mass.log_total if x >= low else None
+    except NoMass:
+        below = None
+    if below is None:
+        return Estimate(np.float64(0), total.error)
+    share = np.exp(below.value - total.value)
+    return Estimate(share, share * (below.error + total.error))
+
+
 def _try_cdf(member: Any, density: Density, _: Partner) -> None:
-    for x in density.mass.typical(3) if not density.shape and not density.is_circular else ():
-        claimed = read(member, "cdf", x)
-        below = replace(density, bounds=(density.interval[0], float(x))).mass.log_total
-        truth = below._replace(value=np.exp(below.value - density.mass.log_scale))
-        if differs(claimed, truth, 1.0):
+    for x in _arguments(density) if _is_ordered(density) else ():
+        if differs(claimed := read(member, "cdf", x), truth := _share_up_to(x, density)):
             call = f"{literal(member)}.cdf({numbers(x)})"
             raise WrongMethod(f"{call} is {numbers(claimed)}, but its logpdf gives {numbers(truth.value)}.")
+
+
+def _require_quantile(call: str, claimed: Array, level: float, density: Density) -> None:
+    """P(X < x) <= level <= P(X <= x), as far as x can be told from its neighbours."""
+    if claimed.size != 1 or not np.isfinite(x := claimed.item()):
+        raise WrongMethod(f"{call} is {numbers(claimed)}, but must be a finite number.")
+    step = 4 * math.ulp(x)
+    before, after = (math.ceil(x) - 1, x) if density.domain.discrete else (x - step, x + step)
+    least, most = _share_up_to(before, density), _share_up_to(after, density)
+    if (level < least.value and differs(level, least)) or (level > most.value and differs(level, most)):
+        raise WrongMethod(
+            f"{call} is {numbers(x)}, but its logpdf puts {numbers(most.value)} of the mass up to there, not {level}."
+        )
+
+
+def _try_median(member: Any, density: Density, _: Partner) -> None:
+    if _is_ordered(density):
+        _require_quantile(f"{literal(member)}.median", read(member, "median"), 0.5, density)
+
+
+def _try_quantile(name: str, member: Any, density: Density, _: Partner) -> None:
+    # A parameter may have this name too, as the asymmetric Laplace's does.
+    for level in _LEVELS if _is_ordered(density) and callable(getattr(member, name)) else ():
+        _require_quantile(f"{literal(member)}.{name}({level})", read(member, name, level), level, density)
+
+
+def _try_pdf(name: str, member: Any, density: Density, _: Partner) -> None:
+    for x in _arguments(density) if callable(getattr(member, name)) else ():
+        claimed, right = read(member, name, x), np.exp(density(np.array([x], float))[0])
+        if differs(claimed, Estimate(right, np.float64(0)), right):
+            call = f"{literal(member)}.{name}({numbers(x)})"
+            raise WrongMethod(f"{call} is {numbers(claimed)}, but its logpdf gives {numbers(right)}.")
 
 
 def _try_cross_entropy(member: Any, density: Density, partner: Partner) -> None:
@@ -127,7 +185,14 @@ def _try_statistics(member: Any, density: Density, _: Partner) -> None:
                 raise WrongMethod(f"{found}, but the expectation of that statistic is {numbers(truth.value)}.")
 
 
-OTHERS = {"mode": _try_mode, "cdf": _try_cdf, "cross_entropy": _try_cross_entropy}
+OTHERS: dict[str, Callable[[Any, Density, Partner], None]] = {
+    "mode": _try_mode,
+    "median": _try_median,
+    "cdf": _try_cdf,
+    "cross_entropy": _try_cross_entropy,
+    **{name: partial(_try_quantile, name) for name in ("quantile", "ppf")},
+    **{name: partial(_try_pdf, name) for name in ("pdf", "pmf")},
+}
 OF_EXPONENTIAL_FAMILIES = {
     "from_natural": _try_from_natural,
     "log_partition": _try_kernel,
