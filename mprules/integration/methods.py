@@ -41,6 +41,8 @@ _TOLERANCES = (1e-4, 1e-6, 1e-8, 1e-9, 1e-10)
 _NEWTON_STEPS = 12
 _QUADRATIC_TOLERANCE = 1e-9
 _LEAST_CURVATURE = 1e-8
+_OUTPOSTS = {1: np.array([[-4.6], [4.4]]), 2: np.array([[6.1, 1.3], [-1.2, 6.2], [-6.3, -1.1], [1.4, -6.0]])}
+"""Points around the mass, by dimension. Any kink or edge that cuts off a notable share has one of them beyond it."""
 
 
 def integrate(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integrals:
@@ -94,6 +96,12 @@ def _stencil(dimension: int) -> Array:
     return np.vstack([np.zeros(dimension), axes, -axes, *(x + y for x, y in combinations(axes, 2))])
 
 
+@cache
+def _trial_points(dimension: int, effort: int) -> Array:
+    scattered = np.random.default_rng(effort).standard_normal((2 + 12 * effort, dimension)) * (1.5 + effort / 2)
+    return np.vstack([_OUTPOSTS[dimension], scattered[2:]]) if dimension in _OUTPOSTS else scattered
+
+
 def _quadratic(logs: Array, dimension: int) -> tuple[Array, Array]:
     """The gradient and the negated Hessian of the quadratic through values on the stencil."""
     centre, up, down, corners = np.split(logs, [1, 1 + dimension, 1 + 2 * dimension], axis=1)
@@ -107,7 +115,7 @@ def _quadratic(logs: Array, dimension: int) -> tuple[Array, Array]:
 def if_gaussian(h: LogIntegrand, count: int, dimension: int, effort: int) -> Integrals | None:
     """The integrals in closed form, if `h` proves quadratic at points that did not go into the fit."""
     stencil = _stencil(dimension)
-    trials = np.random.default_rng(effort).standard_normal((2 + 12 * effort, dimension)) * (1.5 + effort / 2)
+    trials = _trial_points(dimension, effort)
     logs = evaluate(h, np.tile(np.vstack([stencil, trials]), (count, 1, 1)))
     vanishes = np.isneginf(logs).all(1) & (effort == 0)
     logs[vanishes] = -(np.vstack([stencil, trials]) ** 2).sum(1)

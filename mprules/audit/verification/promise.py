@@ -11,6 +11,7 @@ from mprules.audit.verification.checks.behaviour import OtherShape
 from mprules.audit.verification.checks.invoke import Fault, Outcome
 from mprules.audit.verification.comparisons.judgement import Doubt
 from mprules.audit.verification.comparisons.rescale import is_free_normal, moved, with_inputs
+from mprules.audit.verification.linear_pieces import check_linear_pieces
 from mprules.audit.verification.one_case import Refused, Trial
 from mprules.audit.verification.verdicts import MeasuredError
 from mprules.distributions import LogPdf, PointMass
@@ -32,6 +33,8 @@ _MEASURING_BUDGET = 0.05
 _MEASURING_COST, _NEGLIGIBLE = 4e-3, 1e-4
 _NEAR, _FURTHER_CASES, _SEARCHING_BUDGET = 0.3, 8, 0.6
 """Past this share of its `Within`, a rule gets so many more cases for each, for up to so many estimated seconds."""
+_FAR_CHECKS = 3
+"""So many cases are also moved far from the origin."""
 _MARGIN = 2
 """A suggested `Within` allows this many times the error seen, since other seeds give other inputs."""
 _MEANINGLESS = {"standard deviations": 3.0, "total variation": 1.0, "nats": math.inf}
@@ -50,6 +53,7 @@ class Promise:
             self._candidates += [claim for claim in _STRONGEST_FIRST if not rule.misfit(claim)]
         self._met: list[tuple[Trial, Outcome]] = []
         self._measuring_cost = self._searching_cost = 0.0
+        self._far_checks = 0
         self.error: MeasuredError | None = None
 
     def suited(self, case: Case) -> Case:
@@ -73,6 +77,9 @@ class Promise:
             with suppress(NoAnswer, OutOfReach, Refused):
                 self._check_claim(other := trial.on(surprising), other.check_behaviour(()))
         self._search_near_the_bound(trial)
+        if self._far_checks < _FAR_CHECKS and isinstance(self.rule.claim, claims.Order | claims.Moments):
+            self._far_checks += 1
+            check_linear_pieces(trial, self.rule.claim)
 
     def _search_near_the_bound(self, trial: Trial) -> None:
         """An error bound fails at a few inputs alone, so a rule that comes near its bound is tried on many more."""

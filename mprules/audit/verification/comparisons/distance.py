@@ -60,6 +60,11 @@ def moments_of(
     return choose.by_moments(call.integrand, call.outcome, caller.draw, order, reference, statistics, truth)
 
 
+def starts_rough(integrand: Integrand) -> bool:
+    """Whether the answer is an expectation, whose first points are too few for anything but a polynomial."""
+    return integrand.kind is Kind.ENERGY or integrand.is_forward
+
+
 def leaves_improper(result: Any, reference: Any) -> bool:
     """Whether its product with the reference is known to be improper."""
     try:
@@ -108,8 +113,7 @@ class Distance(Comparison):
             self._parts = moments_of(call, caller, self._reference)
             is_discrete = all(variable.domain.discrete for variable in integrand.free)
             self.unit = "total variation" if is_discrete else "standard deviations"
-        # An expectation's first points are too few for anything but a polynomial.
-        self._starts_rough = integrand.kind is Kind.ENERGY or (integrand.is_forward and self._reference is None)
+        self._starts_rough = starts_rough(integrand) and self._reference is None
         self.at: Callable[[int], float] = cache(lambda effort: self._between(call.outcome, effort))
 
     def error(self, of_interest: float = 0.0) -> MeasuredError:

@@ -30,7 +30,7 @@ def best_member(integrand: Integrand, outcome: Outcome, points: Callable[[int], 
     with suppress(OutOfReach, ValueError, TypeError, IndexError, NotImplementedError):
         shapes = [np.shape(natural) for natural in result.natural]
         table = points(sum(int(np.prod(shape)) for shape in shapes) + 4)
-        truth = integrand.log_values(table, min(effort, 1))
+        truth = integrand.log_values(table, effort)
         if isinstance(result, Categorical | Contingency):
             return literal(result.from_natural(truth.reshape(result.event_shape)), digits=6) + where
         values = flatten(table, integrand.free).reshape(-1, *result.event_shape)

@@ -11,7 +11,13 @@ from mprules import claims
 from mprules.audit.verification.cases.case import Case
 from mprules.audit.verification.comparisons import choose
 from mprules.audit.verification.comparisons.calls import Call, Caller, Miss
-from mprules.audit.verification.comparisons.distance import Distance, leaves_improper, moments_of, weighting
+from mprules.audit.verification.comparisons.distance import (
+    Distance,
+    leaves_improper,
+    moments_of,
+    starts_rough,
+    weighting,
+)
 from mprules.audit.verification.comparisons.gradient import NaturalGradient
 from mprules.audit.verification.comparisons.judgement import (
     FEWER_EFFORTS,
@@ -119,7 +125,9 @@ def _to_within(tolerance: float, call: Call, caller: Caller) -> Judge:
     """A rule that draws random numbers is allowed its own scatter besides."""
     if "rng" in call.case.rule.extras:
         return lambda each: within_scatter(each, lambda seed: caller.call(call.case, seed).outcome, tolerance)
-    return lambda each: judge(partial(each.residuals, call.outcome), tolerance)
+    # A function in pieces may be a polynomial on those first points, and a rule that knows only that piece would pass.
+    fewest = 1 + starts_rough(call.integrand)
+    return lambda each: judge(partial(each.residuals, call.outcome), tolerance, fewest=fewest)
 
 
 def _estimates(call: Call, caller: Caller) -> Iterator[Comparison]:
