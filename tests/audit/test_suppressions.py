@@ -57,4 +57,5 @@ def test_a_comment_is_not_stale_when_its_check_did_not_run(project):
 
 def test_a_suppressed_wrong_rule_is_not_counted_as_verified(project):
     project.write("nodes.py", NODE, RIGHT, "# mprules: ignore[wrong-result] known", WRONG)
-    assert project.json("nodes.py") == {"issues": [], "summary": {"rules": 2, "verified": 1, "unverified": 0}}
+    report = project.json("nodes.py")
+    assert (report["issues"], report["summary"]) == ([], {"rules": 2, "verified": 1, "unverified": 0})

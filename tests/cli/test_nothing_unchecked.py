@@ -66,6 +66,16 @@ def test_each_target_takes_its_own_projects_settings(project, targets, own):
     assert result.exit_code == 1 and f"{project.root / 'a'} turn verification off" in result.stderr
 
 
+def test_a_file_is_not_imported_again_because_a_namesake_was_checked(project):
+    check_rules(project.write("a/shared_base.py", NODE, RIGHT), static=True)
+    del sys.modules["shared_base"]
+    base = project.write("b/shared_base.py", NODE)
+    check_rules(project.write("b/more.py", "from shared_base import *", RIGHT), static=True)
+    module = sys.modules["shared_base"]
+    check_rules(base, static=True)
+    assert sys.modules["shared_base"] is module
+
+
 def test_an_exclusion_does_not_match_a_folder_above_the_project(project):
     project.write("old/mine/pyproject.toml", "[tool.mprules]\nexclude = ['old']")
     project.write("old/mine/kit/__init__.py", NODE)

@@ -22,7 +22,7 @@ from mprules.rules.resolve.registry import registry
 
 _TOOLKIT = Path(__file__).parents[2]
 _PUBLIC_MODULES = ("mprules", "mprules.distributions", "stdrules")
-_loaded_text: dict[str, bytes] = {}
+_loaded_text: dict[str, dict[Path, bytes]] = {}
 """The source of each loose file when it was imported here, so that an edited one is imported afresh."""
 
 
@@ -90,10 +90,10 @@ def _import_top_level(path: Path, limit: float) -> ModuleType:
         spellings = (f"{name}_{number}" if number > 1 else name for number in count(1))
         name = next(spelling for spelling in spellings if _holder(spelling) in (None, file.resolve()))
         text = file.read_bytes()
-        if _loaded_text.get(name, text) != text:
+        if _loaded_text.get(name, {}).get(file.resolve(), text) != text:
             sys.modules.pop(name, None)
             registry.forget(name)
-        _loaded_text[name] = text
+        _loaded_text[name] = {file.resolve(): text}
     if name in sys.modules:
         _require_name(name, path)
         return sys.modules[name]
