@@ -13,9 +13,17 @@ PAGES = {
 README = PAGES["README.md"]
 
 
-@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if python_examples(text)])
+@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if python_examples(text) and text != README])
 def test_code_runs_and_prints_what_the_page_shows(project, page):
     run_python(project, PAGES[page])
+
+
+def test_the_readme_derives_checks_and_runs(project):
+    project.write("waiting.py", python_examples(README)[1].code)
+    derived = project.spawn("-m", "mprules_cli", "derive", "waiting:waiting")
+    project.write("waiting_rules.py", derived.stdout)
+    assert "3 verified" in project.spawn("-m", "mprules_cli", "check", "waiting_rules.py").stdout
+    run_python(project, README)
 
 
 def test_the_readme_catches_its_wrong_rule_and_passes_the_right_one(project):
