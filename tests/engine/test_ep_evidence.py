@@ -20,7 +20,7 @@ from mprules import (
     infer,
 )
 from mprules.distributions import PointMass, UnivariateNormal, divide
-from stdrules import OR, Bernoulli, MvNormalMeanCovariance, NormalMeanVariance, Poisson, Probit
+from stdrules import OR, Bernoulli, DiscreteTransition, MvNormalMeanCovariance, NormalMeanVariance, Poisson, Probit
 
 N = NormalMeanVariance
 
@@ -182,3 +182,10 @@ def test_evidence_is_refused_after_another_approximation():
     g.add("y", Laplace, g.add("x", N, 0.0, 1.0), observed=3)
     with pytest.raises(ModelError, match="about_the_mode, which approximates"):
         _ = infer(g).log_evidence
+
+
+def test_a_probit_whose_label_is_noisy():
+    g = Model()
+    label = g.add("label", Probit, g.add("x", N, 1.0, 3.0))
+    g.add("seen", DiscreteTransition, label, [[0.9, 0.2], [0.1, 0.8]], observed=1)
+    assert infer(g).log_evidence == pytest.approx(np.log(0.1 + 0.7 * stats.norm.cdf(0.5)))

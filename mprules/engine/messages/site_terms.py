@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mprules.distributions import ExponentialFamily, PointMass, Value, overlap, prod
+from mprules.distributions import ExponentialFamily, PointMass, Value, convert, overlap, prod
 from mprules.engine.batch.plate_values import FLAT, as_value, is_batched, looped
 from mprules.engine.cells.cell import Cell, Elementwise
 from mprules.engine.cells.rule_cells import PushedForward
@@ -88,4 +88,6 @@ def _divergence(marginal: Any, cavity: Any) -> Value:
         return -marginal.entropy()
     if not (isinstance(cavity, ExponentialFamily) and cavity.is_proper):
         raise OutOfReach(f"a {type(cavity).__name__} cavity is no proper member of an exponential family")
+    if cavity.event_shape != marginal.event_shape:  # Two classes, in their two forms.
+        cavity = convert(cavity, type(marginal))
     return cavity.cross_entropy(marginal) - marginal.entropy()
