@@ -162,3 +162,19 @@ def test_groups_in_a_plate_that_may_each_share_a_rate():
         g.add("y", Bernoulli, g.add("rate", Mixture, g.add("s", Bernoulli, 0.3), [base, 0.9]), observed=flips)
     total = stats.beta(2, 3).expect(lambda p: p * (1 - p) ** 2 * (0.7 * p + 0.27) ** 3 * (0.73 - 0.7 * p))
     assert infer(g).log_evidence == pytest.approx(np.log(total))
+
+
+@pytest.mark.parametrize("in_plate", [False, True])
+def test_a_loop_through_it_starts_by_itself(in_plate):
+    g, y = Model(), [3.0, 2.0]
+    z, a, b = g.add("z", Bernoulli, 0.3), g.add("a", N, 0, 1), g.add("b", N, 0, 3)
+    if in_plate:
+        with g.plate(2):
+            g.add("y", N, g.add("x", Mixture, z, [a, b]), 1.0, observed=y)
+    else:
+        for i, value in enumerate(y):
+            g.add(f"y{i}", N, g.add(f"x{i}", Mixture, z, [a, b]), 1.0, observed=value)
+    result = infer(g)
+    same, other = (stats.multivariate_normal(np.zeros(2), np.eye(2) + variance).pdf(y) for variance in (1, 3))
+    assert result.converged and not result.is_exact
+    assert result.posteriors["z"].p == pytest.approx(0.3 * other / (0.3 * other + 0.7 * same), abs=0.1)

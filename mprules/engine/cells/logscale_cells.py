@@ -27,6 +27,16 @@ def logscale(message: Cell) -> Cell:
     return message.logscale
 
 
+def cut_logscales(cycle: Sequence[Cell], messages: Iterable[Cell]) -> bool:
+    """Leave the log scales of these messages undefined where the cycle reads them. Says whether it read any."""
+    cut = {message.logscale for message in messages}.intersection(cycle)
+    untracked = Source(_UNTRACKED)
+    untracked.is_planned = True
+    for cell in cycle if cut else ():
+        cell.inputs = [untracked if each in cut else each for each in cell.inputs]
+    return bool(cut)
+
+
 def _new_logscale(message: Cell) -> Cell:
     if isinstance(message, Evaluated | Source):
         return Source(as_value(0.0))

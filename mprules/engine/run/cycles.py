@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from mprules.engine.cells.cell import Cell, Elementwise, Held
 from mprules.engine.cells.chain_cells import Recurrence, Shift
+from mprules.engine.cells.logscale_cells import cut_logscales
 from mprules.engine.cells.routing_cells import Relay
 from mprules.engine.messages.exact_graph import ExactGraph
 from mprules.engine.run.stall_errors import stalled_messages
@@ -34,7 +35,7 @@ def plan(graph: ExactGraph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Hel
             loops += map(_hold, [each for each in relays if not each.is_cavity] or relays)
         elif cut := _cut(component, breaking()) or _cut(component, leaving()):
             loops += cut
-        else:
+        elif not cut_logscales(component, breaking()):
             for cell in cells:
                 cell.is_planned = False
             raise stalled_messages(component)
