@@ -13,7 +13,13 @@ def is_exact(run: Run) -> bool:
     The prediction of a value that was observed counts once it has been read.
     """
     graph, topology = run.graph, run.topology
-    if run.settings.project or graph.variational or run.schedule.held or graph.has_unsolved_loops:
+    if (
+        run.settings.project
+        or graph.variational
+        or run.schedule.held
+        or graph.has_unsolved_loops
+        or graph.rereads_tables
+    ):
         return False
     if run.settings.strategy.propagates_classes or (run.settings.loops == "propagate" and has_loops(topology)):
         return False

@@ -63,6 +63,11 @@ class ExactGraph(PredictiveGraph):
 
         return not self._finder.is_forest and any(closing(self.topology, self.topology.vertices.values(), ends))
 
+    @cached_property
+    def rereads_tables(self) -> bool:
+        """Whether some prediction draws on one unknown table twice."""
+        return any(self._finder.dependence.rereads_table(node, but_along_chains=False) for node in self.topology.nodes)
+
     def _solver_of(self, vertex: Vertex) -> Solver:
         return self.solvers[self.region_of[vertex]]
 
@@ -98,6 +103,8 @@ class ExactGraph(PredictiveGraph):
         return edge.vertex not in self.region_of and super()._can_divide(edge)
 
     def prediction(self, vertex: Vertex) -> Cell:
+        if vertex.node and self._finder.refuses_tables(vertex.node):
+            return _refusal(vertex.node)
         if self._is_predicted_by_region(vertex):
             return self._predicted_exactly(vertex)
         if (

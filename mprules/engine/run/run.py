@@ -56,7 +56,8 @@ class Run:
         variational = wire(topology, settings.factorisation, held.points, missing)
         services = Services(settings.ctx)
         services.setdefault("matrix_correction", no_correction)
-        finder = RegionFinder(topology, settings.strategy, settings.loops == "exact", held.points)
+        is_factorised = variational or settings.factorisation is not None
+        finder = RegionFinder(topology, settings.strategy, settings.loops == "exact", held.points, is_factorised)
         new_graph = partial(ProjectedGraph, held, settings.strategy.ruled_out) if settings.project else ExactGraph
         self.graph: ExactGraph = new_graph(
             topology, variational, services, checked_callbacks(settings.callbacks), finder

@@ -6,6 +6,7 @@ from enum import Enum
 from functools import lru_cache
 
 from mprules.distributions import domains
+from mprules.engine.topology.noise_scales import is_noise_scale
 from mprules.engine.topology.vertices_and_nodes import Mask, Node, Vertex
 from mprules.rules.resolve.registry import registry
 from mprules.rules.spec.node import NodeSpec
@@ -102,4 +103,6 @@ def predictive_coupling(node: Node) -> Coupling | None:
     positions = [at for at in uncertain if algebra_at(node, at) is algebra]
     if len(positions) < 2 or (node.factor.spec.is_deterministic and positions != uncertain):
         return None
+    if algebra is Algebra.GAUSSIAN and not all(at in positions or is_noise_scale(node, at) for at in uncertain):
+        return None  # Such a parameter would count as noise, although other nodes may share it.
     return Coupling(node, tuple(positions), True)

@@ -1,40 +1,56 @@
 """Whether the inputs of a node may be dependent a posteriori, so that their marginals cannot give its prediction."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from mprules.distributions import domains
 from mprules.engine.topology.couplings import Algebra, algebra_at
 from mprules.engine.topology.disjoint_sets import DisjointSets
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.factorisation import connected_by_messages
+from mprules.engine.topology.noise_scales import is_noise_scale
 from mprules.engine.topology.vertices_and_nodes import Mask, Node, Vertex
 
 _Element = tuple[Vertex, int, int]
 """An element of a vertex, and the earliest element of its plate that is traced from there."""
 
-_SCALES = {domains.positive.name, domains.positive_definite.name, domains.positive_semidefinite.name}
-
 
 class Dependence:
     """Traces values back to their sources of randomness: dropped nodes, and components of the posterior.
 
-    A set of sources is a whole number with a bit for each.
+    A set of sources is a whole number with a bit for each. The `points` are held to point masses, and have none.
     """
 
-    def __init__(self, topology: FactorGraph) -> None:
-        self._topology = topology
+    def __init__(self, topology: FactorGraph, points: Collection[Vertex] = ()) -> None:
+        self._topology, self._points = topology, points
         self._reach = 2 + len(topology.copies)
         self._bits: dict[Hashable, int] = {}
         self._found: dict[_Element, int] = {}
+        self._readers: dict[tuple[Vertex, int], int] = {}
+        """For each unknown table, the dropped nodes that read it."""
+        self._shared: set[tuple[Vertex, int]] = set()
+        self._successive: set[int] = set()
+        """Sets of a table's readers that are steps of one chain."""
 
     def at_dropped_elements(self, node: Node) -> bool:
         return node.active is not True and self._among_inputs(node, node.active is False or ~node.active)
 
     def at_active_elements(self, node: Node) -> bool:
         return self._among_inputs(node, node.active)
+
+    def rereads_table(self, node: Node, but_along_chains: bool) -> bool:
+        """Whether the node's prediction draws on one unknown table twice, so that the table's mean cannot give it."""
+        if node.active is True or node.is_copy or not self._has_tables:
+            return False
+        output, dropped = node.vertices[0], node.active is False or ~node.active
+        last = int(np.flatnonzero(np.broadcast_to(dropped, node.size or 1))[-1])
+        for element in {*self._first(dropped, node.size), last}:
+            sources = self._sources((output, element, element - self._reach if node.size else 0))
+            for readers in (sources & self._readers[table] for table in self._shared):
+                if readers.bit_count() > 1 and not (but_along_chains and readers in self._successive):
+                    return True
+        return False
 
     def ties(self, inferred: Iterable[Vertex], dropped: Iterable[Vertex], along_plate: bool) -> bool:
         """Whether any two of these share a source. `along_plate` counts a dropped vertex's elements apart."""
@@ -69,6 +85,19 @@ class Dependence:
     def _components(self) -> DisjointSets[Vertex]:
         return connected_by_messages(self._topology)
 
+    @cached_property
+    def _has_tables(self) -> bool:
+        return any(_tables(node) for node in self._topology.nodes if node.active is not True)
+
+    def _note_tables(self, node: Node, element: int, sources: int) -> None:
+        own = self._bit((node.vertices[0], element))
+        for vertex in (node.vertices[at] for at in _tables(node) if node.vertices[at] not in self._points):
+            table = vertex, element if vertex.size else 0
+            readers = self._readers[table] = self._readers.get(table, 0) | own
+            if readers != own:
+                self._shared.add(table)
+            self._successive.add(sources & readers)
+
     def _bit(self, source: Hashable) -> int:
         return 1 << self._bits.setdefault(source, len(self._bits))
 
@@ -82,6 +111,8 @@ class Dependence:
             vertex, element, earliest = key = waiting[-1]
             if key in self._found:
                 waiting.pop()
+            elif vertex in self._points:
+                self._found[key] = 0
             elif vertex.needed if isinstance(vertex.needed, bool) else vertex.needed[element]:
                 self._found[key] = 0 if vertex.known else self._bit(self._components.find(vertex))
             else:
@@ -92,6 +123,8 @@ class Dependence:
                 self._found[key] = 0 if vertex.node and vertex.node.factor.spec.is_deterministic else self._bit(key[:2])
                 for each in inputs:
                     self._found[key] |= self._found[each]
+                if vertex.node and self._has_tables:
+                    self._note_tables(vertex.node, element, self._found[key])
         return self._found[wanted]
 
 
@@ -102,12 +135,20 @@ def _uncertain_inputs(node: Node) -> list[int]:
 
 def _is_set_apart(node: Node, position: int) -> bool:
     """A scale of noise leaves the noises that share it uncorrelated. A table may be factorised apart."""
-    spec = node.factor.spec
-    if spec.is_deterministic or algebra_at(node, position) is not None:
+    if node.factor.spec.is_deterministic or algebra_at(node, position) is not None:
         return False
     if algebra_at(node, 0) is Algebra.GAUSSIAN:
-        return {each.name for each in spec.domain(node.factor.slots[position][0]).alternatives} <= _SCALES
-    return algebra_at(node, 0) is Algebra.DISCRETE and len(node.wiring.clusters) > 1
+        return is_noise_scale(node, position)
+    return len(node.wiring.clusters) > 1 and position in _tables(node)
+
+
+def _tables(node: Node) -> list[int]:
+    """The positions of the unknown parameters of a stochastic node from classes to classes."""
+    if node.factor.spec.is_deterministic or algebra_at(node, 0) is not Algebra.DISCRETE:
+        return []
+    algebras = {at: algebra_at(node, at) for at in range(1, len(node.vertices))}
+    unknown = [at for at, algebra in algebras.items() if algebra is None and not node.vertices[at].known]
+    return unknown if Algebra.DISCRETE in algebras.values() else []
 
 
 def _overlap(sets: Iterable[int]) -> bool:

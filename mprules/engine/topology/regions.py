@@ -85,18 +85,28 @@ class RegionFinder:
     """Says which regions a run eliminates. Unless it `solves_loops`, those are trees that messages cannot serve."""
 
     def __init__(
-        self, topology: FactorGraph, strategy: Strategy, solves_loops: bool, points: Collection[Vertex]
+        self,
+        topology: FactorGraph,
+        strategy: Strategy,
+        solves_loops: bool,
+        points: Collection[Vertex],
+        is_factorised: bool,
     ) -> None:
+        self._is_factorised = is_factorised
         self._points = points
         """The variables that are held to point masses. Predictions take them as given."""
         self._topology, self._strategy, self.solves_loops = topology, strategy, solves_loops
         self.is_forest = is_plainly_a_forest(topology)
-        self.dependence = Dependence(topology)
+        self.dependence = Dependence(topology, points)
 
     def approximates(self, node: Node) -> bool:
         """Whether the node's output, where no region predicts it, is predicted as if its inputs were independent."""
         is_past_limits = self._strategy.propagates_classes and algebra_at(node, 0) is Algebra.DISCRETE
         return is_past_limits or not self.solves_loops
+
+    def refuses_tables(self, node: Node) -> bool:
+        """Whether the node has no prediction, because elimination would take an unknown table anew at each use."""
+        return not self.approximates(node) and self.dependence.rereads_table(node, but_along_chains=self._is_factorised)
 
     def regions(self) -> list[Region]:
         """Those for inference, and then those for predictions."""
