@@ -10,7 +10,7 @@ from .base import Distribution
 from .bernoulli import Bernoulli, as_bernoulli, as_categorical
 from .categorical import Categorical
 from .composite import Composite, FactorizedCluster
-from .elementwise import Value
+from .elementwise import Value, everywhere
 from .errors import ImproperError
 from .exponential_family import ExponentialFamily
 
@@ -54,7 +54,12 @@ def isclose(a: Distribution, b: Distribution, rtol: float = 1e-8, atol: float = 
     """
 
     def close(first: Sequence[Value], second: Sequence[Value]) -> bool:
-        return all(np.allclose(x, y, rtol=rtol, atol=atol) for x, y in zip(first, second, strict=True))
+        # The strict test is false for any infinity, and spares most calls of the slow one.
+        with np.errstate(invalid="ignore"):
+            return all(
+                everywhere(abs(x - y) - rtol * abs(y) < atol) or np.allclose(x, y, rtol=rtol, atol=atol)
+                for x, y in zip(first, second, strict=True)
+            )
 
     if isinstance(a, FactorizedCluster) and isinstance(b, FactorizedCluster):
         ours, theirs = a.blocks, b.blocks

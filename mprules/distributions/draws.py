@@ -116,7 +116,8 @@ class Draw(np.random.Generator):
 
     def definite(self, d: int, scale: float = 1.0) -> Array:
         """A matrix with unequal variances and strong correlations."""
-        rotation = np.linalg.qr(self.rng.standard_normal((d, d)))[0]
+        directions = self.rng.standard_normal((d, d))
+        rotation = np.linalg.qr(directions)[0] if d > 1 else np.ones((1, 1))
         eigenvalues = [self.between(0.35, 0.9) * 2.2**index for index in range(d)] if d > 1 else [self.between(0.3, 3)]
         matrix = (rotation * eigenvalues) @ rotation.T
         return np.asarray((scale * ((matrix + matrix.T) / 2).round(2)).round(10))
@@ -142,7 +143,7 @@ class Draw(np.random.Generator):
         # A large matrix is seldom well conditioned, and none is drawn for a rule to invert.
         for _ in range(20 if math.prod(shape) <= _MOST_ENTRIES_TO_CONDITION else 1):
             entries = np.array([self._entry(domain) for _ in range(math.prod(shape))]).reshape(shape)
-            if len(shape) < 2 or np.linalg.cond(entries) < _WORST_CONDITION_NUMBER:
+            if len(shape) < 2 or _is_well_conditioned(entries):
                 break
         return entries
 
@@ -160,11 +161,17 @@ class Draw(np.random.Generator):
         return high - self.positive() if math.isfinite(high) else self.real()
 
 
+def _is_well_conditioned(matrix: Array) -> bool:
+    singular_values = np.linalg.svdvals(matrix)
+    return bool(singular_values[0] < _WORST_CONDITION_NUMBER * singular_values[-1])
+
+
 def rounded_as(cls: type[Distribution], member: Distribution) -> Distribution:
     """`member` in the parametrisation `cls` of its family, with parameters of four digits."""
     cls = cls if cls.parameters else type(member)
     try:
-        params = [getattr(member, name) for name in cls.parameters]
-        return cls(*(np.round(param, 3 - math.floor(np.log10(np.max(np.abs(param)) or 1.0))) for param in params))
+        params = [np.asarray(getattr(member, name)) for name in cls.parameters]
+        rounded = (param.round(3 - math.floor(math.log10(abs(param).max() or 1.0))) for param in params)
+        return cls(*(param if param.ndim else float(param) for param in rounded))
     except (AttributeError, TypeError) as error:
         raise NotImplementedError(f"{cls.__name__} needs an example method of its own: {error}") from None

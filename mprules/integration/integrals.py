@@ -53,7 +53,7 @@ def stretched(t: Array, knee: float) -> tuple[Array, Array]:
 
 def collected(rows: Array, points: Array, logs: Array, count: int) -> Integrals:
     total = log_sum_by(rows, logs, count)
-    return Integrals(total, rows, points, np.nan_to_num(np.exp(logs - total[rows])))
+    return Integrals(total, rows, points, np.fmax(np.exp(logs - total[rows]), 0.0))
 
 
 def log_sum_by(rows: Array, logs: Array, count: int) -> Array:

@@ -17,6 +17,7 @@ from mprules.distributions import (
     PointMass,
     UnivariateNormal,
 )
+from mprules.distributions.elementwise import everywhere
 from mprules.numerics.tables import Array, Quantity
 
 NORMALS = (UnivariateNormal, MultivariateNormal)
@@ -112,7 +113,7 @@ def _one_density(method: Callable[[Any], Any], value: Any) -> float:
 def agree(first: Any, second: Any, tolerance: float = _ROUNDING) -> bool:
     """Whether two arrays are the same but for rounding, NaNs and infinities included."""
     close = (abs(first - second) <= tolerance * (1 + abs(second))) & np.isfinite(second)
-    return bool(np.all(close | (first == second) | (np.isnan(first) & np.isnan(second))))
+    return everywhere(close) or bool(np.all(close | (first == second) | (np.isnan(first) & np.isnan(second))))
 
 
 def log_equality(values: Array, other: Any) -> Array:
@@ -148,6 +149,8 @@ def has_light_tails(distribution: Any, variable: Quantity) -> bool:
 
 def bounds_of(distribution: Any) -> tuple[float, float]:
     low, high = getattr(distribution, "bounds", (-math.inf, math.inf))
+    if type(low) is type(high) is float:
+        return low, high
     return float(np.min(low)), float(np.max(high))
 
 

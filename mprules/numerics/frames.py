@@ -16,6 +16,7 @@ _LEAST_FALL_TO_ENDS = 3
 _FAR, _MOST_FALL_OF_A_POWER = 1e4, 200
 """A tail is a power law if it has fallen by less than this many nats, so many spreads from the centre."""
 _KNEE = 1.5
+_SEED = np.random.SeedSequence(0)
 _SCAN_POINTS, _MOST_SCANS, _STEPS_TO_RESOLVE = 401, 4, 4
 """A scan is repeated more finely while the bulk of the mass lies within so few of its steps."""
 
@@ -49,7 +50,7 @@ def frame_of(variable: Quantity, guide: Any) -> Frame:
         and variable.domain.bounds == domains.real.bounds
     ):
         return Frame(chart, centre + guide.mean, spread * guide.std)
-    if (samples := samples_of(guide, variable.shape, np.random.default_rng(0), 65)) is not None:
+    if (samples := samples_of(guide, variable.shape, np.random.default_rng(_SEED), 65)) is not None:
         low, middle, high = np.sort(chart.coordinates(samples), axis=0)[[10, 32, 54]]
     elif chart.size == 1:
         low, middle, high = _quantiles_by_scanning(chart, guide)

@@ -27,6 +27,9 @@ class Quantity:
     domain: Domain = field(compare=False)
     shape: tuple[int, ...] = field(compare=False)
 
+    def __hash__(self) -> int:
+        return hash(self.name) + (self.index or 0)
+
     @property
     def label(self) -> str:
         return member_label(self.name, self.index)
@@ -66,7 +69,7 @@ def choices(shape: tuple[int, ...]) -> Array:
 
 def class_index(column: Array) -> Array:
     """The position in `choices` of each value."""
-    return column.astype(int) if column.ndim == 1 else np.argmax(column.reshape(len(column), -1), axis=1)
+    return column.astype(int) if column.ndim == 1 else column.reshape(len(column), -1).argmax(1)
 
 
 def length(table: Table) -> int:
@@ -74,6 +77,8 @@ def length(table: Table) -> int:
 
 
 def select(table: Table, rows: Any) -> Table:
+    if type(rows) is list and rows:
+        rows = np.array(rows)  # Once, and not for each column.
     return {variable: column[rows] for variable, column in table.items()}
 
 
@@ -134,7 +139,7 @@ def by_choice(table: Table) -> Iterator[tuple[int, Array]]:
     """The rows that agree on every binary and one-hot variable, each set with a number that stands for its values."""
     code = np.zeros(length(table), dtype=int)
     for variable, column in table.items():
-        if variable.is_choice:
+        if variable.domain.is_choice:
             code = code * max(2, variable.size) + class_index(column)
-    for each in np.unique(code).tolist() if code.any() else [0]:
-        yield each, np.flatnonzero(code == each)
+    for each in np.unique(code).tolist() if np.count_nonzero(code) else [0]:
+        yield each, (code == each).nonzero()[0]

@@ -137,8 +137,7 @@ class Definition:
         return results
 
     def _broadcast(self, table: Table) -> Array:
-        def column(variable: Quantity) -> Any:
-            values = table[variable]
+        def column(variable: Quantity, values: Array) -> Any:
             return _as_values(variable, values[:1])[0] if variable.is_choice else _typed(variable, values)
 
         returned = self._callable(*self._arranged(table, column, list))
@@ -150,18 +149,19 @@ class Definition:
     def _output(self, table: Table) -> Quantity:
         return next(variable for variable in table if variable.name == self.spec.output)
 
-    def _arranged(self, table: Table, column: Callable[[Quantity], Any], group: Callable[[Any], Any]) -> list[Any]:
-        arguments = []
-        for name in self._names:
-            members = sorted((v for v in table if v.name == name), key=lambda variable: variable.index or 0)
-            arguments.append(group(map(column, members)) if name in self.spec.groups else column(members[0]))
-        return arguments
+    def _arranged(
+        self, table: Table, column: Callable[[Quantity, Array], Any], group: Callable[[Any], Any]
+    ) -> list[Any]:
+        members: dict[str, dict[int, Any]] = {name: {} for name in self._names}
+        for variable, values in table.items():
+            if variable.name in members:
+                members[variable.name][variable.index or 0] = column(variable, values)
+        groups = self.spec.groups
+        return [group(map(each.get, sorted(each))) if name in groups else each[0] for name, each in members.items()]
 
     def _rows(self, table: Table) -> list[tuple[Any, ...]]:
         """The arguments of one call for each row."""
-        columns = self._arranged(
-            table, lambda v: _as_values(v, table[v]), lambda members: list(map(list, zip(*members, strict=True)))
-        )
+        columns = self._arranged(table, _as_values, lambda members: list(map(list, zip(*members, strict=True))))
         return list(zip(*columns, strict=True)) if columns else [()] * length(table)
 
     def _loop(self, table: Table, shape: tuple[int, ...]) -> Array:
@@ -183,18 +183,19 @@ class Definition:
     def _loop_over_inputs(self, table: Table) -> Array:
         """Construct the output's distribution once for all the rows that have the same inputs."""
         output = self._output(table)
-        inputs = [variable for variable in table if variable != output]
+        inputs = [variable for variable in table if variable is not output]
         alike: dict[bytes, list[int]] = {}
         for row, values in enumerate(flatten(table, inputs) if inputs else np.zeros((length(table), 0))):
             alike.setdefault(values.tobytes(), []).append(row)
-        distinct = self._rows(select(table, [rows[0] for rows in alike.values()]))
-        results = np.full(length(table), np.nan)
+        firsts = np.array([rows[0] for rows in alike.values()], dtype=int)
+        distinct = self._rows(table if len(firsts) == length(table) else select(table, firsts))
+        outputs, results = table[output], np.full(length(table), np.nan)
         self._budget.charge(self._call_cost * len(alike), self.careful)
         for rows, arguments in zip(alike.values(), distinct, strict=True):
             self._budget.heartbeat()
             try:
                 distribution = _normalised(self._callable(*arguments))
-                results[rows] = log_density(distribution, table[output][rows], output.domain.discrete)
+                results[rows] = log_density(distribution, outputs.take(rows, 0), output.domain.discrete)
             except Exception as error:
                 self._refused(error)
         return results
@@ -237,7 +238,9 @@ def _typed(variable: Quantity, column: Array) -> Array:
 
 def _as_values(variable: Quantity, column: Array) -> list[Any]:
     typed = _typed(variable, column)
-    return list(typed) if variable.shape else list(typed.tolist())
+    if not variable.shape:
+        return list(typed.tolist())
+    return [typed[0]] if len(typed) == 1 else list(typed)  # An array's iterator ends by raising, which is slow.
 
 
 def _as_real(returned: object) -> Array:

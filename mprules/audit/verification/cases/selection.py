@@ -162,7 +162,7 @@ class CaseSelector:
         """The combinations of the families' classes that a call would give to this rule."""
         options = [family.classes for family in setup.families]
         combinations: Iterable[tuple[type, ...]] = product(*options)
-        if shuffled:
+        if shuffled and any(len(each) > 1 for each in options):
             rng = np.random.default_rng([setup.seed, setup.mirrored])
             if math.prod(map(len, options)) > _MOST_PARAMETRISATIONS:
                 turns = [[turn] * len(options) for turn in range(max(map(len, options)))]
@@ -188,8 +188,8 @@ class CaseSelector:
         target, read = self._rule.target, {v: v.shape for port in setup.ports for v in port.block}
         if target is None or target.form is Form.JOINT:
             return []
-        alike = [each for each in self._layouts if each == setup.layout]  # The same names; shapes are not compared.
-        alike = [each for each in alike if all(v.shape == read.get(v, v.shape) for v in each)]
+        alike = [each for each in self._layouts if all(v.shape == read.get(v, v.shape) for v in each)]
+        alike = [each for each in alike if each == setup.layout]  # The same names; shapes are not compared.
         return [(v,) for layout in alike for v in layout if v.name == target.name and v.index == setup.k]
 
     def essential(self) -> list[Setup]:

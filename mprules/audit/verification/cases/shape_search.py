@@ -199,9 +199,10 @@ class _Search:
 
     def _value(self, variable: Quantity, attempt: int) -> Array:
         """Drawing costs more than calling the definition, so layouts share the values that they can."""
-        if (key := (variable, variable.shape, attempt)) not in self._drawn:
-            self._drawn[key] = self._draw.value(variable.domain, variable.shape)[None]
-        return self._drawn[key]
+        key = variable.name, variable.index, variable.shape, attempt
+        if (value := self._drawn.get(key)) is None:
+            value = self._drawn[key] = self._draw.value(variable.domain, variable.shape)[None]
+        return value
 
     def _completed(self, point: Table, sizes: dict[Hashable, int]) -> Layout | None:
         """The layout of a point, with the output that the definition gives there; None if it refuses the point."""

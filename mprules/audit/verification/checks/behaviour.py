@@ -15,6 +15,7 @@ from mprules.audit.verification.process.watchdog import Stage
 from mprules.audit.verification.report.reproduction import literal
 from mprules.audit.verification.verdicts import Finding
 from mprules.distributions import FactorizedCluster, PointMass
+from mprules.distributions.elementwise import everywhere
 from mprules.numerics.adapters import event_shape_of, has_trusted_logpdf
 from mprules.numerics.joints import Misshapen, log_density_of, require_shape
 from mprules.numerics.tables import Block, OutOfReach
@@ -37,7 +38,7 @@ class OtherShape(Exception):
 
 def run_watched(case: Case, meter: Meter) -> Outcome:
     """Run the rule, and see that it leaves its inputs as they were."""
-    before = [copy.deepcopy(_state(given)) for given in case.inputs]
+    before = [list(map(_copied, _state(given))) for given in case.inputs]
     try:
         outcome = run(case, meter, announce=True)
     except Raised as raised:
@@ -45,10 +46,26 @@ def run_watched(case: Case, meter: Meter) -> Outcome:
             raise fault("mutated-input", case, "Tries to alter an input", f": {raised}", _COPY_FIRST) from None
         raise
     for (port, given), state in zip(case.given(), before, strict=True):
-        if not all(map(np.array_equal, state, _state(given))):
+        if not all(map(_is_unchanged, state, _state(given))):
             inputs, call = meter.watch.announced  # As they were before the call.
             raise Fault(Finding("mutated-input", f"Alters {port.parameter.name!r} {inputs}.", _COPY_FIRST, call))
     return outcome
+
+
+def _copied(part: Any) -> Any:
+    return (
+        part
+        if type(part) is float
+        else part.copy()
+        if type(part) is np.ndarray and part.dtype == float
+        else copy.deepcopy(part)
+    )
+
+
+def _is_unchanged(before: Any, after: Any) -> bool:
+    if type(before) is type(after) is np.ndarray:
+        return before.shape == after.shape and everywhere(before == after)
+    return before == after if type(before) is type(after) is float else np.array_equal(before, after)
 
 
 def _state(given: object) -> list[Any]:

@@ -42,5 +42,6 @@ def trial_points(integrand: Integrand, outcome: Outcome | None, draw: Draw, coun
 
 def _is_inside(variable: Quantity, column: Array) -> Array:
     """Within the domain and, for a density, off its very edge, where a sample can land by rounding."""
-    on_edge = np.isin(column.reshape(len(column), -1), variable.domain.bounds).any(1) & (not variable.domain.discrete)
+    entries, (low, high) = column.reshape(len(column), -1), variable.domain.bounds
+    on_edge = ((entries == low) | (entries == high)).any(1) & (not variable.domain.discrete)
     return np.asarray(variable.domain.holds(column) & ~on_edge)

@@ -1,8 +1,7 @@
 """Whose code is running, so that a hang or a crash is blamed on it."""
 
 import mmap
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from enum import IntEnum
 
 _HEADER = 16
@@ -30,16 +29,19 @@ class Watch:
         self._header[0] += 1
 
     def enter(self, stage: Stage) -> None:
-        self.beat()
+        self._header[0] += 1
         self._header[1] = stage
 
-    @contextmanager
-    def running(self, stage: Stage) -> Iterator[None]:
+    def running(self, stage: Stage) -> AbstractContextManager[None]:
+        """For a `with` block, after which the verifier runs again."""
         self.enter(stage)
-        try:
-            yield
-        finally:
-            self.enter(Stage.VERIFIER)
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_exception: object) -> None:
+        self.enter(Stage.VERIFIER)
 
     def announce(self, inputs: str, reproduction: str) -> None:
         """Note the call that is about to be made."""

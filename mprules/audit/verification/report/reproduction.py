@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from enum import Enum
+from functools import lru_cache
 from inspect import isroutine
 from typing import Any
 
@@ -140,25 +141,26 @@ def _in_python(case: Case, keywords: list[str], attribute: str) -> str:
         named.append(rule.algorithm)
     if "rng" in rule.extras:
         arguments.append("ctx={'rng': numpy.random.default_rng(0)}")
-    if any("numpy." in argument for argument in arguments):
+    if "numpy." in (listed := ", ".join(arguments)):
         modules.append("numpy")
     imports: dict[str, dict[str, None]] = {"mprules": {call: None}}
-    for each in named:
+    for each in {id(each): each for each in named}.values():
         if home := _home(each, rule.spec.origin.module):
             imports.setdefault(home, {})[name_of(each)] = None
     imports = {module: {} for module in modules if module != "__main__"} | imports
-    lines = [_import(module, list(names)) for module, names in imports.items()]
-    return "; ".join([*lines, f"print({call}({', '.join(arguments)}).{attribute})"])
+    lines = [_import(module, *names) for module, names in imports.items()]
+    return "; ".join([*lines, f"print({call}({listed}).{attribute})"])
 
 
 def _classes(inputs: Iterable[object]) -> Iterator[type]:
     for given in inputs:
-        yield next((base for base in (PointMass, LogPdf) if isinstance(given, base)), type(given))
+        yield PointMass if isinstance(given, PointMass) else LogPdf if isinstance(given, LogPdf) else type(given)
         if isinstance(given, LogPdf | MixtureDistribution):
             yield from _classes(given.parts)
 
 
-def _import(module: str, names: list[str]) -> str:
+@lru_cache
+def _import(module: str, *names: str) -> str:
     if all(part.isidentifier() for part in module.split(".")):
         return f"from {module} import {', '.join(names)}" if names else f"import {module}"
     loaded = f"importlib.import_module({module!r})"  # A file such as my-rules.py.
@@ -167,8 +169,8 @@ def _import(module: str, names: list[str]) -> str:
 
 def _home(thing: object, declared_in: str) -> str | None:
     """A module from which it can be imported by its name."""
-    defined_in = str(getattr(thing, "__module__", ""))
+    name, defined_in = name_of(thing), str(getattr(thing, "__module__", ""))
     for module in (distributions.__name__, defined_in.lstrip("_"), defined_in, declared_in):
-        if getattr(sys.modules.get(module), name_of(thing), None) is thing:
+        if getattr(sys.modules.get(module), name, None) is thing:
             return module
     return None
