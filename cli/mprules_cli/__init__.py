@@ -1,6 +1,7 @@
 """The `mprules` command."""
 
 import atexit
+import gc
 import io
 import os
 import sys
@@ -12,12 +13,17 @@ from mprules_cli.supervisor import supervised
 
 __all__ = ["app", "main"]
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""Imports make many objects and little garbage."""
+
 
 def main() -> None:
     supervised(_run)
 
 
 def _run() -> int:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # Spares the collections at exit, which visit all that was imported.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A name may hold letters that the terminal lacks.

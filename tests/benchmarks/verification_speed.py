@@ -1,12 +1,12 @@
-"""How long verification takes through `mprules check`, against the same check with `--static`.
+"""The CPU time, forks included, that verification takes through `mprules check`, against the same check with `--static`.
 
 `python tests/benchmarks/verification_speed.py [SEEDS]` also counts the alarms on `stdrules` over that many seeds.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -50,19 +50,29 @@ DEFINITIONS = {
 
 
 def seconds(*arguments):
-    start = time.perf_counter()
+    before = os.times()
     subprocess.run([Path(sys.executable).with_name("mprules"), "check", *arguments], check=True, capture_output=True)
-    return time.perf_counter() - start
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
+
+
+def compile_imports(folder):
+    """An ordinary installation has bytecode. Without it, most of a small check's time goes to compiling scipy."""
+    os.environ["PYTHONPYCACHEPREFIX"] = folder
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    modules = "scipy.stats, rich.progress, stdrules, mprules_cli, mprules.audit.checking, mprules.audit.mathematics.assess"
+    subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
 
 
 def main(seeds="0"):
     with tempfile.TemporaryDirectory() as folder:
+        compile_imports(folder)
         targets = {"stdrules": "stdrules"}
         for number, (name, (imports, distribution)) in enumerate(DEFINITIONS.items()):
             targets[name] = Path(folder, f"five_{number}.py")
             targets[name].write_text(FIVE_RULES.format(imports=imports, distribution=distribution), encoding="utf-8")
         for name, target in targets.items():
-            full, static = seconds("--strict", target), seconds("--static", target)
+            static, full = seconds("--static", target), seconds("--strict", target)
             print(f"{name:30} {full:6.2f} s, {full / static:5.1f} times the static check")
     rules = [rule for module in registry.modules().values() for rule in module.rules if not rule.unsupported]
     statuses = Counter()
