@@ -29,11 +29,12 @@ class Clock:
         """For how long it has now done nothing at all."""
         self._pid, self._wall = pid, time.monotonic()
         self._cpu: float | None = None
+        self._process: psutil.Process | None = None
 
     def tick(self) -> None:
         now, worked, is_idle = time.monotonic(), 0.0, True
         with suppress(psutil.Error):  # It has ended.
-            process = psutil.Process(self._pid)
+            process = self._process = self._process or psutil.Process(self._pid)
             cpu = sum(process.cpu_times()[:2])
             worked, self._cpu = cpu - (cpu if self._cpu is None else self._cpu), cpu
             is_idle = not worked and not _wants_to_run(process)

@@ -49,7 +49,7 @@ def digamma(x: Value) -> Value:
 
 def weighted(weight: Value, term: Value) -> Value:
     """`weight * term`, where a zero weight cancels an infinite term: 0 log 0 = 0."""
-    if math.isfinite(term) if type(term) is float else np.isfinite(term).all():
+    if math.isfinite(term) if type(term) is float else everywhere(np.isfinite(term)):
         return weight * term
     return weight * np.where(weight == 0, 0.0, term)
 

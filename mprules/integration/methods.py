@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from itertools import combinations, product
 
 import numpy as np
@@ -102,11 +102,16 @@ def _trial_points(dimension: int, effort: int) -> Array:
     return np.vstack([_OUTPOSTS[dimension], scattered[2:]]) if dimension in _OUTPOSTS else scattered
 
 
+@cache
+def _pairs(dimension: int) -> tuple[Array, ...]:
+    return np.triu_indices(dimension, 1)
+
+
 def _quadratic(logs: Array, dimension: int) -> tuple[Array, Array]:
     """The gradient and the negated Hessian of the quadratic through values on the stencil."""
     centre, up, down, corners = np.split(logs, [1, 1 + dimension, 1 + 2 * dimension], axis=1)
     curvature = np.zeros((len(logs), dimension, dimension))
-    i, j = np.triu_indices(dimension, 1)
+    i, j = _pairs(dimension)
     curvature[:, i, j] = curvature[:, j, i] = up[:, i] + up[:, j] - centre - corners
     curvature[:, range(dimension), range(dimension)] = 2 * centre - up - down
     return (up - down) / 2, curvature
@@ -158,14 +163,20 @@ def _locate(h: LogIntegrand, count: int, dimension: int) -> tuple[Array, Array]:
     return centre, root
 
 
-def on_grid(h: LogIntegrand, count: int, dimension: int, per_axis: int, effort: int) -> Integrals:
-    """The trapezoidal rule, whose error falls exponentially for a smooth integrand."""
-    require_within_limit(count * per_axis**dimension / max(1, dimension - 1))
+@lru_cache(maxsize=16)
+def _grid(dimension: int, per_axis: int, effort: int) -> tuple[Array, Array]:
+    """Points in a ball, and the logarithm of each one's volume."""
     reach = min(1.7 * per_axis**0.45, (9 if dimension == 1 else 6.5) + 0.7 * effort)
     t = np.stack(np.meshgrid(*[np.linspace(-reach, reach, per_axis)] * dimension), axis=-1).reshape(-1, dimension)
     z, log_steps = stretched(t[np.linalg.norm(t, axis=1) <= 1.1 * reach], 3.0)
-    log_steps = log_steps.sum(1) + dimension * math.log(2 * reach / (per_axis - 1))
-    points = np.tile(z, (count, 1, 1))
+    return z, log_steps.sum(1) + dimension * math.log(2 * reach / (per_axis - 1))
+
+
+def on_grid(h: LogIntegrand, count: int, dimension: int, per_axis: int, effort: int) -> Integrals:
+    """The trapezoidal rule, whose error falls exponentially for a smooth integrand."""
+    require_within_limit(count * per_axis**dimension / max(1, dimension - 1))
+    z, log_steps = _grid(dimension, per_axis, effort)
+    points = z[None].repeat(count, 0)
     if dimension > 1:
         # Turning the grid keeps its lines off any edge of the integrand, so that errors there average out.
         centre, root = _locate(h, count, dimension)

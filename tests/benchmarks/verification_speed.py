@@ -1,4 +1,4 @@
-"""The CPU time, forks included, that verification takes through `mprules check`, against the same check with `--static`.
+"""The CPU time of `mprules check`, its forks included, against the same check with `--static`.
 
 `python tests/benchmarks/verification_speed.py [SEEDS]` also counts the alarms on `stdrules` over that many seeds.
 """
@@ -60,7 +60,9 @@ def compile_imports(folder):
     """An ordinary installation has bytecode. Without it, most of a small check's time goes to compiling scipy."""
     os.environ["PYTHONPYCACHEPREFIX"] = folder
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    modules = "scipy.stats, rich.progress, stdrules, mprules_cli, mprules.audit.checking, mprules.audit.mathematics.assess"
+    modules = (
+        "scipy.stats, rich.progress, stdrules, mprules_cli, mprules.audit.checking, mprules.audit.mathematics.assess"
+    )
     subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
 
 

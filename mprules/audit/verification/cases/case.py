@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,7 +78,7 @@ class Case:
     def output(self) -> Quantity:
         return self.layout[0]
 
-    @property
+    @cached_property
     def targets(self) -> Block:
         """The variables of the result."""
         target = self.rule.target

@@ -57,8 +57,9 @@ def layouts_of(definition: Definition, allowed: Mapping[str, Domain]) -> list[La
         derived = spec.has_definition and spec.logpdf is None
         names = spec.inputs if derived else spec.interfaces
         found: list[Layout] = []
+        draw = _Values()
         for chosen in product(*(allowed[name].alternatives for name in names)):
-            found += _Search(definition, dict(zip(names, chosen, strict=True)), allowed[spec.output]).layouts()
+            found += _Search(definition, dict(zip(names, chosen, strict=True)), allowed[spec.output], draw).layouts()
         if not found:
             return []
         _FOUND[key] = sorted(found, key=weight)
@@ -70,7 +71,7 @@ def enlarged(layout: Layout, definition: Definition) -> Layout | None:
     """The layout with `LARGE_SIZE` on each axis that is free to have it, if the definition accepts that."""
     spec = definition.spec
     given = layout[1:] if spec.has_definition and spec.logpdf is None else layout
-    search = _Search(definition, {variable.name: variable.domain for variable in given}, layout[0].domain)
+    search = _Search(definition, {variable.name: variable.domain for variable in given}, layout[0].domain, _Values())
     return search.large_layout(group_length(layout))
 
 
@@ -78,23 +79,34 @@ def group_length(layout: Layout) -> int:
     return 1 + max(variable.index or 0 for variable in layout)
 
 
-class _Unrounded(Draw):
-    """Nobody reads a search's numbers, and it needs more than there are of three digits."""
+class _Values(Draw):
+    """The numbers that a search tries."""
+
+    def __init__(self) -> None:
+        super().__init__(np.random.default_rng(0))
+        self._drawn: dict[Hashable, Array] = {}
+
+    def column(self, variable: Quantity, attempt: int) -> Array:
+        """Drawing costs more than calling the definition, so layouts share the values that they can."""
+        key = variable.name, variable.index, id(variable.domain), variable.shape, attempt
+        if (value := self._drawn.get(key)) is None:
+            value = self._drawn[key] = self.value(variable.domain, variable.shape)[None]
+        return value
 
     def between(self, low: float, high: float) -> float:
+        """Unrounded, since a search needs more numbers than there are of three digits."""
         return float(low * (high / low) ** self.rng.random())
 
 
 class _Search:
     """The layouts in which each interface has one given domain."""
 
-    def __init__(self, definition: Definition, chosen: dict[str, Domain], output: Domain) -> None:
+    def __init__(self, definition: Definition, chosen: dict[str, Domain], output: Domain, draw: _Values) -> None:
         self._definition, self._spec, self._chosen, self._output = definition, definition.spec, chosen, output
         self._axes = {name: axes_of(name, domain) for name, domain in chosen.items()}
         self._classes = {self._axes[name][0] for name, domain in chosen.items() if has_classes(domain)}
         self._classes -= {axis for axis in self._classes if isinstance(axis, str | int) and names_in(axis) != (axis,)}
-        self._draw = _Unrounded(np.random.default_rng(0))
-        self._drawn: dict[Hashable, Array] = {}
+        self._draw = draw
 
     def layouts(self) -> Iterator[Layout]:
         spec = self._spec
@@ -192,17 +204,10 @@ class _Search:
         if not self._spec.has_definition:
             return variables
         for attempt in range(_ATTEMPTS_WITH_ARRAYS if any(variable.shape for variable in variables) else _ATTEMPTS):
-            point = {variable: self._value(variable, attempt) for variable in variables}
+            point = {variable: self._draw.column(variable, attempt) for variable in variables}
             if layout := self._completed(point, sizes):
                 return layout
         return None
-
-    def _value(self, variable: Quantity, attempt: int) -> Array:
-        """Drawing costs more than calling the definition, so layouts share the values that they can."""
-        key = variable.name, variable.index, variable.shape, attempt
-        if (value := self._drawn.get(key)) is None:
-            value = self._drawn[key] = self._draw.value(variable.domain, variable.shape)[None]
-        return value
 
     def _completed(self, point: Table, sizes: dict[Hashable, int]) -> Layout | None:
         """The layout of a point, with the output that the definition gives there; None if it refuses the point."""

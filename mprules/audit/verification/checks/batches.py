@@ -1,6 +1,6 @@
 """Holding a `batched` rule to what a loop gives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +23,7 @@ _HINT = (
 def check_batches(cases: Sequence[Case], meter: Meter, thorough: bool) -> None:
     """Stack cases that differ only in their numbers into batches, and compare each batch with a loop over it."""
     ports = [i for i, given in enumerate(cases[0].inputs) if not is_undeclared(type(given)) and type(given) is not Flat]
+    looped: dict[Hashable, Outcome] = {}
     for size, batched, partly in _arrangements(cases[0], ports, len(cases), thorough):
         try:
             inputs = [
@@ -31,7 +32,16 @@ def check_batches(cases: Sequence[Case], meter: Meter, thorough: bool) -> None:
             ]
         except TypeError:
             return
-        _compare(replace(cases[0], inputs=inputs), size, meter)
+        batch = replace(cases[0], inputs=inputs)
+        # Every batch starts with the first case, and a longer one with the elements of a shorter.
+        keys = [index and (index, partly, *batched) for index in range(size)]
+        try:
+            for index, key in enumerate(keys):
+                if key not in looped:
+                    looped[key] = run(replace(batch, inputs=[_element(given, index) for given in inputs]), meter)
+        except Raised:
+            continue  # Inputs of different cases need not go together.
+        _compare(batch, [looped[key] for key in keys], meter)
 
 
 def _arrangements(case: Case, ports: list[int], most: int, thorough: bool) -> Iterator[tuple[int, list[int], bool]]:
@@ -59,12 +69,8 @@ def _batch(elements: list[Distribution], partly: bool) -> Distribution:
         return batch
 
 
-def _compare(batch: Case, size: int, meter: Meter) -> None:
-    singles = [replace(batch, inputs=[_element(given, index) for given in batch.inputs]) for index in range(size)]
-    try:
-        looped = [run(single, meter) for single in singles]
-    except Raised:
-        return  # Inputs of different cases need not go together.
+def _compare(batch: Case, looped: Sequence[Outcome], meter: Meter) -> None:
+    size = len(looped)
     try:
         together = run(batch, meter, announce=True)
     except Raised as raised:
@@ -72,11 +78,11 @@ def _compare(batch: Case, size: int, meter: Meter) -> None:
         raise fault("batch-mismatch", batch, f"{raised.who} {raised}", after, _HINT) from None
     if batch.rule.kind is not Kind.ENERGY and is_undeclared(type(together.value)):
         return  # Nothing says how to take an element of it.
-    for index, (single, alone) in enumerate(zip(singles, looped, strict=True)):
+    for index, alone in enumerate(looped):
         if {_length(together.value), _length(together.logscale)} - {None, size}:
             raise fault("batch-mismatch", batch, f"Returns {_shown(together)}", f", a batch of {size}", _HINT)
         element = Outcome(_element(together.value, index), _element(together.logscale, index), together.variables)
-        if "rng" not in batch.rule.extras and not same_outcome(single, element, alone):
+        if "rng" not in batch.rule.extras and not same_outcome(batch, element, alone):
             after = f", where element {index} alone gives {_shown(alone)}"
             raise fault("batch-mismatch", batch, f"Returns {_shown(together)}", after, _HINT)
 

@@ -74,7 +74,7 @@ def _state(given: object) -> list[Any]:
         for moment in _MOMENTS:
             with suppress(Exception):
                 state.append(getattr(given, moment))
-    return [each for each in state if isinstance(each, float | int | list | np.ndarray)]
+    return [each for each in state if isinstance(each, (float, int, list, np.ndarray))]
 
 
 def require_repeatable(case: Case, outcome: Outcome, meter: Meter) -> None:
