@@ -1,0 +1,39 @@
+"""Rounding is not taken for a dependence, and what a small job does not need is not imported."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from mprules.distributions import NormalMeanVariance, domains
+from mprules.numerics.expectation import Expectation
+from mprules.numerics.point_sets import Span
+from mprules.numerics.tables import Quantity
+
+ON_A_TREE = """
+import sys
+from mprules import *
+from stdrules import NormalMeanVariance
+
+g = Model()
+x = g.add("x", NormalMeanVariance, mean=0.0, variance=10.0)
+g.add("y", NormalMeanVariance, mean=x, variance=1.0, observed=2.0)
+infer(g, free_energy=True)
+assert not {"scipy.sparse", "scipy.linalg"} & sys.modules.keys()
+"""
+
+
+@pytest.mark.parametrize(("slope", "points"), [(2e-16, 1), (1e-12, 2**8)])
+def test_only_blocks_that_matter_beyond_rounding_are_crossed(slope, points):
+    marginals = {(Quantity("x", index, domains.real, ()),): NormalMeanVariance(0.5, 2) for index in range(8)}
+
+    def function(table):
+        return 1 + slope * np.sin(sum(table.values()))
+
+    cloud = Expectation(function, marginals, Span.STATISTICS, np.random.default_rng(0)).cloud(0)
+    assert len(cloud.weights) == points
+
+
+def test_a_tree_of_scalars_imports_no_matrix_solver():
+    subprocess.run([sys.executable, "-c", ON_A_TREE], check=True)
