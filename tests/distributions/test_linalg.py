@@ -107,3 +107,11 @@ def test_a_batched_solve_pivots():
 
 def test_small_units_are_not_a_null_direction():
     assert linalg.pseudo_logdet(np.diag([1e12, 1e-12, 0.0])) == (pytest.approx(0.0, abs=1e-12), 2)
+
+
+@pytest.mark.parametrize("rank", [3, 4])
+def test_a_nearly_singular_matrix_in_mixed_units_keeps_its_determinant(rank):
+    root = np.array([1e-9, 1.0, 1e-5, 1e6])[:, None] * (1 + 2e-4 * np.eye(4))[:, :rank]
+    minors = [np.linalg.det(root[list(rows)]) for rows in itertools.combinations(range(4), rank)]
+    expected = np.log(np.sum(np.square(minors)))  # The Cauchy-Binet formula.
+    assert linalg.pseudo_logdet(root @ root.T) == (pytest.approx(expected, abs=1e-5), rank)

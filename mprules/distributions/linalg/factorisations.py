@@ -177,5 +177,7 @@ def pseudo_logdet(a: Value) -> tuple[Value, Value]:
     except np.linalg.LinAlgError:
         pass
     root, kept = _range(a)
-    gram = root.mT @ root + identity(d) * ~kept[..., None, :]
-    return logabsdet(gram), kept.sum(-1)
+    # With its largest rows and columns first, a root's QR factors keep their digits, whatever the coordinates' units.
+    rows, kept = np.argsort(-diagonal(a), -1)[..., None], kept[..., ::-1]
+    sides = abs(diagonal(np.linalg.qr(np.take_along_axis(root[..., ::-1], rows, -2), "r")))
+    return 2 * np.log(np.where(kept, sides, 1.0)).sum(-1), kept.sum(-1)

@@ -46,7 +46,8 @@ def require_digits(graph: ExactGraph, vertices: Iterable[Vertex], is_last_resort
             after, before = _condition(both).reshape(2, -1)
             # A singular message is harmless, unless the data then shrink it by as much.
             before = np.minimum(before, (earlier_variance / spread).max(1))
-            measures = np.maximum([after, before, (mean * mean / spread).max(1) ** 0.5], 1)
+            deviations = _deviations(mean, both[: len(mean)], spread, after)
+            measures = np.maximum([after, before, deviations], 1)
         starts = [0, *accumulate(map(len, means[:-1]))]
         after, before, deviations = np.maximum.reduceat(measures, starts, 1)
         is_lost = after > _HOPELESS if is_last_resort else (after * before - 1) * deviations > _MOST_MAGNIFICATION
@@ -97,6 +98,20 @@ def _samples(vertex: Vertex, marginal: Cell, message: Cell | None) -> Iterable[t
                 mean = mean[..., 0]
             shape = -1, *covariance.shape[-2:]
             yield vertex, mean.reshape(shape[:2]), covariance.reshape(shape), earlier.reshape(shape)
+
+
+def _deviations(mean: Floats, covariance: Floats, spread: Floats, condition: Floats) -> Floats:
+    """How far each mean is from zero, in standard deviations of an entry or of the combination that is known best."""
+    scale = spread**-0.5
+    standard = mean * scale
+    found: Floats = abs(standard).max(1)
+    # A combination is at most sqrt(condition) times as far, which seldom matters.
+    at = np.flatnonzero((condition**1.5 * found > _MOST_MAGNIFICATION * _MARGIN) & (condition < _HOPELESS))
+    if at.size:
+        correlation = covariance[at] * scale[at, None] * scale[at, :, None]
+        squares = np.einsum("ni,nij,nj->n", standard[at], np.linalg.pinv(correlation, hermitian=True), standard[at])
+        found[at] = np.maximum(found[at], squares**0.5)
+    return found
 
 
 def _condition(covariance: Floats) -> Floats:
