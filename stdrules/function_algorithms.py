@@ -13,6 +13,8 @@ _STEP = np.finfo(float).eps ** (1 / 3)
 """Of a central difference, relative to the point: it balances truncation against rounding."""
 _LONGEST_STEP, _SHORTEST_STEP = 1e-3, 1e-9
 """As shares of the standard deviation and of the point, so that neither units nor an offset matter."""
+_WIDEST_STEP = 1e-2
+"""As a share of the standard deviation, however large the offset."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,8 @@ class Linearisation:
     def fit_line(self, function: Function, mean: Value, covariance: Value) -> tuple[Value, Value, Value]:
         spread = np.sqrt(linalg.diagonal(covariance))
         step = np.minimum(_STEP * np.maximum(abs(mean), 1), _LONGEST_STEP * np.where(spread > 0, spread, 1))
-        step = (mean + np.maximum(step, _SHORTEST_STEP * abs(mean))) - mean
+        shortest = np.minimum(_SHORTEST_STEP * abs(mean), np.where(spread > 0, _WIDEST_STEP * spread, np.inf))
+        step = (mean + np.maximum(np.maximum(step, shortest), np.spacing(abs(mean)))) - mean
         centre, ahead, behind = _on_axes(function, mean, np.eye(mean.shape[1])[:, None] * step)
         slope = (ahead - behind).transpose(1, 2, 0) / (2 * step[:, None])
         return centre, slope, np.zeros(centre.shape + centre.shape[-1:])

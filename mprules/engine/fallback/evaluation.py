@@ -1,13 +1,20 @@
 """A node's definition on columns of values, with an error that names the inputs where it fails."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
+from scipy import special
 
+from mprules.distributions import domains
 from mprules.engine.errors import ModelError
+from mprules.engine.model.functions import argument_spec, is_function
 from mprules.numerics.tables import Array, Quantity, Table
 from mprules.rules.definition.evaluate import BrokenDefinition, Definition
 from mprules.rules.spec.node import NodeSpec
+
+_SIGMOIDS = ((special.expit, special.log_expit), (special.ndtr, special.log_ndtr))
+"""Functions with 1 - f(x) = f(-x), and their logarithms."""
 
 
 class Evaluation:
@@ -17,6 +24,18 @@ class Evaluation:
         self.spec, self.quantities, self.output = spec, quantities, quantities[0]
         self._definition = Definition(spec)
         self._definition.careful = any(each.shape for each in quantities)
+        formula = spec.node.formula if is_function(spec) and not self.output.shape else None
+        self._log_sigmoid = next((log for f, log in _SIGMOIDS if formula and formula.function is f), None)
+        self.is_sigmoid = self._log_sigmoid is not None
+        if self.is_sigmoid:
+            argument = replace(self.output, domain=domains.real)
+            self._argument = Evaluation(argument_spec(spec), (argument, *quantities[1:]))
+
+    def log_tails(self, columns: Table, leading: tuple[int, ...]) -> list[Array]:
+        """If it `is_sigmoid`: log(output) and log(1 - output), which hold where the output rounds to 0 or 1."""
+        assert self._log_sigmoid
+        argument = self._argument({each: x for each, x in columns.items() if each != self.output}, leading)
+        return [self._log_sigmoid(argument), self._log_sigmoid(-argument)]
 
     def __call__(self, columns: Table, leading: tuple[int, ...]) -> Array:
         """A deterministic node's output, or a stochastic one's log-density; NaN where the definition has none."""

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mprules.distributions import Flat, PointMass, take
+from mprules.distributions import Beta, Flat, PointMass, take
+from mprules.distributions.elementwise import weighted
+from mprules.engine.errors import ModelError
 from mprules.engine.fallback.evaluation import Evaluation
 from mprules.engine.fallback.measures import Charted, Kernel, Whitened, as_rows, measure_of, rows
 from mprules.numerics.tables import Array, Block, OutOfReach, Table, choices
@@ -23,6 +25,11 @@ _MOST_TERMS = 4096
 _ROUNDING = 1e-9
 _HARMLESS = 0.5
 """Stands in for an output that does not exist, at a point that gets no weight."""
+_NEAR_A_BOUND = 1e-6
+"""A probability this near to 0 or 1 is taken from its logarithms, where they are known."""
+_MOST_LOST = 1e-4
+"""The share of the mass that may lie where the factor has rounded to zero."""
+_FLOAT = np.finfo(float)
 
 
 class Integral:
@@ -32,6 +39,8 @@ class Integral:
         self._evaluation, self._marginals, self._size = evaluation, marginals, size
         self._known: Table = {}
         self._output = None
+        self._log_lost = np.full(size, -np.inf)
+        """The highest density that rounding may have hidden, at any point so far."""
         self.measures: dict[Block, Whitened | Charted] = {}
         self.kernels: dict[Block, Kernel] = {}
         """Of the choices, and of a deterministic node's output."""
@@ -56,7 +65,14 @@ class Integral:
 
     def tilted(self, features: Features) -> Tilted:
         """The moments of the features, under the factor times the messages."""
-        return self._moments(features, is_tilted=True)
+        found = self._moments(features, is_tilted=True)
+        if (self._log_lost > found.log_mass + np.log(_MOST_LOST)).any():
+            raise ModelError(
+                "the answer depends on inputs at which a probability, a rate or a scale rounds to the edge of its "
+                "range. Look for an outlier or a prior far from the data. As the last step of an expression, "
+                "scipy.special.expit and ndtr do not round."
+            )
+        return found
 
     def averaged(self, features: Features) -> Tilted:
         """The moments of the features and, last, of the factor's logarithm, under the messages alone."""
@@ -115,6 +131,9 @@ class Integral:
             is_invalid = np.asarray(~is_inside.reshape(*leading, -1).all(-1))
             found = np.where(is_inside, found, _HARMLESS) if is_invalid.any() else found
             factor = self._at_output(elements, found)
+            if evaluation.is_sigmoid and isinstance(self._output.message, Beta) and _is_near_a_bound(found):
+                natural = take(self._output.message, elements).natural
+                factor = sum(map(weighted, natural, evaluation.log_tails(columns, leading)))
         if is_invalid.any():
             depth = np.where(is_invalid, np.max(logs, 0) - logs, np.inf)
             worst = np.unravel_index(np.nan_to_num(depth, nan=np.inf).argmin(), leading)
@@ -123,7 +142,22 @@ class Integral:
             factor = np.where(is_invalid, -np.inf, factor)
         if not np.sum(factor) < np.inf:  # The output overflowed.
             factor = np.where(factor < np.inf, factor, -np.inf)
+        if self.measures and np.min(factor) == -np.inf:
+            lost = np.where(factor == -np.inf, logs + self._log_unrounded(elements, found), -np.inf)
+            self._log_lost[elements] = np.fmax(self._log_lost[elements], np.fmax.reduce(lost))
         return factor, columns if self._output is None else columns | {output: found}
+
+    def _log_unrounded(self, elements: Any, found: Array) -> Any:
+        """The most that a factor of zero may have been before it was rounded."""
+        output = self._evaluation.output
+        if self._output is None:
+            return np.log(_FLOAT.epsneg) if output.is_choice else -np.inf
+        if output.shape or output.domain.discrete or not output.domain.test:
+            return -np.inf
+        low, high = output.domain.bounds
+        gap = _FLOAT.epsneg * (high - low) if high - low < np.inf else _FLOAT.tiny
+        is_at_edge = ((found == low) | (found == high)) & np.isfinite(found)
+        return np.where(is_at_edge, self._at_output(elements, found.clip(low + gap, high - gap)), -np.inf)
 
     def _at_output(self, elements: Any, output: Array) -> Any:
         if self._output is None or isinstance(message := self._output.message, Flat):
@@ -141,6 +175,10 @@ class Integral:
             values = np.broadcast_to(column, leading + each.shape).reshape(-1, *each.shape)
             given[(each,)] = PointMass.of_rank(len(each.shape), values)
         return Integral(self._evaluation, given, {}, len(owners)).averaged(no_features).mean.reshape(leading)
+
+
+def _is_near_a_bound(probability: Array) -> bool:
+    return bool(probability.min() < _NEAR_A_BOUND or probability.max() > 1 - _NEAR_A_BOUND)
 
 
 def no_features(columns: Table, coordinates: dict[Block, Array]) -> list[Array]:

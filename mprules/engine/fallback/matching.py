@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mprules.distributions import ExponentialFamily, Flat, ImproperError, PointMass, damp, from_statistics, prod
+from mprules.distributions import Beta, ExponentialFamily, Flat, ImproperError, PointMass, damp, from_statistics, prod
 from mprules.engine.batch.distance import movement
 from mprules.engine.batch.plate_values import FLAT
 from mprules.engine.fallback import families
@@ -14,7 +14,7 @@ from mprules.engine.fallback.evaluation import Evaluation
 from mprules.engine.fallback.families import Family, by_rows, is_normal, natural_normal, usual_family
 from mprules.engine.fallback.integral import Beliefs, Integral, entries_of, no_features
 from mprules.engine.fallback.measures import NORMALS, Whitened, times
-from mprules.numerics.tables import Array, OutOfReach, Quantity
+from mprules.numerics.tables import Array, OutOfReach, Quantity, Table
 from mprules.numerics.tilted import Tilted
 
 _MOST_STEPS = 200
@@ -22,6 +22,10 @@ _SETTLED = 1e-10
 _ROUGHLY_SETTLED = 1e-5
 """Steps this small that no longer shrink are the integrals' own error."""
 _MOST_DAMPING = 0.95
+_LEAST_SPREAD = 1e-7
+"""Of 1 - exp E[log p] - exp E[log(1 - p)]. Below it, those two statistics have too few digits to fix a beta."""
+_LEAST_PROBABILITY = 1e-140
+"""Its square is still a float."""
 
 
 @dataclass(frozen=True)
@@ -49,13 +53,32 @@ class Matching:
         """The member of the family with the tilted distribution's expected statistics."""
         if is_normal(family):
             return self.moments(target, cavity, family)
+        if self._is_sigmoid(target, family):
+            logs = self._integral(target, cavity).tilted(lambda columns, _: self._log_tails(columns)).mean
+            is_tight = 1 - np.exp(logs).sum(0) < _LEAST_SPREAD
+            fitted: Any = from_statistics(Beta, *np.where(is_tight, -1.0, logs))
+            tight = self.moments(target, cavity, family) if is_tight.any() else fitted
+            return Beta.unvalidated(*np.where(is_tight, [tight.a, tight.b], [fitted.a, fitted.b]))
         found = self._integral(target, cavity).tilted(lambda columns, _: families.statistics(family, columns[target]))
         return from_statistics(family, *found.mean)
 
     def moments(self, target: Quantity, cavity: Any, family: Family) -> Any:
         """The member with its mean and covariance, if those fix one."""
+        if self._is_sigmoid(target, family):
+            both = self._integral(target, cavity).tilted(
+                lambda columns, _: [*np.exp(self._log_tails(columns)).clip(_LEAST_PROBABILITY)]
+            )
+            variance = np.where(both.mean[0] < both.mean[1], both.covariance[0, 0], both.covariance[1, 1])
+            variance = np.maximum(variance, _LEAST_PROBABILITY**2)
+            return Beta.unvalidated(*both.mean * (both.mean.prod(0) / variance - 1))
         found = self._integral(target, cavity).tilted(lambda columns, _: entries_of(columns[target]))
         return families.with_mean_and_variance(family, found, target.shape) or self.projection(target, cavity, family)
+
+    def _is_sigmoid(self, target: Quantity, family: Family) -> bool:
+        return family is Beta and self.evaluation.is_sigmoid and target == self.evaluation.output
+
+    def _log_tails(self, columns: Table) -> list[Array]:
+        return self.evaluation.log_tails(columns, columns[self.evaluation.output].shape)
 
     def site(self, target: Quantity, cavity: Any) -> Any:
         """Expectation propagation's message: the projection of the tilted distribution, divided by the cavity."""

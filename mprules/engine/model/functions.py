@@ -1,6 +1,7 @@
 """Function nodes: deterministic nodes that have a definition, and no declaration or rules."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeGuard
 
@@ -47,6 +48,11 @@ class FunctionSpec(NodeSpec):
 
 def is_function(spec: NodeSpec) -> bool:
     return type(spec) is FunctionSpec
+
+
+def argument_spec(spec: NodeSpec) -> NodeSpec:
+    """For a function node that applies a function to one number: the node that gives that number."""
+    return _spec.__wrapped__(replace(spec.node.formula, function=np.positive), spec.node.shapes, False, spec.inputs)
 
 
 def is_plain_function(node: object) -> TypeGuard[Callable[..., Any]]:
