@@ -5,6 +5,10 @@ from .audit.errors import AuditError as AuditError
 from .audit.issues import RuleIssue as RuleIssue
 from .audit.verification import verify_rules as verify_rules
 from .derive.derivation import derive_rules as derive_rules
+from .derive.readings import coefficient_of as coefficient_of
+from .derive.readings import noise_of as noise_of
+from .derive.readings import offset_of as offset_of
+from .derive.readings import table_of as table_of
 from .distributions import domains as domains
 from .engine.api.infer import infer as infer
 from .engine.api.stream import Stream as Stream

@@ -1,6 +1,6 @@
 """Mean-field rules of a scalar node whose log-density is a sum of products of statistics."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import combinations, permutations
@@ -10,10 +10,11 @@ import numpy as np
 from mprules import distributions as d
 from mprules.derive import polynomials as p
 from mprules.derive.expectations import MEAN_SQUARE, Reader, bracketed, identifier, sum_of
-from mprules.derive.fitting import NoClosedForm, Values
+from mprules.derive.fitting import Function, NoClosedForm, Values
 from mprules.derive.polynomials import Monomial, Polynomial, power
 from mprules.derive.subject import Drafts, Subject
 from mprules.distributions import Value, domains
+from mprules.numerics.tables import Quantity
 from mprules.rules.explain.stubs import Stub
 
 _SUPPORT_DRAWS = 400
@@ -87,7 +88,7 @@ def density_of(subject: Subject) -> Density:
     for name, variable in subject.variables.items():
         if variable.is_choice:
             terms = min(terms, p.with_complement(terms, name), key=len)
-    return Density(*_complete_square(terms), bounds)
+    return Density(*with_square(subject, terms, subject.log_density, variables), bounds)
 
 
 def _possible_bounds(subject: Subject) -> Iterator[p.Statistic]:
@@ -96,6 +97,25 @@ def _possible_bounds(subject: Subject) -> Iterator[p.Statistic]:
         for relation in ("<=", ">="):
             template = f"{{}} {relation} {subject.constants.text(limit)}"
             yield from (p.Statistic(template, (name,)) for name in subject.variables)
+
+
+def with_square(
+    subject: Subject, terms: Polynomial, function: Function, variables: Sequence[Quantity]
+) -> tuple[Polynomial, Polynomial]:
+    """The terms and the residual of a completed square. That cancels the constant's digits, so it is measured again."""
+    terms, residual = _complete_square(terms)
+    first = next(iter(residual), ())
+    if () not in residual or first[0][0].template != p.PLAIN:
+        return terms, residual
+    (name,), points = p.names_in(first), subject.fitter.draw(variables, _SUPPORT_DRAWS)
+    points[name] = points[name] - p.evaluate(residual, points)
+    varying = {m: c for m, c in terms.items() if m}
+    rest = {m: c for m, c in varying.items() if all(each.template != MEAN_SQUARE for each, _ in m)}
+    found = function(points) - p.evaluate(rest, points)
+    if not np.isfinite(found).any():
+        return terms, residual
+    constant = np.median(found[np.isfinite(found)])
+    return p.add(varying, {(): constant * (abs(constant) > _CANCELLED)}), residual
 
 
 def _complete_square(terms: Polynomial) -> tuple[Polynomial, Polynomial]:
@@ -170,7 +190,10 @@ class MeanField:
         self._sent[name] = d.UnivariateNormal if issubclass(family, d.UnivariateNormal) else _BASES.get(family, family)
         if family is d.LogPdf:
             return self._log_pdf(name, parts)
-        logscale = {} if name == self.subject.spec.output else self.logscale(name)
+        is_normalised = name == self.subject.spec.output and self.subject.spec.logpdf is None
+        logscale = {} if is_normalised else self.logscale(name)
+        if name == self.subject.spec.output and family is d.Bernoulli:
+            logscale = {}
         if family is d.NormalWeightedMeanPrecision:
             family, parameters = _by_mean(*parameters)
 

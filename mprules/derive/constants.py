@@ -76,8 +76,7 @@ class Constants:
             logs = [i for i, text in enumerate(texts) if "math.l" in text]
             pairs = np.argwhere(abs(terms[logs, None] + terms[logs] - value) <= error)
             for i, j in sorted(pairs, key=lambda pair: (_NORMALISER not in texts[logs[pair[0]]], sum(pair))):
-                text = f"({texts[logs[i]]} + {texts[logs[j]]})".replace("+ -", "- ")
-                return float(terms[logs[i]] + terms[logs[j]]), text
+                return float(terms[logs[i]] + terms[logs[j]]), _sum(texts[logs[i]], texts[logs[j]])
         return decimal, repr(decimal + 0.0).removesuffix(".0")
 
     def text(self, value: float) -> str:
@@ -85,6 +84,14 @@ class Constants:
 
     def array(self, values: Value) -> str:
         return f"[{', '.join(map(self.array, values))}]" if np.ndim(values) else self.text(values)
+
+
+def _sum(first: str, second: str) -> str:
+    """Two terms as one factor, whose bracket never opens with a minus."""
+    if first.startswith("-") and second.startswith("-"):
+        return f"-({first[1:]} + {second[1:]})"
+    first, second = (second, first) if first.startswith("-") else (first, second)
+    return f"({first} + {second})".replace("+ -", "- ")
 
 
 def _digits(value: float, error: float) -> int:

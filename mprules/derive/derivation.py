@@ -14,6 +14,7 @@ from mprules.audit.coverage.missing import missing_rules
 from mprules.audit.errors import AuditError
 from mprules.audit.verification import Verdict, verify_rules
 from mprules.derive.drafts import Attempt, attempt, unwritten
+from mprules.derive.subject import NODE
 from mprules.rules.errors import Malformed
 from mprules.rules.explain.stubs import Stub, Writer
 from mprules.rules.resolve.delivery import in_order, mean_field, parse_factorisation, unfactorised
@@ -26,7 +27,7 @@ _COMMENT_WIDTH = 88
 _IMPORTS = f"""import math
 import numpy as np
 from scipy.special import expit
-from mprules import Scaled, domains
+from mprules import Scaled, coefficient_of, domains, noise_of, offset_of, table_of
 from mprules.distributions import {", ".join(name for name in distributions.__all__ if name != "domains")}
 from mprules.distributions.elementwise import everywhere, exp, log, log_gamma, weighted"""
 """All that a draft may use. The formatter drops the rest."""
@@ -137,6 +138,10 @@ def _gaps(spec: NodeSpec, found: Attempt, clusters: Factorisation, known: frozen
         same = [draft for draft in drafts if (draft.kind, draft.target) == (stub.kind, stub.target)]
         return any(uncertain <= draft.inputs.keys() for draft in same)
 
+    if given and not spec.is_deterministic and spec.factorisation is None:
+        others = attempt(spec, mean_field(spec), known).drafts.rules
+        targets = {rule.target.name for rule in others if rule.target}
+        obstacles = obstacles | {n: f"{obstacles[n]}; the factorisation mean-field has one" for n in given & targets}
     if found.is_mean_field:
         usual = "it has a closed form under mean field alone, whose rules serve here while their inputs are known"
     else:
@@ -159,7 +164,8 @@ def _source(rules: Sequence[Stub], helpers: Sequence[str], node: str | None = No
     for helper in reversed(dict.fromkeys(helpers)):
         if re.findall(r"(\w+)(?:\(| = )", helper)[0] in "".join([*used, *functions]):
             used.insert(0, helper)
-    return "\n\n\n".join([f"{_IMPORTS}\n{writer.import_lines()}", *used, *functions]) + "\n"
+    source = "\n\n\n".join([f"{_IMPORTS}\n{writer.import_lines()}", *used, *functions]) + "\n"
+    return source.replace(NODE, re.findall(r"@define_\w+\(\s*(\w+)", source)[0]) if rules else source
 
 
 def _comment(text: str) -> str:

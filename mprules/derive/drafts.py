@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mprules.audit.errors import AuditError
-from mprules.derive import conjugate, finite, linear
+from mprules.derive import conjugate, finite, finite_group, linear
 from mprules.derive.fitting import NoClosedForm
-from mprules.derive.subject import Drafts, Subject, layouts
+from mprules.derive.subject import SIZES_MATTER, Drafts, Subject, layouts
 from mprules.rules.definition.budget import Budget
 from mprules.rules.definition.evaluate import BrokenDefinition
 from mprules.rules.explain.stubs import Stub, would_tie
@@ -38,19 +38,23 @@ def attempt(
             subjects = [Subject(spec, layout, known, budget) for layout in layouts(spec, budget)]
             choices = [name for name, variable in subjects[0].variables.items() if variable.is_choice]
             exact = finite if spec.output in choices else linear
-            if spec.is_deterministic:
+            if spec.groups:
+                if is_mean_field:
+                    raise NoClosedForm("mean-field messages are not derived for a node with a group")
+                methods = [finite_group]
+            elif spec.is_deterministic:
                 methods = [exact]
             elif is_mean_field:
                 methods = [conjugate]
             else:
                 methods = [conjugate, finite] if choices == [spec.output] else [exact, conjugate]
+                # An observation whose distribution a class picks has a table, once all else is known.
+                methods += [finite] * (exact is linear and not known.issuperset(choices))
             for method in methods:
                 try:
                     first, *others = (method.draft(subject) for subject in subjects)
                     if any(other != first for other in others):
-                        raise NoClosedForm(
-                            "its constants change with its sizes; fix those in domains=, as in one_hot(3)"
-                        )
+                        raise NoClosedForm(SIZES_MATTER)
                     return Attempt(first, method is conjugate)
                 except NoClosedForm as obstacle:
                     reasons.append(str(obstacle))

@@ -1,5 +1,6 @@
 """Belief propagation through a node with finitely many values, whose table may depend on known numbers."""
 
+import math
 from contextlib import suppress
 from itertools import product
 
@@ -8,14 +9,15 @@ from scipy.special import logit
 
 from mprules import distributions as d
 from mprules.derive import polynomials as p
-from mprules.derive.expectations import identifier
-from mprules.derive.fitting import NoClosedForm, Values
-from mprules.derive.subject import Drafts, Inputs, Subject
+from mprules.derive.conjugate import with_square
+from mprules.derive.expectations import MEAN_SQUARE, identifier
+from mprules.derive.fitting import Function, NoClosedForm, Values
+from mprules.derive.readings import MOST_ENTRIES, log_probability
+from mprules.derive.subject import NODE, Drafts, Inputs, Subject
 from mprules.distributions import Value, domains
+from mprules.numerics.tables import Quantity
 
-_MOST_ENTRIES, _MOST_FITTED_ENTRIES = 4096, 128
-_ROUNDING = 1e-9
-"""How far a deterministic node's output may be from a class."""
+_MOST_FITTED_ENTRIES, _SUPPORT_DRAWS = 128, 400
 _NEAR_CERTAIN = 1e-3
 """Nearer to 1 than this, a probability has lost digits of its log-odds."""
 
@@ -27,8 +29,14 @@ def draft(subject: Subject) -> Drafts:
     types: dict[str, tuple[type, ...]] = {
         name: (d.Categorical if subject.variables[name].shape else d.Bernoulli, d.PointMass) for name in names
     }
-    code = f"FactorTable({_entries(subject, names, list(known))})"
-    note = f"The probabilities, indexed by [{', '.join(names)}]."
+    is_observation = spec.output in known
+    note = f"The {'log-densities' if is_observation else 'probabilities'}, indexed by [{', '.join(names)}]."
+    if (entries := math.prod(map(subject.classes, names))) > MOST_ENTRIES:
+        raise NoClosedForm(f"its table has {entries} entries, and the limit is {MOST_ENTRIES}")
+    try:
+        code = f"FactorTable({_entries(subject, names, list(known))}{', logs=True' * is_observation})"
+    except NoClosedForm:
+        code = subject.reading("table_of", [NODE], known)
     if known:
         table = f"{subject.prefix}_table({', '.join(map(identifier, known))})"
         signature = ", ".join(f"{identifier(name)}: PointMass" for name in known)
@@ -74,9 +82,9 @@ def draft(subject: Subject) -> Drafts:
 def _entries(subject: Subject, names: list[str], parameters: list[str]) -> str:
     """The table as nested lists of code."""
     classes = [np.eye(v.size) if v.shape else np.arange(2.0) for v in map(subject.variables.__getitem__, names)]
-    shape, limit = tuple(map(len, classes)), _MOST_FITTED_ENTRIES if parameters else _MOST_ENTRIES
-    if np.prod(shape) > limit:
-        raise NoClosedForm(f"its table has {np.prod(shape)} entries, and the limit is {limit}")
+    shape = tuple(map(len, classes))
+    if parameters and math.prod(shape) > _MOST_FITTED_ENTRIES:
+        raise NoClosedForm("its table is too long to print")
     rows = list(product(*classes))
     if parameters:
         entries = [_formula(subject, dict(zip(names, row, strict=True)), parameters) for row in rows]
@@ -89,20 +97,21 @@ def _entries(subject: Subject, names: list[str], parameters: list[str]) -> str:
 
 
 def _probability(subject: Subject, values: Values) -> Value:
-    if not subject.spec.is_deterministic:
-        return np.exp(subject.log_density(values))
-    outputs = subject.outputs(values)
-    return 1.0 * (abs(outputs - values[subject.spec.output]) < _ROUNDING).reshape(len(outputs), -1).all(1)
+    return np.exp(log_probability(subject.definition, subject.table(values)))
 
 
 def _formula(subject: Subject, row: Values, parameters: list[str]) -> str:
     """One entry as a polynomial in the parameters, or the exponential or logistic function of one."""
     variables = [subject.variables[name] for name in parameters]
 
-    def entry(values: Values) -> Value:
-        count = len(values[parameters[0]])
-        return _probability(subject, {**{name: np.repeat([x], count, 0) for name, x in row.items()}, **values})
+    def with_row(values: Values) -> Values:
+        return {**{name: np.repeat([x], len(values[parameters[0]]), 0) for name, x in row.items()}, **values}
 
+    def entry(values: Values) -> Value:
+        return _probability(subject, with_row(values))
+
+    if subject.spec.output in parameters:
+        return _log_density(subject, lambda values: subject.log_density(with_row(values)), variables)
     for link, template in ((np.asarray, "{}"), (np.log, "exp({})"), (_log_odds, "expit({})")):
         with suppress(NoClosedForm):
             found = subject.fitter.fit(lambda values: link(entry(values)), variables, "an entry")  # noqa: B023
@@ -111,6 +120,17 @@ def _formula(subject: Subject, row: Values, parameters: list[str]) -> str:
                     found = p.with_complement(found, name)
             return template.format(subject.reader().written(found))
     raise NoClosedForm(f"its table is no polynomial, exponential or logistic function of {', '.join(parameters)}")
+
+
+def _log_density(subject: Subject, function: Function, variables: list[Quantity]) -> str:
+    """An observation's density underflows in its tails, so its entry stays a logarithm."""
+    if not np.isfinite(function(subject.fitter.draw(variables, _SUPPORT_DRAWS))).all():
+        raise NoClosedForm("its density is zero or undefined on part of the declared domains")
+    terms, residual = with_square(
+        subject, subject.fitter.fit(function, variables, "its log-density"), function, variables
+    )
+    square = f"({subject.reader().written(residual)}) ** 2"
+    return subject.reader().written(terms, lambda statistic, _: square if statistic.template == MEAN_SQUARE else None)
 
 
 def _log_odds(probability: Value) -> Value:

@@ -146,6 +146,9 @@ class Fitter:
             c, more = self.constants.text(hint), self.constants.text(hint + 1)
             shifted = (f"log_gamma({{}} + {c})", f"log_gamma({more} - {{}})", f"abs({{}} - {c})", f"abs({{}} + {c})")
             yield from (power(template, name) for template in shifted)
+        for hint in self.constants.hints:  # A decay over a known time, and its square.
+            for rate in (-hint, -2 * hint, -1 / hint, -2 / hint, hint):
+                yield power(f"exp({self.constants.text(rate)} * {{}})", name)
 
 
 def _usual(variable: Quantity) -> list[Monomial]:

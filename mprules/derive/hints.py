@@ -1,8 +1,9 @@
 """Whether `mprules derive` would fill a gap. The drafts are not verified here, so that asking is quick."""
 
+import signal
 import time
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from io import StringIO
 
 from mprules.audit.errors import AuditError
@@ -34,6 +35,17 @@ class _Deadline(Budget):
         if time.process_time() > self._end:
             raise _TooSlow
 
+    @contextmanager
+    def interrupting(self) -> Iterator[None]:
+        """Also beat inside a definition that does not return. Timers exist in the main thread, and not on Windows."""
+        with ExitStack() as restore:
+            with suppress(AttributeError, ValueError):
+                handler = signal.signal(signal.SIGVTALRM, lambda *_: self.heartbeat())
+                restore.callback(signal.signal, signal.SIGVTALRM, handler or signal.SIG_DFL)
+                timer = signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_SECONDS, _MOST_SECONDS)
+                restore.callback(signal.setitimer, signal.ITIMER_VIRTUAL, *timer)
+            yield
+
 
 def _command(spec: NodeSpec, is_wanted: Callable[[Stub], bool]) -> str | None:
     """The command that drafts a wanted rule which the node lacks, if there is one."""
@@ -44,7 +56,7 @@ def _command(spec: NodeSpec, is_wanted: Callable[[Stub], bool]) -> str | None:
     for option, factorisation in options.items():
         if (spec, option) not in _DRAFTS:
             try:
-                with redirect_stdout(StringIO()):
+                with redirect_stdout(StringIO()), deadline.interrupting():
                     _DRAFTS[spec, option] = unwritten(attempt(spec, factorisation, frozenset(), deadline).drafts).rules
             except (AuditError, _TooSlow):
                 _DRAFTS[spec, option] = []

@@ -1,6 +1,7 @@
 """Belief propagation through an affine node, with or without normal noise."""
 
 import math
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -134,8 +135,10 @@ class _Linear:
             known = " and ".join(f"isinstance({identifier(each)}, PointMass)" for each in (self._out, *others))
             value = f"{out}.value" if mean == "0" else f"{out}.value - {bracketed(mean)}".replace("- -", "+ ")
             if not rank:
-                exact = f"Scaled(PointMass.of_rank({own}, {value}).scaled(1 / {bracketed(a, '+-*/')}), {scale})"
-                exact = exact.replace(".scaled(1 / 1)", "")
+                fraction = re.fullmatch(r"(-?)(\d+) / (\d+)", a)
+                inverse = fraction.expand(r"\1\3 / \2") if fraction else f"1 / {bracketed(a, '+-*/')}"
+                exact = f"Scaled(PointMass.of_rank({own}, {value}).scaled({inverse}), {scale})"
+                exact = exact.replace(".scaled(1 / 1)", "").replace(" / 1)", ")")
             else:
                 exact = f"Scaled(*linear_solution({a}, {value}, ranks={form.rank, own}))"
             body[:0] = [f"if {known}:", f"    return {exact}"]

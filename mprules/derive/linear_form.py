@@ -7,21 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mprules import distributions as d
 from mprules.derive import polynomials as p
 from mprules.derive.conjugate import density_of
 from mprules.derive.expectations import identifier, sum_of
 from mprules.derive.fitting import NoClosedForm, Values
 from mprules.derive.polynomials import Polynomial
-from mprules.derive.subject import Subject
+from mprules.derive.readings import STEP, moments
+from mprules.derive.subject import NODE, Subject
 from mprules.distributions import Value, domains
 
 SIZE = "<size>"
 """Stands in code for the length of the output."""
 
 _ROWS, _PROBES = 12, 40
-_STEP = 2.0**20
-"""A long step keeps the offset's rounding out of a slope."""
 _SAME = 1e-10
 _SIGNAL = re.compile(r"(in|[xyzuv]|state|mean|mu|signal|prev|previous|input|value)_?\d*$")
 """Of two inputs that multiply, one that is named so is taken for the uncertain one."""
@@ -53,7 +51,7 @@ class LinearForm:
         self.signals.sort(key=spec.interfaces.index)
         self.parameters = [v for v in self._inputs if v.name not in self.signals]
         self.coefficients = {name: self._coefficient(name) for name in self.signals}
-        self.offset = self._code(lambda values: self._at(values)[0], "offset").code
+        self.offset = self._code(lambda values: self._at(values)[0], "offset", "offset_of").code
         self.precision: Polynomial = {}
         """The noise's precision, if it is one term in numbers on which nothing else depends."""
         self.noise = "0" if spec.is_deterministic else self._noise()
@@ -61,15 +59,15 @@ class LinearForm:
     def _moments_of_output(self) -> Callable[[Values], tuple[Value, Value]]:
         """The function from the inputs to the output's mean and covariance."""
         subject, out = self._subject, self._subject.spec.output
-        if subject.spec.is_deterministic:
-            return lambda values: (mean := subject.outputs(values), np.zeros(len(mean)))
-        if not any(variable.shape for variable in subject.variables.values()):
-            density = density_of(subject)
-            parts, x, square = (
-                p.by_factor(density.expanded, out),
-                p.power(p.PLAIN, out),
-                p.power(p.PLAIN, out, exponent=2),
-            )
+        is_scalar = not any(variable.shape for variable in subject.variables.values())
+        density = None
+        if is_scalar and not subject.spec.is_deterministic:
+            # The mean and the variance may have formulas where the log-density, which divides them, has none.
+            with suppress(NoClosedForm):
+                density = density_of(subject)
+        if density:
+            parts = p.by_factor(density.expanded, out)
+            x, square = p.power(p.PLAIN, out), p.power(p.PLAIN, out, exponent=2)
             if density.bounds or square not in parts or not parts.keys() <= {(), x, square} or not self._inputs:
                 raise NoClosedForm("its output is not normal")
 
@@ -79,13 +77,8 @@ class LinearForm:
 
             return from_density
         if subject.spec.logpdf is not None or not self._inputs:
-            raise NoClosedForm("on vectors, the definition must take inputs and return a normal distribution")
-
-        def from_distributions(values: Values) -> tuple[Value, Value]:
-            normals = [_normal(each) for each in subject.definition.distributions(subject.table(values))]
-            return np.array([each.mean for each in normals]), np.array([each.covariance for each in normals])
-
-        return from_distributions
+            raise NoClosedForm("the definition must take inputs and return a normal distribution")
+        return lambda values: moments(subject.definition, subject.table(values), subject.variables[out].shape)
 
     def _is_affine(self, names: list[str]) -> bool:
         for wide in (False, True):
@@ -109,12 +102,12 @@ class LinearForm:
         variable = self._subject.variables[name]
 
         def slopes(values: Values) -> Value:
-            steps = _STEP * np.eye(variable.size).reshape(-1, *variable.shape)
+            steps = STEP * np.eye(variable.size).reshape(-1, *variable.shape)
             origin = self._at(values)[0]
-            columns = [(self._at(values, **{name: step})[0] - origin) / _STEP for step in steps]
+            columns = [(self._at(values, **{name: step})[0] - origin) / STEP for step in steps]
             return np.stack(columns, -1) if variable.shape else columns[0]
 
-        return self._code(slopes, f"{name}_coefficient")
+        return self._code(slopes, f"{name}_coefficient", "coefficient_of", repr(name))
 
     def _noise(self) -> str:
         def covariance(values: Values) -> Value:
@@ -135,11 +128,20 @@ class LinearForm:
                     and all(each.template == p.PLAIN for each, _ in next(iter(precision)))
                 ):
                     self.precision = precision
-        code, rank = self._code(covariance, "noise")
+        code, rank = self._code(covariance, "noise", "noise_of")
         return f"linalg.scale({code}, np.eye({SIZE}), 2)" if self.rank and not rank else code
 
-    def _code(self, function: Callable[[Values], Value], what: str) -> Coefficient:
-        """A number, vector or matrix that depends on the parameters."""
+    def _code(self, function: Callable[[Values], Value], what: str, reading: str, *arguments: str) -> Coefficient:
+        """A number, vector or matrix that depends on the parameters: a formula, or else a call of `reading`."""
+        try:
+            return self._formula(function, what)
+        except NoClosedForm:
+            if self._subject.spec.logpdf is not None or not self.parameters:
+                raise
+        code = self._subject.reading(reading, [NODE, *arguments], [v.name for v in self.parameters])
+        return Coefficient(code, function(self._subject.fitter.draw(self.parameters, 1)).ndim - 1)
+
+    def _formula(self, function: Callable[[Values], Value], what: str) -> Coefficient:
         subject, fitter = self._subject, self._subject.fitter
         words = f"its {what.replace('_', ' ')}"
         points = fitter.draw(self.parameters, _ROWS)
@@ -204,11 +206,3 @@ class LinearForm:
 def _same(first: Value, second: Value) -> bool:
     axes = tuple(range(1, first.ndim))
     return bool((abs(first - second) <= _SAME * abs(first).max(axes, keepdims=True)).all())
-
-
-def _normal(distribution: Value) -> d.UnivariateNormal | d.MultivariateNormal:
-    with suppress(TypeError, ValueError):
-        distribution = distribution if isinstance(distribution, d.Distribution) else d.from_scipy(distribution)
-    if not isinstance(distribution, d.UnivariateNormal | d.MultivariateNormal):
-        raise NoClosedForm("its output is not normal for every input")
-    return distribution

@@ -8,7 +8,7 @@ import numpy as np
 
 from mprules.audit.verification.cases.shape_search import Layout, layouts_of
 from mprules.derive.constants import Constants
-from mprules.derive.expectations import Reader
+from mprules.derive.expectations import Reader, identifier
 from mprules.derive.fitting import Fitter, NoClosedForm, Values
 from mprules.distributions import Value
 from mprules.numerics.tables import Table
@@ -22,6 +22,10 @@ from mprules.rules.spec.selectors import Read, Selector
 
 _MOST_WITH_EVERY_JOINT = 3
 """A node with more uncertain interfaces gets the joint of all, and that with its output observed."""
+
+SIZES_MATTER = "its constants change with its sizes; fix those in domains=, as in real_vector(3) or one_hot(3)"
+NODE = "<node>"
+"""Stands in code for the node's name."""
 
 Inputs = dict[str | tuple[str, ...], tuple[type, ...]]
 """The classes that a rule takes on each interface or joint."""
@@ -50,10 +54,8 @@ def _all_layouts(spec: NodeSpec, budget: Budget | None = None) -> list[Layout]:
 
 def layouts(spec: NodeSpec, budget: Budget | None) -> list[Layout]:
     """The smallest and the largest shapes of the interfaces that the definition is tried on."""
-    if spec.groups:
-        raise NoClosedForm(f"{min(spec.groups)} is a group, and only a fixed number of interfaces is derived")
     found = _all_layouts(spec, budget)
-    if len({tuple(len(variable.shape) for variable in layout) for layout in found}) > 1:
+    if len({frozenset((v.name, len(v.shape)) for v in layout) for layout in found}) > 1:
         raise NoClosedForm("an interface may be a number or an array; declare one of them in domains=")
     found = sorted(found, key=lambda layout: sum(variable.size for variable in layout))
     return found[:1] if len(found) == 1 else [found[0], found[-1]]
@@ -79,6 +81,16 @@ class Subject:
     def is_as_long_as_output(self, name: str) -> bool:
         sizes = {(each[0].size, next(v.size for v in each if v.name == name)) for each in _all_layouts(self.spec)}
         return all(rows == columns for rows, columns in sizes)
+
+    def classes(self, name: str) -> int:
+        return self.variables[name].size if self.variables[name].shape else 2
+
+    def reading(self, function: str, arguments: Sequence[str], known: Iterable[str]) -> str:
+        """A call of one of `readings`, which evaluate the definition as the rule runs."""
+        if len({frozenset((v.name, v.shape) for v in layout) for layout in _all_layouts(self.spec)}) > 1:
+            raise NoClosedForm(SIZES_MATTER)
+        given = [f"{n}={n}" if identifier(n) == n else f"**{{{n!r}: {identifier(n)}}}" for n in known]
+        return f"{function}({', '.join([*arguments, *given])})"
 
     def clusters(self, names: Sequence[str]) -> list[tuple[str, ...]]:
         """The joints that are left of these interfaces as some are observed, then `()` for at most one uncertain."""
@@ -109,4 +121,4 @@ class Subject:
         return Stub(self.spec, kind, selector, algorithm, inputs, returns, options, tuple(body))
 
     def _selector(self, key: str | tuple[str, ...]) -> Selector:
-        return self.spec.cluster([key] if isinstance(key, str) else key)
+        return self.spec.whole(key) if isinstance(key, str) else self.spec.cluster(key)

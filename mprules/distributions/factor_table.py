@@ -13,17 +13,18 @@ from .elementwise import Value, log, sum_last, weighted
 class FactorTable:
     """A node's probabilities as nested lists, with a level for each interface. An entry may be a batch.
 
+    With `logs`, the entries are logarithms.
     The methods take a distribution or a known value for each interface, in order, and `None` for a message's target.
     """
 
-    def __init__(self, entries: Sequence[Any]) -> None:
+    def __init__(self, entries: Sequence[Any], logs: bool = False) -> None:
         self.shape: tuple[int, ...] = ()
         flat: list[Any] = [entries]
         while isinstance(flat[0], list | tuple):
             self.shape += (len(flat[0]),)
             flat = [entry for row in flat for entry in row]
         columns = np.stack(np.broadcast_arrays(*flat), -1).astype(float)
-        self._logs = log(columns).reshape(*columns.shape[:-1], *self.shape)
+        self._logs = (columns if logs else log(columns)).reshape(*columns.shape[:-1], *self.shape)
 
     def _along(self, axes: Sequence[int], values: Value, rank: int) -> Value:
         """Values over some interfaces, shaped to broadcast against the table."""

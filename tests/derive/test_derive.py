@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,21 @@ from mprules import (
     derive_rules,
     infer,
     list_rules,
+    noise_of,
     rule_coverage,
+    table_of,
 )
 from mprules.derive import conjugate
-from mprules.distributions import Bernoulli, Beta, GammaShapeRate, MvNormalMeanCovariance, NormalMeanVariance, PointMass
+from mprules.distributions import (
+    Bernoulli,
+    Beta,
+    Categorical,
+    GammaShapeRate,
+    MvNormalMeanCovariance,
+    NoClosedFormError,
+    NormalMeanVariance,
+    PointMass,
+)
 from mprules.rules.resolve.registry import registry
 
 pytest.importorskip("stdrules")
@@ -121,6 +133,81 @@ def test_gates_agree_with_enumeration(paste):
     result, total = infer(g, free_energy=True), sum(weights.values())
     assert result.posteriors["a"].p == pytest.approx(sum(w for bits, w in weights.items() if bits[0]) / total)
     assert result.free_energy[-1] == pytest.approx(-math.log(total))
+
+
+@pytest.mark.parametrize("seen", [(), ("b",), ("b", "d")])
+@pytest.mark.parametrize("is_last", [False, True])
+@pytest.mark.parametrize("name", ["parity", "any_cause"])
+def test_a_finite_group_agrees_with_enumeration(paste, name, is_last, seen):
+    paste(node := getattr(nodes, name))
+    g, priors, leak = Model(), dict(zip("abcde", (0.2, 0.5, 0.7, 0.4, 0.9), strict=True)), [0.1] * (name != "parity")
+    members = [g.add(key, Bernoulli, p, **{"observed": 1} if key in seen else {}) for key, p in priors.items()]
+    g.add("out", node, members, *leak, **{"observed": 1} if is_last else {})
+    weights = {
+        bits: stats.bernoulli(list(priors.values())).pmf(bits).prod()
+        * ((node(bits, *leak).p if leak else node(bits)) if is_last else 1)
+        for bits in itertools.product((0, 1), repeat=5)
+        if all(bits["abcde".index(key)] for key in seen)
+    }
+    result, total = infer(g, free_energy=True), sum(weights.values())
+    assert result.posteriors["c"].p == pytest.approx(sum(w for bits, w in weights.items() if bits[2]) / total)
+    assert result.free_energy[-1] == pytest.approx(-math.log(total), abs=1e-12)
+
+
+def test_a_long_finite_group_is_refused():
+    with pytest.raises(NoClosedFormError, match="over 4096 entries with 60 members"):
+        table_of(nodes.parity, 60)
+
+
+def test_coefficients_without_a_formula_are_read_from_the_definition(paste):
+    assert "coefficient_of(" in paste(nodes.ornstein_uhlenbeck).source
+    g, dt, y = Model(), np.array([1e-3, 0.5, 4.0]), np.array([0.3, 0.1, -0.4])
+    x = g.add("x", NormalMeanVariance, 0.0, 2.0)
+    with g.plate(3) as t:
+        g.add("y", nodes.ornstein_uhlenbeck, x, t.each(dt), 0.7, observed=y)
+    a = np.exp(-0.7 * dt)
+    evidence = stats.multivariate_normal(np.zeros(3), 2 * np.outer(a, a) + np.diag((1 - a**2) / 1.4)).logpdf(y)
+    assert infer(g, free_energy=True).free_energy[-1] == pytest.approx(-evidence)
+    with pytest.raises(ValueError, match="no usable value"):
+        noise_of(nodes.ornstein_uhlenbeck, dt=PointMass(1.0), theta=PointMass(0.0))
+
+
+def test_a_variance_has_a_formula_where_the_log_density_has_none():
+    assert "1 - rho.value**2" in derive_rules(nodes.stationary).source
+
+
+@pytest.mark.parametrize("y", [-0.48, 1000.4, 400.0])
+def test_an_emission_keeps_its_digits_in_the_tails(paste, y):
+    assert paste(nodes.emission).source.count("math.pi") == 3
+    g, prior = Model(), np.array([0.2, 0.3, 0.5])
+    g.add("y", nodes.emission, g.add("z", Categorical, prior), observed=y)
+    evidence = np.logaddexp.reduce(np.log(prior) + stats.norm([-1, 0, 1000.5], 0.1).logpdf(y))
+    assert infer(g, free_energy=True).free_energy[-1] == pytest.approx(-evidence, rel=1e-11)
+
+
+def test_an_unnormalised_density_has_its_log_scale(paste):
+    assert paste(nodes.Censored).gaps == ()
+    result = call_message_update_rule(nodes.Censored, "out", q={"rate": PointMass(4.0), "event": PointMass(0.0)})
+    assert result.logscale == pytest.approx(-math.log(4))
+
+
+def test_a_gap_names_the_factorisation_that_fills_it():
+    assert "mean-field has one" in derive_rules(nodes.spike).gaps[0]
+    assert derive_rules(nodes.spike, "mean-field").gaps == ()
+    assert "- (-" not in derive_rules(nodes.spike, "mean-field").source
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
+def test_a_definition_that_never_returns_gets_no_hint():
+    @nodes.node(out=nodes.real, x=nodes.real)
+    def endless(x):
+        while True:
+            x += 1
+
+    with pytest.raises(RuleNotFoundError) as raised:
+        call_message_update_rule(endless, "out", q={"x": PointMass(1.0)})
+    assert "mprules derive" not in str(raised.value)
+    assert signal.getitimer(signal.ITIMER_VIRTUAL) == (0, 0)
 
 
 @pytest.mark.parametrize("name", NO_CLOSED_FORM)

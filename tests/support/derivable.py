@@ -204,3 +204,43 @@ def saturating(x):
 @node(out=real, x=real)
 def far_kink(x):
     return NormalMeanVariance(x if x < 300 else 2 * x, 1.0)
+
+
+@node(out=real, x=real, rho=unit)
+def stationary(x, rho):
+    return NormalMeanVariance(rho * x, 1 - rho**2)
+
+
+@node(out=real, x=real, dt=positive, theta=positive)
+def ornstein_uhlenbeck(x, dt, theta):
+    return NormalMeanVariance(x * math.exp(-theta * dt), -math.expm1(-2 * theta * dt) / (2 * theta))
+
+
+@node(out=real, z=domains.one_hot(3))
+def emission(z):
+    return NormalMeanVariance([-1, 0, 1000.5][np.argmax(z)], 0.01)
+
+
+@node(out=real, z=bit, mu=real)
+def spike(z, mu):
+    return NormalMeanVariance(mu, 1.0) if z else NormalMeanVariance(0.0, 0.01)
+
+
+@define_factor_node(
+    type=Stochastic,
+    interfaces=["out", "rate", "event"],
+    domains={"out": positive, "rate": positive, "event": bit},
+    logpdf=lambda out, rate, event: event * math.log(rate) - rate * out,
+)
+class Censored:
+    pass
+
+
+@define_factor_node(type=Deterministic, interfaces=["out", "in..."], domains={"out": bit, "in": bit})
+def parity(bits):
+    return sum(bits) % 2
+
+
+@define_factor_node(type=Stochastic, interfaces=["out", "in...", "leak"], domains={"out": bit, "in": bit, "leak": unit})
+def any_cause(causes, leak):
+    return Bernoulli(1 - (1 - leak) * math.prod(1 / (k + 2) for k, cause in enumerate(causes) if cause))
