@@ -9,6 +9,7 @@ from .derive.readings import coefficient_of as coefficient_of
 from .derive.readings import noise_of as noise_of
 from .derive.readings import offset_of as offset_of
 from .derive.readings import table_of as table_of
+from .derive.readings import weights_of as weights_of
 from .distributions import domains as domains
 from .engine.api.infer import infer as infer
 from .engine.api.stream import Stream as Stream

@@ -27,7 +27,7 @@ _COMMENT_WIDTH = 88
 _IMPORTS = f"""import math
 import numpy as np
 from scipy.special import expit
-from mprules import Scaled, coefficient_of, domains, noise_of, offset_of, table_of
+from mprules import Scaled, coefficient_of, domains, noise_of, offset_of, table_of, weights_of
 from mprules.distributions import {", ".join(name for name in distributions.__all__ if name != "domains")}
 from mprules.distributions.elementwise import everywhere, exp, log, log_gamma, weighted"""
 """All that a draft may use. The formatter drops the rest."""

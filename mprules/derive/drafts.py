@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mprules.audit.errors import AuditError
-from mprules.derive import conjugate, finite, finite_group, linear
+from mprules.derive import conjugate, finite, groups, linear
 from mprules.derive.fitting import NoClosedForm
 from mprules.derive.subject import SIZES_MATTER, Drafts, Subject, layouts
 from mprules.rules.definition.budget import Budget
@@ -41,7 +41,7 @@ def attempt(
             if spec.groups:
                 if is_mean_field:
                     raise NoClosedForm("mean-field messages are not derived for a node with a group")
-                methods = [finite_group]
+                methods = [groups]
             elif spec.is_deterministic:
                 methods = [exact]
             elif is_mean_field:

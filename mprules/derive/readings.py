@@ -21,7 +21,8 @@ STEP = 2.0**20
 """A long step keeps the offset's rounding out of a slope."""
 _ROUNDING = 1e-9
 """How far a deterministic node's output may be from a class, or an affine one's from a line."""
-_TABLES = registry.new_cache()
+_PROBES, _DECADES = 40, 4
+_TABLES, _WEIGHTS = registry.new_cache(), registry.new_cache()
 
 
 def table_of(node: object, length: int = 1, /, **known: PointMass) -> FactorTable:
@@ -67,6 +68,28 @@ def log_probability(definition: Definition, rows: Table) -> Value:
         output = next(variable for variable in rows if variable.name == definition.spec.output)
         distance = abs(definition.outputs(rows, output.shape) - rows[output]).reshape(-1, output.size).max(1)
         return np.where(np.isnan(distance), np.nan, np.log(1.0 * (distance < _ROUNDING)))
+
+
+def weights_of(node: object, length: int, /) -> tuple[float, list[float]]:
+    """The offset and the weights of a node that is a weighted sum of a group of `length` numbers."""
+    key = nodespec(node), length
+    if key not in _WEIGHTS:
+        _WEIGHTS[key] = weights_at(Definition(key[0]), length)
+    offset, weights = _WEIGHTS[key]
+    return offset, list(weights)
+
+
+def weights_at(definition: Definition, length: int) -> tuple[float, list[float]]:
+    _, member = _variables(definition.spec).values()
+    rng = np.random.default_rng(0)
+    probes = rng.normal(size=(_PROBES, length)) * np.logspace(-_DECADES, _DECADES, _PROBES)[:, None]
+    rows = np.concatenate([np.zeros((1, length)), STEP * np.eye(length), probes])
+    outputs = definition.outputs({replace(member, index=k): column for k, column in enumerate(rows.T)}, ())
+    offset, weights = outputs[0], (outputs[1:-_PROBES] - outputs[0]) / STEP
+    misfit = abs(offset + probes @ weights - outputs[-_PROBES:])
+    if not (misfit <= _ROUNDING * (abs(offset) + abs(probes) @ abs(weights))).all():
+        raise d.NoClosedFormError(f"{definition.spec.name} is no weighted sum of {length} members")
+    return float(offset), weights.tolist()
 
 
 def offset_of(node: object, /, **known: PointMass) -> Value:

@@ -15,7 +15,9 @@ from mprules import (
     AuditError,
     Model,
     RuleNotFoundError,
+    Stochastic,
     call_message_update_rule,
+    define_factor_node,
     derive_rules,
     infer,
     list_rules,
@@ -40,6 +42,7 @@ pytest.importorskip("stdrules")
 NO_CLOSED_FORM = {
     "student": "no sum of known statistics of out",
     "saturating": "affine in no real input",
+    "largest": "not affine in in",
     "far_kink": "not one sum of products",
 }
 DERIVABLE = [s.name for s in registry.nodes() if s.origin.module == nodes.__name__ and s.name not in NO_CLOSED_FORM]
@@ -52,7 +55,7 @@ def paste():
         exec(compile(derivation.source, "pasted.py", "exec"), namespace)
         return derivation
 
-    namespace = {"__name__": "pasted"}
+    run.namespace = namespace = {"__name__": "pasted"}
     yield run
     registry.forget("pasted")
 
@@ -154,6 +157,22 @@ def test_a_finite_group_agrees_with_enumeration(paste, name, is_last, seen):
     assert result.free_energy[-1] == pytest.approx(-math.log(total), abs=1e-12)
 
 
+@pytest.mark.parametrize("is_exact", [False, True])
+def test_a_weighted_group_has_the_normal_evidence(paste, is_exact):
+    assert paste(nodes.discounted).gaps == ()
+    g = Model()
+    members = [*(g.add(f"x{k}", NormalMeanVariance, k, 2.0) for k in range(4)), 8.0]
+    if is_exact:
+        g.add("z", nodes.discounted, members, observed=4.0)
+    else:
+        g.add("seen", NormalMeanVariance, g.add("z", nodes.discounted, members), 1.0, observed=4.0)
+    weights = 0.5 ** np.arange(5) / 5
+    mean, variance = 1 + weights @ [0, 1, 2, 3, 8], 2 * weights[:4] @ weights[:4] + (not is_exact)
+    result = infer(g, free_energy=True)
+    assert result.posteriors["x1"].mean == pytest.approx(1 + 2 * weights[1] * (4 - mean) / variance)
+    assert result.free_energy[-1] == pytest.approx(-stats.norm(mean, variance**0.5).logpdf(4))
+
+
 def test_a_long_finite_group_is_refused():
     with pytest.raises(NoClosedFormError, match="over 4096 entries with 60 members"):
         table_of(nodes.parity, 60)
@@ -186,8 +205,18 @@ def test_an_emission_keeps_its_digits_in_the_tails(paste, y):
 
 
 def test_an_unnormalised_density_has_its_log_scale(paste):
-    assert paste(nodes.Censored).gaps == ()
-    result = call_message_update_rule(nodes.Censored, "out", q={"rate": PointMass(4.0), "event": PointMass(0.0)})
+    on = {"out": nodes.positive, "rate": nodes.positive, "event": nodes.bit}
+
+    def logpdf(out, rate, event):
+        return event * math.log(rate) - rate * out
+
+    @define_factor_node(type=Stochastic, interfaces=list(on), domains=on, logpdf=logpdf)
+    class Censored:
+        pass
+
+    paste.namespace["Censored"] = Censored
+    assert paste(Censored).gaps == ()
+    result = call_message_update_rule(Censored, "out", q={"rate": PointMass(4.0), "event": PointMass(0.0)})
     assert result.logscale == pytest.approx(-math.log(4))
 
 

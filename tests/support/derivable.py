@@ -226,16 +226,6 @@ def spike(z, mu):
     return NormalMeanVariance(mu, 1.0) if z else NormalMeanVariance(0.0, 0.01)
 
 
-@define_factor_node(
-    type=Stochastic,
-    interfaces=["out", "rate", "event"],
-    domains={"out": positive, "rate": positive, "event": bit},
-    logpdf=lambda out, rate, event: event * math.log(rate) - rate * out,
-)
-class Censored:
-    pass
-
-
 @define_factor_node(type=Deterministic, interfaces=["out", "in..."], domains={"out": bit, "in": bit})
 def parity(bits):
     return sum(bits) % 2
@@ -244,3 +234,13 @@ def parity(bits):
 @define_factor_node(type=Stochastic, interfaces=["out", "in...", "leak"], domains={"out": bit, "in": bit, "leak": unit})
 def any_cause(causes, leak):
     return Bernoulli(1 - (1 - leak) * math.prod(1 / (k + 2) for k, cause in enumerate(causes) if cause))
+
+
+@define_factor_node(type=Deterministic, interfaces=["out", "in..."])
+def discounted(values):
+    return 1 + sum(0.5**k * x for k, x in enumerate(values)) / len(values)
+
+
+@define_factor_node(type=Deterministic, interfaces=["out", "in..."])
+def largest(values):
+    return max(values)
