@@ -12,7 +12,7 @@ from .derive.readings import table_of as table_of
 from .derive.readings import weights_of as weights_of
 from .distributions import domains as domains
 from .engine.api.infer import infer as infer
-from .engine.api.stream import Stream as Stream
+from .engine.api.streaming.stream import Stream as Stream
 from .engine.errors import ConvergenceWarning as ConvergenceWarning
 from .engine.errors import ModelError as ModelError
 from .engine.errors import NoPredictionError as NoPredictionError

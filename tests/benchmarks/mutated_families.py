@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 
 from mprules.audit.loading.targets import load_targets
-from mprules.audit.mathematics import moments
-from mprules.audit.mathematics.family import assess_family
-from mprules.audit.mathematics.members import domains_of, member_of, variables_over
-from mprules.audit.mathematics.registered import assess_operation, operands_for, pairs_of_classes
+from mprules.audit.mathematics.families import moment_formulas as moments
+from mprules.audit.mathematics.families.family import assess_family
+from mprules.audit.mathematics.families.members import domains_of, member_of, variables_over
+from mprules.audit.mathematics.families.registered import assess_operation, operands_for, pairs_of_classes
 from mprules.audit.mathematics.subjects import subjects_of
 from mprules.distributions import Distribution
 from mprules.numerics.tables import OutOfReach

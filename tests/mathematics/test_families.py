@@ -7,7 +7,7 @@ from mathematics import published
 from mprules.audit.catalogue import selection
 from mprules.audit.checking import Audit
 from mprules.audit.loading.targets import load_targets
-from mprules.audit.mathematics.family import assess_family
+from mprules.audit.mathematics.families.family import assess_family
 from mprules.audit.mathematics.subjects import subjects_of
 from mprules.distributions import ContradictionError, HalfNormal, LogPdf, Uniform
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from mprules.audit.mathematics.definition import assess_definition
-from mprules.audit.mathematics.family import assess_family
+from mprules.audit.mathematics.families.family import assess_family
+from mprules.audit.mathematics.families.registered import assess_operation
 from mprules.audit.mathematics.initial_messages import assess_initial_messages
-from mprules.audit.mathematics.registered import assess_operation
 from mprules.audit.mathematics.subjects import Assessment, Subject
 from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.process.task import Interruption

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mprules.audit.issues import Place
-from mprules.audit.mathematics.density import MOST_POINTS_IN_A_LOOP, ROUGH, Density, differs
-from mprules.audit.mathematics.mass import Estimate, NoMass
+from mprules.audit.mathematics.densities.density import MOST_POINTS_IN_A_LOOP, ROUGH, Density, differs
+from mprules.audit.mathematics.densities.mass import Estimate, NoMass
 from mprules.audit.mathematics.subjects import Assessment, Flaw
 from mprules.audit.verification.cases.domain_inference import layouts_for
 from mprules.audit.verification.cases.shape_search import Layout, layouts_of

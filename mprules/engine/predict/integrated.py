@@ -11,7 +11,7 @@ from mprules.distributions import Distribution, Domain, ImproperError, MixtureDi
 from mprules.engine.batch.plate_values import FLAT, MixedBatch, is_batched
 from mprules.engine.errors import NoPredictionError
 from mprules.engine.predict.conditional import Conditional, Inputs
-from mprules.engine.predict.dependence import Dependence, dependence_on_each, dependences
+from mprules.engine.predict.input_effects import Dependence, dependence_on_each, dependences
 from mprules.engine.predict.outcomes import (
     Moments,
     PartlyKnown,

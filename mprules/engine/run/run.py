@@ -19,15 +19,15 @@ from mprules.engine.messages.exact_graph import ExactGraph
 from mprules.engine.messages.free_energy import FreeEnergy
 from mprules.engine.messages.projected_graph import ProjectedGraph
 from mprules.engine.run.conditioning import require_digits
-from mprules.engine.run.convergence import INTEGRALS_TOLERANCE, Convergence
 from mprules.engine.run.cycles import plan
-from mprules.engine.run.extrapolation import Extrapolation
-from mprules.engine.run.mixtures import Mixture, find_mixtures
 from mprules.engine.run.options import MOST_ITERATIONS, Settings, initial_values
 from mprules.engine.run.priors import Priors
 from mprules.engine.run.schedule import Schedule
-from mprules.engine.run.seeding import Seeding
-from mprules.engine.run.stagnation import hidden_distance
+from mprules.engine.run.stopping.convergence import INTEGRALS_TOLERANCE, Convergence
+from mprules.engine.run.stopping.extrapolation import Extrapolation
+from mprules.engine.run.stopping.stagnation import hidden_distance
+from mprules.engine.run.symmetry.mixtures import Mixture, find_mixtures
+from mprules.engine.run.symmetry.seeding import Seeding
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.factorisation import wire
 from mprules.engine.topology.loops import loop_breakers

@@ -8,13 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from mprules.audit.mathematics import moments, sampling
-from mprules.audit.mathematics.density import ROUGH, TOLERANCE, Density, Unreadable, differs
-from mprules.audit.mathematics.evidence import Evidence
-from mprules.audit.mathematics.mass import NoMass
-from mprules.audit.mathematics.members import domains_of, is_light_tailed, member_of, variable_of, variables_over
-from mprules.audit.mathematics.methods import OF_EXPONENTIAL_FAMILIES, OTHERS, WrongMethod, read
-from mprules.audit.mathematics.operations import Disagrees, Operands, inherited_operations
+from mprules.audit.mathematics.densities.density import ROUGH, TOLERANCE, Density, Unreadable, differs
+from mprules.audit.mathematics.densities.mass import NoMass
+from mprules.audit.mathematics.families import moment_formulas, sample_fit
+from mprules.audit.mathematics.families.members import (
+    domains_of,
+    is_light_tailed,
+    member_of,
+    variable_of,
+    variables_over,
+)
+from mprules.audit.mathematics.families.method_record import Evidence
+from mprules.audit.mathematics.families.methods import OF_EXPONENTIAL_FAMILIES, OTHERS, WrongMethod, read
+from mprules.audit.mathematics.families.operations import Disagrees, Operands, inherited_operations
 from mprules.audit.mathematics.places import is_default
 from mprules.audit.mathematics.subjects import Assessment
 from mprules.audit.verification.checks.refusals import Declined, described
@@ -98,7 +104,7 @@ class _Family:
             density = normalised
         else:
             return
-        for name in (*moments.MOMENTS, *(moments.OF_NORMALS if isinstance(member, NORMALS) else ())):
+        for name in (*moment_formulas.MOMENTS, *(moment_formulas.OF_NORMALS if isinstance(member, NORMALS) else ())):
             if _offers(member, name):
                 self._guarded(name, self._try_moment, name, member, density)
         partner = next((each for each in self._tried if each[1].shape == density.shape), (member, density))
@@ -142,10 +148,10 @@ class _Family:
         return 0.0 if math.prod(density.shape) < self._least_size else density.accuracy
 
     def _try_moment(self, name: str, member: Any, density: Density) -> None:
-        if density.mass.is_polynomial_rule and name not in moments.POLYNOMIAL:
+        if density.mass.is_polynomial_rule and name not in moment_formulas.POLYNOMIAL:
             density = replace(density, may_be_normal=False)
         try:
-            readings = list(moments.readings(name, density))
+            readings = list(moment_formulas.readings(name, density))
         except np.linalg.LinAlgError:
             return
         exists = [bool(np.all(each.truth.error < ROUGH * each.unit)) for each in readings]
@@ -188,15 +194,17 @@ class _Family:
         tried = [(member, density) for member, density in self._tried if density.mass.log_total.error < ROUGH / 4]
         if not tried or not _offers(member := tried[0][0], "sample"):
             return
-        is_quick = sampling.is_vectorised(member)
+        is_quick = sample_fit.is_vectorised(member)
         shares = []
         for member, density in tried[: _MEMBERS_SAMPLED // (1 if is_quick else 2)]:
             self._heartbeat()
-            shares.append(sampling.discrepancy(member, density, sampling.USUAL if is_quick else sampling.FEW, rng))
+            shares.append(
+                sample_fit.discrepancy(member, density, sample_fit.USUAL if is_quick else sample_fit.FEW, rng)
+            )
         for index in np.argsort(shares)[-2:] if is_quick else ():
             if shares[index] > _SUSPICIOUS:
                 member, density = tried[index]
-                sampling.discrepancy(member, density, sampling.MANY, rng)
+                sample_fit.discrepancy(member, density, sample_fit.MANY, rng)
 
     def _try_inherited_operations(self) -> None:
         """The products that follow from the family's own methods."""

@@ -11,8 +11,8 @@ import numpy as np
 from mprules._text import listing
 from mprules.distributions import Bernoulli, Categorical, VectorPointMass
 from mprules.elimination.discrete import log_sum
-from mprules.engine.api.stream_feedback import Feedback
-from mprules.engine.api.stream_graphs import JointFeedback, StreamGraph, Values
+from mprules.engine.api.streaming.feedback import Feedback
+from mprules.engine.api.streaming.graphs import JointFeedback, StreamGraph, Values
 from mprules.engine.errors import ModelError
 from mprules.engine.exact.discrete_tables import log_table
 from mprules.engine.model.variables import Variable

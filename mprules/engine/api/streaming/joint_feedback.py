@@ -14,9 +14,9 @@ import numpy as np
 
 from mprules._text import listing
 from mprules.distributions import MultivariateNormal, MvNormalMeanCovariance, PointMass, UnivariateNormal, linalg
-from mprules.engine.api.discrete_feedback import DiscreteFeedback, is_discrete
-from mprules.engine.api.stream_feedback import Feedback
-from mprules.engine.api.stream_graphs import JointFeedback, StreamGraph, Values
+from mprules.engine.api.streaming.discrete_feedback import DiscreteFeedback, is_discrete
+from mprules.engine.api.streaming.feedback import Feedback
+from mprules.engine.api.streaming.graphs import JointFeedback, StreamGraph, Values
 from mprules.engine.errors import ModelError
 from mprules.engine.exact.linearisation import moments
 from mprules.engine.model.arguments import slots_of

@@ -11,7 +11,7 @@ from mprules.distributions import LinearConstraint, PointMass
 from mprules.engine.batch.plate_values import FLAT, alike, elementwise, select
 from mprules.engine.cells.cell import Cell, Elementwise
 from mprules.engine.messages.exact_graph import ExactGraph
-from mprules.engine.run.partitions import Points
+from mprules.engine.run.symmetry.partitions import Points
 from mprules.engine.run.turn_order import Role, role_of
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from mprules.audit.mathematics.density import ROUGH, TURN, Density
-from mprules.audit.mathematics.mass import Estimate
+from mprules.audit.mathematics.densities.density import ROUGH, TURN, Density
+from mprules.audit.mathematics.densities.mass import Estimate
 from mprules.distributions import Value, domains
 from mprules.integration.integrals import Array
 

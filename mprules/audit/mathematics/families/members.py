@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mprules.audit.mathematics.density import ACCURATE, Density
+from mprules.audit.mathematics.densities.density import ACCURATE, Density
 from mprules.audit.mathematics.subjects import is_constant
 from mprules.audit.verification.cases.examples import example
 from mprules.audit.verification.cases.guess_constructor import constructor_parameters

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mprules.engine.api.stream_feedback import Feedback
+from mprules.engine.api.streaming.feedback import Feedback
 from mprules.engine.cells.cell import Cell, Held, State
 from mprules.engine.errors import NoPredictionError
 from mprules.engine.model.variables import PENDING, Factor, Variable

@@ -10,8 +10,14 @@ from typing import Any
 import numpy as np
 
 from mprules.audit.issues import Place
-from mprules.audit.mathematics.members import domains_of, improper_members, member_of, variable_of, variables_over
-from mprules.audit.mathematics.operations import Disagrees, NeedsAnother, Operands
+from mprules.audit.mathematics.families.members import (
+    domains_of,
+    improper_members,
+    member_of,
+    variable_of,
+    variables_over,
+)
+from mprules.audit.mathematics.families.operations import Disagrees, NeedsAnother, Operands
 from mprules.audit.mathematics.subjects import Assessment, Flaw, has_density, is_constant
 from mprules.audit.static.operation_ties import Entry
 from mprules.audit.verification.cases.admitted_families import ON_ANY_SCALAR, families_of

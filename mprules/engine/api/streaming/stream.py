@@ -10,12 +10,12 @@ from itertools import chain, islice
 from typing import Any, NamedTuple, Self, TypeVar, Unpack
 
 from mprules.distributions import PointMass
-from mprules.engine.api.joint_feedback import NormalFeedback, is_normal, joint_feedback, no_joint
 from mprules.engine.api.message_views import EdgeMessages, messages_on
 from mprules.engine.api.posteriors import presented
-from mprules.engine.api.stream_feedback import Feedback, counted_once
-from mprules.engine.api.stream_graphs import FREE_ENERGY, JointFeedback, Snapshot, StreamGraph, Values
-from mprules.engine.api.stream_rows import rows
+from mprules.engine.api.streaming.feedback import Feedback, counted_once
+from mprules.engine.api.streaming.graphs import FREE_ENERGY, JointFeedback, Snapshot, StreamGraph, Values
+from mprules.engine.api.streaming.joint_feedback import NormalFeedback, is_normal, joint_feedback, no_joint
+from mprules.engine.api.streaming.rows import rows
 from mprules.engine.batch.plate_values import FLAT, MixedBatch
 from mprules.engine.diagnose.diagnosis import explained
 from mprules.engine.errors import ModelError, NoDataError, NoPredictionError, StalledError

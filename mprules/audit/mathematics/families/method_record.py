@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mprules.audit.mathematics.methods import READ_MOMENTS
+from mprules.audit.mathematics.families.methods import READ_MOMENTS
 from mprules.audit.mathematics.places import owner_of, place_of_class, place_of_method
 from mprules.audit.mathematics.subjects import Assessment, Flaw
 from mprules.distributions import Distribution, ExponentialFamily

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mprules.audit.mathematics.density import Density
-from mprules.audit.mathematics.methods import WrongMethod, ask, read
+from mprules.audit.mathematics.densities.density import Density
+from mprules.audit.mathematics.families.methods import WrongMethod, ask, read
 from mprules.audit.verification.report.reproduction import literal, numbers
 from mprules.integration.integrals import Array
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from mprules.audit.mathematics.mass import LogDensity, Mass, NoMass, finite_or_zero
+from mprules.audit.mathematics.densities.mass import LogDensity, Mass, NoMass, finite_or_zero
 from mprules.integration.charts import Chart, Definite
 from mprules.integration.integrals import Array, stretched
 from mprules.integration.methods import if_gaussian, normal_rule, rotation

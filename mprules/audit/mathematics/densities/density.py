@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mprules.audit.mathematics.array_mass import on_chart, on_inverses
-from mprules.audit.mathematics.mass import Estimate, LogDensity, Mass, NoMass, on_interval, on_lattice
+from mprules.audit.mathematics.densities.array_mass import on_chart, on_inverses
+from mprules.audit.mathematics.densities.mass import Estimate, LogDensity, Mass, NoMass, on_interval, on_lattice
 from mprules.audit.verification.checks.refusals import described
 from mprules.distributions import Domain, Flat
 from mprules.integration.charts import Definite

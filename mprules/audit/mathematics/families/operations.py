@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mprules.audit.mathematics.density import ROUGH, TOLERANCE, Density, Unreadable, differs
-from mprules.audit.mathematics.mass import Estimate, NoMass
+from mprules.audit.mathematics.densities.density import ROUGH, TOLERANCE, Density, Unreadable, differs
+from mprules.audit.mathematics.densities.mass import Estimate, NoMass
 from mprules.audit.verification.checks.refusals import Declined, described, is_deliberate
 from mprules.audit.verification.report.reproduction import literal, numbers
 from mprules.distributions import (

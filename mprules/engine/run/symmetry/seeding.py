@@ -13,9 +13,9 @@ import numpy as np
 from mprules.distributions import Bernoulli, Categorical, ImproperError, MultivariateNormal, UnivariateNormal
 from mprules.engine.cells.cell import Held
 from mprules.engine.messages.exact_graph import ExactGraph
-from mprules.engine.run.mixtures import Mixture, Reader, data_of, observed_after
-from mprules.engine.run.partitions import Labels, partitions, rearrangements, standardised
 from mprules.engine.run.schedule import Schedule
+from mprules.engine.run.symmetry.mixtures import Mixture, Reader, data_of, observed_after
+from mprules.engine.run.symmetry.partitions import Labels, partitions, rearrangements, standardised
 from mprules.engine.run.turn_order import Role, role_of
 from mprules.engine.topology.vertices_and_nodes import Node
 

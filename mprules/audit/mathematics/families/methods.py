@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mprules.audit.mathematics.density import TOLERANCE, Density, differs
-from mprules.audit.mathematics.mass import Estimate, NoMass
-from mprules.audit.mathematics.moments import MOMENTS
+from mprules.audit.mathematics.densities.density import TOLERANCE, Density, differs
+from mprules.audit.mathematics.densities.mass import Estimate, NoMass
+from mprules.audit.mathematics.families.moment_formulas import MOMENTS
 from mprules.audit.verification.checks.refusals import Declined, described, is_deliberate
 from mprules.audit.verification.report.reproduction import literal, numbers
 from mprules.distributions import PointMass

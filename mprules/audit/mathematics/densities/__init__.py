@@ -1,0 +1,1 @@
+"""Integrating a density that is known only by its logarithm."""

@@ -1,0 +1,1 @@
+"""`Stream`: its rows, its graphs, and the feedback from one step to the next."""

@@ -1,0 +1,1 @@
+"""When a run has settled, and what to do when it crawls."""
