@@ -255,3 +255,15 @@ def test_rare_counts_do_not_throw_the_iterations_out_of_range():
     log_evidence, mean, sd = on_grid(grid, stats.norm.logpdf(grid, 0, 10) + y.sum() * grid - len(y) * np.exp(grid))
     assert result.posteriors["x"].mean == pytest.approx(mean, abs=0.01 * sd)
     assert result.free_energy[-1] == pytest.approx(-log_evidence, abs=0.05)
+
+
+def test_a_variational_message_settles_under_a_vague_prior():
+    y = stats.gumbel_r(6.0).rvs(20, random_state=1)
+    g = Model()
+    x = g.add("x", NormalMeanVariance, 0.0, 1e4)
+    with g.plate(len(y)):
+        g.add("y", gumbel, x, observed=y)
+    q = infer(g, fallback=True, factorisation="mean-field").posteriors["x"]
+    pull = np.exp(q.mean + q.variance / 2 - y).sum()  # At the optimum, the free energy's two derivatives vanish.
+    assert pull == pytest.approx(len(y) - q.mean / 1e4, rel=1e-5)
+    assert q.precision == pytest.approx(pull + 1e-4, rel=1e-5)

@@ -69,3 +69,13 @@ def test_the_tangent_does_not_depend_on_an_offset():
     z = g.add("z", lambda x: np.sin(x - 1e9), x, algorithm=Linearisation())
     g.add("y", NormalMeanVariance, z, 0.01, observed=0.1)
     assert infer(g).posteriors["x"].variance == pytest.approx(0.005, rel=1e-5)
+
+
+@pytest.mark.parametrize("link", [special.expit, lambda x: 1 / (1 + np.exp(-x))])
+@pytest.mark.parametrize(("mean", "y"), [(60.0, 1), (-60.0, 0), (900.0, 1), (-900.0, 0)])
+def test_a_certain_outcome_is_predicted_and_costs_no_evidence(link, mean, y):
+    g = Model()
+    g.add("y", Bernoulli, link(g.add("x", NormalMeanVariance, mean, 1.0)), observed=y)
+    result = infer(g)
+    assert result.predictions["y"].mean == pytest.approx(y, abs=1e-12)
+    assert result.log_evidence == pytest.approx(0.0, abs=1e-9)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mprules.distributions import ExponentialFamily, FactorizedCluster, PointMass, take
+from mprules.distributions import Beta, ExponentialFamily, FactorizedCluster, PointMass, take
 from mprules.engine.batch.plate_values import FLAT
 from mprules.engine.errors import ModelError, NoPredictionError
 from mprules.engine.fallback.evaluation import Evaluation
@@ -32,6 +32,7 @@ class Purpose(Enum):
     VARIATIONAL = "non-conjugate variational message passing"
     FORWARD = "a deterministic node's message to its output"
     MOMENTS = "the mean and covariance of a deterministic node's output"
+    STATISTICS = "the expected statistics of a deterministic node's output"
     JOINT = "a joint"
     ENERGY = "an average energy"
 
@@ -117,7 +118,7 @@ class _Integrated(Binding):
         call, messages = self._call, matching.messages
         purpose, output = call.purpose, call.evaluation.output
         inputs = {block: each for block, each in messages.items() if block != (output,)}
-        is_forward = purpose in (Purpose.FORWARD, Purpose.MOMENTS)
+        is_forward = purpose in (Purpose.FORWARD, Purpose.MOMENTS, Purpose.STATISTICS)
         if is_forward and all(isinstance(each, PointMass) for each in inputs.values()):
             known = {block[0]: as_rows(each.value, len(block[0].shape)) for block, each in inputs.items()}
             return PointMass.of_rank(len(output.shape), call.evaluation.finite(known, (matching.size,)))
@@ -137,11 +138,13 @@ class _Integrated(Binding):
             return line.forward(messages) if is_forward else line.backward(target, messages)
         cavity = messages.get((target,), FLAT)
         if target.is_choice:
-            return matching.probabilities(target, cavity if purpose is Purpose.MOMENTS else FLAT)
+            return matching.probabilities(target, cavity if is_forward and purpose is not Purpose.FORWARD else FLAT)
         if is_forward:
             family = cavity.family if isinstance(cavity, ExponentialFamily) else call.fallback.family
-            hold = matching.moments if purpose is Purpose.MOMENTS else matching.projection
-            return hold(target, cavity, family or usual_family(target.domain, target.shape))
+            family = family or usual_family(target.domain, target.shape)
+            # The chance of a class is the mean of its probability, which a beta's statistics do not keep.
+            keeps_mean = purpose is Purpose.MOMENTS or (purpose is Purpose.FORWARD and family is Beta)
+            return (matching.moments if keeps_mean else matching.projection)(target, cavity, family)
         return matching.site(target, cavity) if purpose is Purpose.SITE else matching.variational(target, cavity)
 
 
@@ -157,8 +160,9 @@ def explaining(error_class: type[ModelError]) -> Iterator[None]:
     except Unsettled:
         raise error_class(
             "the integral of its definition does not settle. It may have no finite mean and variance, no mass where "
-            "the other messages have, or peaks too narrow for their distance. Narrower priors may help; so may a "
-            "written rule or, for a function, algorithm=stdrules.Unscented()."
+            "the other messages have, or peaks too narrow for their distance. Narrower priors may help, or in a "
+            "plate a narrow start near the answer, given by init=; so may a written rule or, for a function, "
+            "algorithm=stdrules.Unscented()."
         ) from None
     except OverLimit as error:
         raise error_class(f"{error}. Write a rule or, for a function, use algorithm=stdrules.Unscented().") from None

@@ -29,6 +29,12 @@ _BY_BOUNDS: dict[tuple[float, float], Family] = {
     domains.positive.bounds: Gamma,
     Beta.support.bounds: Beta,
 }
+BY_MOMENTS = (Gamma, InverseGamma, Beta)
+"""Those, besides the normals, whose member is found from a mean and a variance."""
+_LEAST_DEVIATION = 1e-12
+"""As a share of the mean."""
+LEAST_PROBABILITY = 1e-140
+"""The least variance that goes with it is still a float."""
 
 
 def usual_family(domain: Domain, shape: tuple[int, ...]) -> Family:
@@ -66,17 +72,31 @@ def by_rows(moments: Tilted) -> tuple[Array, Array]:
     return moments.mean.T, moments.covariance.transpose(2, 0, 1)
 
 
+def _floored(variance: Array, mean: Array) -> Array:
+    """A constant, such as exp(0 * x), still needs a member of its family."""
+    return np.maximum(variance, (_LEAST_DEVIATION * mean) ** 2)
+
+
 def with_mean_and_variance(family: Family, moments: Tilted, shape: tuple[int, ...]) -> Any:
     """Or None, for a family in which those are not known to fix a member."""
     if is_normal(family):
         return normal(*by_rows(moments), shape)
-    mean, variance = moments.mean[0], moments.covariance[0, 0]
+    mean = moments.mean[0]
+    variance = _floored(moments.covariance[0, 0], mean)
     if family is Gamma:
         return GammaShapeRate.unvalidated(mean**2 / variance, mean / variance)
     if family is InverseGamma:
         return InverseGamma.unvalidated(mean**2 / variance + 2, mean * (mean**2 / variance + 1))
-    total = mean * (1 - mean) / variance - 1
-    return Beta.unvalidated(mean * total, (1 - mean) * total) if family is Beta else None
+    return (
+        beta(mean, np.maximum(1 - mean, np.finfo(float).epsneg), moments.covariance[0, 0]) if family is Beta else None
+    )
+
+
+def beta(mean: Array, complement: Array, variance: Array) -> Beta:
+    """`complement` is 1 - mean, with digits of its own."""
+    mean, complement = np.maximum(mean, LEAST_PROBABILITY), np.maximum(complement, LEAST_PROBABILITY)
+    total = np.maximum(mean * complement / _floored(variance, np.minimum(mean, complement)) - 1, _LEAST_DEVIATION)
+    return Beta.unvalidated(mean * total, complement * total)
 
 
 def with_probabilities(weights: Array, shape: tuple[int, ...]) -> Any:

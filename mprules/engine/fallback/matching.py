@@ -23,9 +23,8 @@ _ROUGHLY_SETTLED = 1e-5
 """Steps this small that no longer shrink are the integrals' own error."""
 _MOST_DAMPING = 0.95
 _LEAST_SPREAD = 1e-7
-"""Of 1 - exp E[log p] - exp E[log(1 - p)]. Below it, those two statistics have too few digits to fix a beta."""
-_LEAST_PROBABILITY = 1e-140
-"""Its square is still a float."""
+"""Of the logarithm's variance, or a beta's 1 - exp E[log p] - exp E[log(1 - p)]. Below it the statistics have too few
+digits to fix a member, and the mean and the variance do so."""
 
 
 @dataclass(frozen=True)
@@ -53,24 +52,29 @@ class Matching:
         """The member of the family with the tilted distribution's expected statistics."""
         if is_normal(family):
             return self.moments(target, cavity, family)
-        if self._is_sigmoid(target, family):
-            logs = self._integral(target, cavity).tilted(lambda columns, _: self._log_tails(columns)).mean
-            is_tight = 1 - np.exp(logs).sum(0) < _LEAST_SPREAD
-            fitted: Any = from_statistics(Beta, *np.where(is_tight, -1.0, logs))
-            tight = self.moments(target, cavity, family) if is_tight.any() else fitted
-            return Beta.unvalidated(*np.where(is_tight, [tight.a, tight.b], [fitted.a, fitted.b]))
-        found = self._integral(target, cavity).tilted(lambda columns, _: families.statistics(family, columns[target]))
-        return from_statistics(family, *found.mean)
+
+        def statistics(columns: Table, _: object) -> list[Array]:
+            is_sigmoid = self._is_sigmoid(target, family)
+            return self._log_tails(columns) if is_sigmoid else families.statistics(family, columns[target])
+
+        found = self._integral(target, cavity).tilted(statistics)
+        spread = 1 - np.exp(found.mean).sum(0) if family is Beta else found.covariance[0, 0]
+        if family not in families.BY_MOMENTS or not (is_tight := spread < _LEAST_SPREAD).any():
+            return from_statistics(family, *found.mean)
+        natural = np.array(self.moments(target, cavity, family).natural)
+        if not is_tight.all():
+            fitted: Any = from_statistics(family, *found.mean[:, ~is_tight])
+            natural[:, ~is_tight] = fitted.natural
+        return family.from_natural(*natural)
 
     def moments(self, target: Quantity, cavity: Any, family: Family) -> Any:
         """The member with its mean and covariance, if those fix one."""
         if self._is_sigmoid(target, family):
             both = self._integral(target, cavity).tilted(
-                lambda columns, _: [*np.exp(self._log_tails(columns)).clip(_LEAST_PROBABILITY)]
+                lambda columns, _: [*np.exp(self._log_tails(columns)).clip(families.LEAST_PROBABILITY)]
             )
             variance = np.where(both.mean[0] < both.mean[1], both.covariance[0, 0], both.covariance[1, 1])
-            variance = np.maximum(variance, _LEAST_PROBABILITY**2)
-            return Beta.unvalidated(*both.mean * (both.mean.prod(0) / variance - 1))
+            return families.beta(both.mean[0], both.mean[1], variance)
         found = self._integral(target, cavity).tilted(lambda columns, _: entries_of(columns[target]))
         return families.with_mean_and_variance(family, found, target.shape) or self.projection(target, cavity, family)
 
@@ -101,15 +105,20 @@ class Matching:
         others = {block: q for block, q in self.marginals.items() if block not in means}
         start = Matching(self.evaluation, {**self.messages, **means}, others, self.size)
         q = start.projection(target, cavity, _family_of(cavity, target))
-        damping, last_step = 0.0, np.inf
+        damping, last_step, before = 0.0, np.inf, None
         for _ in range(_MOST_STEPS):
             new = prod(cavity, site := self._gradient(target, q))
             step = movement(new, q, self.size) if new.is_proper else np.inf
             if step < _SETTLED or last_step <= step < _ROUGHLY_SETTLED:
                 return site
-            if step > last_step * (1 + damping) / 2:
+            moved = towards(new, q, damping)
+            swings = before is not None and movement(moved, before, self.size) < movement(moved, q, self.size)
+            if swings or step > last_step:
                 damping = min((1 + damping) / 2, _MOST_DAMPING)
-            q, last_step = towards(new, q, damping), step
+                moved = towards(new, q, damping)
+            before, q, last_step = q, moved, step
+        if last_step < _ROUGHLY_SETTLED:
+            return site
         raise OutOfReach("its variational message does not settle")
 
     def _gradient(self, target: Quantity, q: Any) -> Any:

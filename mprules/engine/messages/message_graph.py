@@ -220,19 +220,22 @@ class MessageGraph:
         return Held(live, self.initial_marginals.get(vertex), vertex) if self.holds_marginals else live
 
     def _live_marginal(self, vertex: Vertex) -> Cell:
-        if self.variational and (tilted := self.tilted(vertex)):
+        if self.variational and (tilted := self._output_marginal(vertex, Purpose.STATISTICS)):
             return tilted
         return self.pushforward(node) if (node := vertex.node) and shortcut_input(node) else self.belief(vertex)
 
     @made_once
     def tilted(self, vertex: Vertex) -> Cell | None:
         """The marginal of a function's output, which matches moments after the message from its readers, not before."""
+        return self._output_marginal(vertex, Purpose.MOMENTS)
+
+    def _output_marginal(self, vertex: Vertex, purpose: Purpose) -> Cell | None:
         node = vertex.node
         if not (node and node.wiring.integrates_output and 0 in node.edges) or vertex.may_be_pinned:
             return None
         if isinstance(node.factor.algorithm, FitsLine) or not is_function(node.factor.spec):
             return None
-        return RuleCell(self.context, node, node.wiring.output_marginal, 0, node.active is not True)
+        return RuleCell(self.context, node, node.wiring.output_marginal(purpose), 0, node.active is not True)
 
     def posterior(self, vertex: Vertex) -> Cell:
         """The marginal where the observations bear on a variable, and its prediction where they do not."""

@@ -113,12 +113,11 @@ class Wiring:
         """Whether it is a function that gives a rate, a scale or a probability. Such sites settle from any start."""
         return self.integrates_output and self.evaluation.output.domain.test is not None
 
-    @cached_property
-    def output_marginal(self) -> Dispatcher:
+    def output_marginal(self, purpose: Purpose) -> Dispatcher:
         """For a node that `integrates_output`: the output's marginal, from the messages on all its interfaces."""
         reads = [Read("m", self.spec.whole(name)) for name in self.spec.interfaces]
         call = Dispatcher(self.spec, Kind.MESSAGE, Selector((self.spec.output,)), reads, self.algorithm)
-        return self._calls.setdefault(Purpose.MOMENTS, self._or_integrated(call, Purpose.MOMENTS))
+        return self._calls.setdefault(purpose, self._or_integrated(call, purpose))
 
     def conditional(self, positions: tuple[int, ...]) -> Dispatcher:
         """The message towards the output from messages at these positions, and from the marginals of the rest."""
