@@ -34,12 +34,14 @@ def test_under_mean_field_a_latent_class_has_the_mean_log_odds(mean, variance):
 @pytest.mark.parametrize(
     ("node", "link", "scipy_family"), [(Poisson, np.exp, stats.poisson), (Bernoulli, special.expit, stats.bernoulli)]
 )
-def test_a_covariate_of_zero_gives_a_constant(node, link, scipy_family):
+@pytest.mark.parametrize("is_one_node", [True, False])
+def test_a_covariate_of_zero_gives_a_constant(node, link, scipy_family, is_one_node):
     x, y = np.array([0.0, 1.0]), np.array([1, 1])
     g = Model()
     b = g.add("b", NormalMeanVariance, 0.0, 1.0)
     with g.plate(2) as t:
-        g.add("y", node, g.add("mean", lambda b, x: link(b * x), b, t.each(x)), observed=y)
+        mean = g.add("mean", lambda b, x: link(b * x), b, t.each(x)) if is_one_node else link(b * t.each(x))
+        g.add("y", node, mean, observed=y)
     result, likelihood = infer(g), scipy_family.pmf(y, link(np.outer(U, x))).prod(1)
     assert result.predictions["y"].mean[0] == pytest.approx(link(0.0))
     assert result.log_evidence == pytest.approx(np.log(WEIGHTS @ likelihood), abs=1e-5)

@@ -2,9 +2,12 @@
 
 It is log Z + Σ KL(marginal ‖ cavity), as in `site_terms`, but the cavities may be improper: their constants cancel.
 The entropies in it are left to the counting numbers, where those of singular marginals cancel too.
+That of an input such as 0 * x cancels only here, so each linear input keeps its own.
 """
 
 from typing import Any
+
+import numpy as np
 
 from mprules.distributions import PointMass
 from mprules.engine.batch.plate_values import FLAT, as_value
@@ -13,10 +16,17 @@ from mprules.engine.errors import ModelError
 from mprules.engine.fallback.dispatch import batch_size, explaining
 from mprules.engine.fallback.integral import Integral, no_features
 from mprules.engine.fallback.lines import FitsLine, Line
-from mprules.engine.fallback.measures import Kernel, measure_of
+from mprules.engine.fallback.measures import Kernel, Whitened, measure_of, normal_rows
 from mprules.engine.messages.message_graph import MessageGraph
-from mprules.engine.topology.vertices_and_nodes import Node
-from mprules.numerics.tables import Block
+from mprules.engine.topology.vertices_and_nodes import Edge, Node
+from mprules.numerics.tables import Array, Block
+
+
+def keeps_entropy(edge: Edge) -> bool:
+    """Whether it brings in a number that a deterministic node with rules has made."""
+    vertex = edge.vertex
+    is_made = vertex.node and vertex.node.factor.spec.is_deterministic and not vertex.node.wiring.falls_back
+    return bool(is_made and edge.position and not (vertex.variable.shape or vertex.may_be_pinned))
 
 
 class FallbackTerm(Elementwise):
@@ -49,9 +59,22 @@ class FallbackTerm(Elementwise):
             else:
                 integral = Integral(evaluation, messages, {}, count or 1)
                 total, kernels = integral.tilted(no_features).log_mass, integral.measures | integral.kernels
+            kept = [blocks[at] for at, edge in self.node.edges.items() if keeps_entropy(edge)]
             for block in unknown:
-                total = total - kernels[block].mean_under(marginals[block])
+                if block in kept and isinstance(kernels[block], Whitened):
+                    total = total + _divergence(marginals[block], messages[block])
+                else:
+                    total = total - kernels[block].mean_under(marginals[block])
+                    total = total - marginals[block].entropy() if block in kept else total
         return as_value(total if count else float(total[0]))
 
     def describe(self) -> str:
         return f"the evidence of {self.node.factor}"
+
+
+def _divergence(marginal: Any, cavity: Any) -> Array:
+    """Between normal numbers. It is zero where the cavity has no variance."""
+    (mean, variance), (centre, scale) = ([each.ravel() for each in normal_rows(q)] for q in (marginal, cavity))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = variance / scale
+        return np.where(scale > 0, (ratio - 1 - np.log(ratio) + (mean - centre) ** 2 / scale) / 2, 0.0)

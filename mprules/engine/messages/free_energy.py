@@ -19,6 +19,7 @@ from mprules.engine.cells.logscale_cells import summed
 from mprules.engine.cells.product_cells import Reduction, numbers_per_element
 from mprules.engine.errors import LostDigitsError, ModelError
 from mprules.engine.messages.exact_graph import ExactGraph
+from mprules.engine.messages.fallback_terms import keeps_entropy
 from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 from mprules.rules.spec.selectors import Form, Selector
 
@@ -152,7 +153,8 @@ def _counting_numbers(graph: ExactGraph, nodes: list[Node], without: Collection[
             if node.factor.slots[position][0] in in_joints or (position == 0 and node.factor.spec.is_deterministic):
                 counts[edge.vertex] = counts[edge.vertex] + edge.map.totals(node.active)
     for edge in (edge for node in without if node.wiring.falls_back for edge in node.edges.values()):
-        counts[edge.vertex] = counts[edge.vertex] + edge.map.totals(edge.node.active)  # See `fallback_terms`.
+        if not keeps_entropy(edge):  # See `fallback_terms`.
+            counts[edge.vertex] = counts[edge.vertex] + edge.map.totals(edge.node.active)
     for copy in (node for node in nodes if node.is_copy):
         # A copy has the entropy of the element that it copies, so it hands its counts to that element.
         if (of_copy := counts.pop(copy.vertices[0], None)) is not None:
