@@ -106,8 +106,10 @@ def _point_logscale(point: PointMass, message: Distribution) -> Value:
 @prod.register(PointMass, PointMass)
 def _point_times_point(a: PointMass, b: PointMass) -> PointMass:
     require_same_shape(a, b)
-    # Values that reach a variable along different paths agree only to rounding error.
-    if not np.allclose(a.value, b.value, rtol=1e-9, atol=1e-14):
+    # Values that reach a variable along different paths agree only to rounding error. Far from zero, as with
+    # timestamps, the ninth digit is no rounding error.
+    size = abs(b.value)
+    if not np.allclose(a.value, b.value, rtol=1e-12, atol=np.clip(1e-9 * size, 1e-14, 1e-6)):
         raise ContradictionError(f"the evidence is contradictory: one variable cannot be both {a!r} and {b!r}")
     return b if a.batch_size is None else a
 

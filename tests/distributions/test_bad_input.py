@@ -148,3 +148,10 @@ def test_unchecked_neither_validates_nor_copies():
         assert MvNormalMeanCovariance(mean, -EYE).mean is mean
     with pytest.raises(ValueError, match="semidefinite"):
         MvNormalMeanCovariance(mean, -EYE)
+
+
+def test_points_far_from_zero_agree_only_to_rounding():
+    stamp = 1.7e9
+    assert prod(PointMass(stamp + 0.1 + 0.2), PointMass(stamp + 0.3)).value == pytest.approx(stamp + 0.3, abs=1e-6)
+    with pytest.raises(ContradictionError):
+        prod(PointMass(stamp), PointMass(stamp + 1))
