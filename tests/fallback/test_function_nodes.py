@@ -300,3 +300,13 @@ def test_mistakes(add, message):
     g = Model()
     with pytest.raises(ModelError, match=message):
         add(g, g.add("x", NormalMeanVariance, 0.0, 1.0))
+
+
+def test_a_function_may_share_its_name_with_a_node_from_elsewhere():
+    def add(x):
+        return x + 3
+
+    g = Model()
+    g.add("z", add, g.add("x", NormalMeanVariance, 1, 2))
+    z = infer(g).posteriors["z"]
+    assert (z.mean, z.variance) == pytest.approx((4, 2))

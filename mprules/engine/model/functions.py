@@ -11,7 +11,7 @@ from mprules.distributions import Domain, domains, take
 from mprules.engine.model.arguments import domain_of
 from mprules.engine.model.formulas import Formula
 from mprules.engine.model.variables import Variable
-from mprules.rules.resolve.registry import node_meant, registry
+from mprules.rules.resolve.registry import registry
 from mprules.rules.spec.node import Deterministic, NodeSpec
 from mprules.rules.spec.origin import call_site
 
@@ -59,7 +59,14 @@ def is_plain_function(node: object) -> TypeGuard[Callable[..., Any]]:
     """Whether it is meant as a function, and is not a node or something mistaken for one."""
     if isinstance(node, type) or not callable(node) or registry.find_node(node) or registry.is_malformed(node):
         return False
-    return node_meant(node) is None
+    return not registry.find_node(type(node)) and not any(_is_namesake(node, spec.node) for spec in registry.nodes())
+
+
+def _is_namesake(function: object, node: object) -> bool:
+    """Whether both were defined in one place, as when a module or a cell has run again."""
+    names = ("__module__", "__qualname__")
+    is_same_place = all(getattr(function, name, None) == getattr(node, name, "") for name in names)
+    return is_same_place and getattr(node, "__name__", "") != "<lambda>"
 
 
 def function_spec(formula: Formula, inputs: list[Variable]) -> NodeSpec:
