@@ -112,6 +112,15 @@ def test_a_rule_that_sleeps_for_ever():
     assert verdict.findings[0].check == "timeout"
 
 
+def test_a_rule_that_blocks_its_thread_spoils_no_later_verdict(monkeypatch):
+    monkeypatch.delattr(os, "fork", raising=False)
+    release = threading.Event()
+    try:
+        assert finding_between_two_right_rules(negation(in_rule=release.wait), time_limit=1).check == "timeout"
+    finally:
+        release.set()
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells waiting for a core from sleeping")
 def test_the_clock_does_not_count_waiting_for_a_core():
     on_one_core = f"import os; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}]); os.nice(%d); print()"

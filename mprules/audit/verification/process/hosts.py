@@ -154,10 +154,16 @@ class Thread(Host):
         with self._silence:
             if self.has_ended():
                 return self._done[0]
-            ident = ctypes.c_ulong(self._thread.ident or 0)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(KeyboardInterrupt))
+            _raise_in(self._thread, KeyboardInterrupt)
             self._thread.join(1)
+            # A blocked thread takes no exception, and until some thread has, Python 3.11 spins under a profiler.
+            with suppress(InterruptedError):
+                _raise_in(threading.current_thread(), InterruptedError)
             return None
+
+
+def _raise_in(thread: threading.Thread, error: type[BaseException]) -> None:
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(error))
 
 
 def _watch_in(folder: Path) -> Watch:
