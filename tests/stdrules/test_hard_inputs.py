@@ -256,7 +256,7 @@ def test_every_closed_form_rule_is_batched():
         rule.name
         for node in nodes
         for rule in list_rules(node)
-        if not (rule.batched or rule.unsupported) and rule.function.__module__.startswith("stdrules")
+        if not (rule.batched or rule.unsupported) and rule.origin.module.startswith("stdrules")
     }
     assert looped == {"sampled_product", "sampled_quotient"}
 
