@@ -237,7 +237,7 @@ def raises_below_zero(x):
         (np.log, "returns nan"),
         (math.sqrt, "raises ValueError"),
         (raises_below_zero, "raises RuntimeError: no"),
-        (lambda x: x if x > 0 else [x, x], r"returns the shape \(2,\)"),
+        (lambda x: [x, x] if -0.7 < x < 0 else x, r"returns the shape \(2,\)"),
         (lambda x: x if x > 0 else None, "returns None"),
     ],
 )
@@ -310,3 +310,10 @@ def test_a_function_may_share_its_name_with_a_node_from_elsewhere():
     g.add("z", add, g.add("x", NormalMeanVariance, 1, 2))
     z = infer(g).posteriors["z"]
     assert (z.mean, z.variance) == pytest.approx((4, 2))
+
+
+def test_a_change_of_shape_is_blamed_on_the_function_and_not_on_its_reader():
+    g = Model()
+    x = g.add("x", NormalMeanVariance, 0, 1)
+    with pytest.raises(ModelError, match=r"Cannot add 'z': .* the shape \(2,\) at x = 1\.0"):
+        g.add("z", lambda x: x if x < 1 else np.array([x, x]), x)

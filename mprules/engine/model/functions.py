@@ -15,8 +15,8 @@ from mprules.rules.resolve.registry import registry
 from mprules.rules.spec.node import Deterministic, NodeSpec
 from mprules.rules.spec.origin import call_site
 
-_TRIAL_VALUES = (1.0, 0.5, 2.0, -0.5, 10.0, -10.0)
-"""Inputs at which the function is tried in turn, to learn the shape of its output."""
+_TRIAL_VALUES = (1.0, 0.5, 2.0, -0.75, 10.0, -10.0)
+"""Inputs at which the function is tried, to learn the shape of its output."""
 _ORIGIN = call_site()[0]
 Shapes = tuple[tuple[int, ...], ...]
 
@@ -95,14 +95,16 @@ def real_domain(shape: tuple[int, ...]) -> Domain:
 
 
 def _trial(formula: Formula, inputs: list[Variable]) -> np.ndarray:
-    failures = []
+    failures: list[str] = []
+    outputs: list[tuple[str, np.ndarray]] = []
     for number in _TRIAL_VALUES:
         values = [_trial_value(each, number) for each in inputs]
+        given = ", ".join(f"{each.label} = {value}" for each, value in zip(inputs, values, strict=True))
         try:
             with np.errstate(all="ignore"):
                 returned = formula(*values)
         except Exception as error:
-            failures.append((values, error))
+            failures.append(f"at {given}, {formula.name} raises {type(error).__name__}: {error}")
             continue
         if hasattr(returned, "logpdf") or hasattr(returned, "logpmf"):
             raise ValueError(
@@ -111,11 +113,17 @@ def _trial(formula: Formula, inputs: list[Variable]) -> np.ndarray:
             )
         output = np.asarray(returned)
         if output.dtype.kind not in "fiubc" or output.ndim > 2:
+            if outputs:
+                continue  # The inputs may never come here.
             raise ValueError(f"{formula.name} must return a number or a vector, but returns {returned!r:.60}.")
-        return output
-    values, failure = failures[0]
-    given = ", ".join(f"{each.label} = {value}" for each, value in zip(inputs, values, strict=True))
-    raise ValueError(f"at {given}, {formula.name} raises {type(failure).__name__}: {failure}")
+        outputs.append((given, output))
+    if not outputs:
+        raise ValueError(failures[0])
+    places = {output.shape: given for given, output in reversed(outputs) if np.isfinite(output).all()}
+    if len(places) > 1:
+        shapes = " and ".join(f"the shape {shape} at {given}" for shape, given in places.items())
+        raise ValueError(f"{formula.name} returns {shapes}. It must return one shape.")
+    return outputs[0][1]
 
 
 def _trial_value(variable: Variable, number: float) -> Any:
