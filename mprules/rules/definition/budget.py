@@ -1,5 +1,7 @@
 """How a caller limits the work of a definition."""
 
+import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 
@@ -15,3 +17,20 @@ class Budget:
 
     def heartbeat(self) -> None:
         """A long loop over the definition is still making progress."""
+
+
+def count_calls(function: Callable[[], object]) -> int:
+    """How many functions run, which measures work as a clock does but is the same on every machine."""
+    calls = 0
+
+    def count(_frame: object, event: str, _argument: object) -> None:
+        nonlocal calls
+        calls += event in ("call", "c_call")
+
+    profiler = sys.getprofile()
+    sys.setprofile(count)
+    try:
+        function()
+    finally:
+        sys.setprofile(profiler if callable(profiler) else None)
+    return calls

@@ -1,7 +1,6 @@
 """Evaluating a node's definition on many values."""
 
 import math
-import sys
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from mprules.distributions import Flat, LogPdf
 from mprules.numerics.adapters import agree, density_method, is_proper, log_density
 from mprules.numerics.tables import Array, Quantity, Table, by_choice, flatten, length, select
-from mprules.rules.definition.budget import Budget
+from mprules.rules.definition.budget import Budget, count_calls
 from mprules.rules.spec.node import NodeSpec
 
 REFUSALS = (ValueError, ArithmeticError, LookupError, AssertionError, TypeError)
@@ -107,13 +106,14 @@ class Definition:
         (arguments,) = self._rows(point)
 
         def once() -> None:
-            returned = self._callable(*arguments)
-            if self._returns_distribution:
-                output = self._output(point)
-                log_density(returned, point[output], output.domain.discrete)
+            with suppress(Exception):
+                returned = self._callable(*arguments)
+                if self._returns_distribution:
+                    output = self._output(point)
+                    log_density(returned, point[output], output.domain.discrete)
 
-        _count_calls(once)  # The first call may import and fill caches.
-        return _FUNCTION_CALL * (2 + _count_calls(once))
+        count_calls(once)  # The first call may import and fill caches.
+        return _FUNCTION_CALL * (2 + count_calls(once))
 
     def _on_columns(self, table: Table, shape: tuple[int, ...], signature: Hashable) -> Array:
         count = length(table)
@@ -211,24 +211,6 @@ def _normalised(distribution: Any) -> Any:
     if not isinstance(distribution, Flat | LogPdf) and not is_proper(distribution):
         raise ValueError(f"it returns an improper {type(distribution).__name__}")
     return distribution
-
-
-def _count_calls(function: Callable[[], object]) -> int:
-    """How many functions run, which measures work as a clock does but is the same on every machine."""
-    calls = 0
-
-    def count(_frame: object, event: str, _argument: object) -> None:
-        nonlocal calls
-        calls += event in ("call", "c_call")
-
-    profiler = sys.getprofile()
-    sys.setprofile(count)
-    try:
-        with suppress(Exception):
-            function()
-    finally:
-        sys.setprofile(profiler if callable(profiler) else None)
-    return calls
 
 
 def _typed(variable: Quantity, column: Array) -> Array:

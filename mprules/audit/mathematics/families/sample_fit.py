@@ -1,6 +1,6 @@
 """Whether a family's samples follow its density."""
 
-import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from mprules.audit.mathematics.densities.density import Density
 from mprules.audit.mathematics.families.methods import WrongMethod, ask, read
 from mprules.audit.verification.report.reproduction import literal, numbers
 from mprules.integration.integrals import Array
+from mprules.rules.definition.budget import count_calls
 
 FEW, MANY = 3_000, 400_000
 """Numbers drawn by a sampler that loops in Python, and by one that does not to settle a suspicion."""
@@ -21,20 +22,8 @@ _MOST_OUTSIDE = 1e-3
 
 def is_vectorised(member: Any) -> bool:
     """Whether more samples take no more calls. Counting them is the same on every machine."""
-    calls = [0]
-
-    def count(*_: object) -> None:
-        calls[-1] += 1
-
-    profiler = sys.getprofile()
-    for n in (8, 8, 108):
-        calls.append(0)
-        sys.setprofile(count)
-        try:
-            ask(member, "sample", np.random.default_rng(0), n)
-        finally:
-            sys.setprofile(profiler if callable(profiler) else None)
-    return calls[-1] - calls[-2] < 50
+    _, few, many = (count_calls(partial(ask, member, "sample", np.random.default_rng(0), n)) for n in (8, 8, 108))
+    return many - few < 25
 
 
 def discrepancy(member: Any, density: Density, size: int, rng: np.random.Generator) -> float:
