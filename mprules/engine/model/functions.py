@@ -95,16 +95,18 @@ def real_domain(shape: tuple[int, ...]) -> Domain:
 
 
 def _trial(formula: Formula, inputs: list[Variable]) -> np.ndarray:
-    failures: list[str] = []
-    outputs: list[tuple[str, np.ndarray]] = []
+    def place(values: list[Any]) -> str:
+        return ", ".join(f"{each.label} = {value}" for each, value in zip(inputs, values, strict=True))
+
+    failures: list[tuple[list[Any], Exception]] = []
+    outputs: list[tuple[list[Any], np.ndarray]] = []
     for number in _TRIAL_VALUES:
         values = [_trial_value(each, number) for each in inputs]
-        given = ", ".join(f"{each.label} = {value}" for each, value in zip(inputs, values, strict=True))
         try:
             with np.errstate(all="ignore"):
                 returned = formula(*values)
         except Exception as error:
-            failures.append(f"at {given}, {formula.name} raises {type(error).__name__}: {error}")
+            failures.append((values, error))
             continue
         if hasattr(returned, "logpdf") or hasattr(returned, "logpmf"):
             raise ValueError(
@@ -116,12 +118,13 @@ def _trial(formula: Formula, inputs: list[Variable]) -> np.ndarray:
             if outputs:
                 continue  # The inputs may never come here.
             raise ValueError(f"{formula.name} must return a number or a vector, but returns {returned!r:.60}.")
-        outputs.append((given, output))
+        outputs.append((values, output))
     if not outputs:
-        raise ValueError(failures[0])
-    places = {output.shape: given for given, output in reversed(outputs) if np.isfinite(output).all()}
+        values, failure = failures[0]
+        raise ValueError(f"at {place(values)}, {formula.name} raises {type(failure).__name__}: {failure}")
+    places = {output.shape: values for values, output in reversed(outputs) if np.isfinite(output).all()}
     if len(places) > 1:
-        shapes = " and ".join(f"the shape {shape} at {given}" for shape, given in places.items())
+        shapes = " and ".join(f"the shape {shape} at {place(values)}" for shape, values in places.items())
         raise ValueError(f"{formula.name} returns {shapes}. It must return one shape.")
     return outputs[0][1]
 
