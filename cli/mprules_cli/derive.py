@@ -5,19 +5,10 @@ from typing import Annotated
 import typer
 
 from mprules_cli.common import running_user_code
-from mprules_cli.lookup import Imports, Node, find_node
+from mprules_cli.lookup import Imports, Node, factorisation_option, find_node
 from mprules_cli.stub import Known, known_interfaces
 
-Factorisation = Annotated[
-    str | None,
-    typer.Option(
-        "--factorisation",
-        "--factorization",
-        "-f",
-        metavar="CLUSTERS",
-        help="mean-field, bp, or clusters as in 'out,mean;precision'. By default, the most exact with a closed form.",
-    ),
-]
+Factorisation = Annotated[str | None, factorisation_option("the most exact with a closed form")]
 Existing = Annotated[bool, typer.Option("--existing", help="Also derive the rules that the node already has.")]
 
 

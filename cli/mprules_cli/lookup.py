@@ -28,6 +28,11 @@ Algorithm = Annotated[
 ]
 
 
+def factorisation_option(default: str) -> object:
+    meaning = f"mean-field, bp, or clusters as in 'out,mean;precision'. By default, {default}."
+    return typer.Option("--factorisation", "--factorization", "-f", metavar="CLUSTERS", help=meaning)
+
+
 def load_well_formed(targets: Sequence[str | Path] | None, settings: Settings) -> "Scope":
     """As `load`, but a malformed declaration stops the command, since its rule would seem to be missing."""
     scope = load(targets, settings)

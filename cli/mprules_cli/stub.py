@@ -5,21 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mprules_cli.common import fail
-from mprules_cli.lookup import Algorithm, Imports, Node, find_node
+from mprules_cli.lookup import Algorithm, Imports, Node, factorisation_option, find_node
 
 if TYPE_CHECKING:
     from mprules.rules.spec.node import NodeSpec
 
-Factorisation = Annotated[
-    str | None,
-    typer.Option(
-        "--factorisation",
-        "--factorization",
-        "-f",
-        metavar="CLUSTERS",
-        help="mean-field, bp, or clusters as in 'out,mean;precision'. By default, the node's own, or else bp.",
-    ),
-]
+Factorisation = Annotated[str | None, factorisation_option("the node's own, or else bp")]
 Known = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="An interface that is always a constant or an observation.")
 ]
