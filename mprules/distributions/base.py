@@ -24,6 +24,7 @@ from .support import zero_outside_support
 from .validation import check_sizes_agree, is_checking, owned
 
 _UNLIMITED = (domains.real, domains.real_vector, domains.real_matrix, domains.angle)
+_new = object.__new__
 
 
 def read_only(value: Value) -> Value:
@@ -151,7 +152,7 @@ class Distribution:
     @classmethod
     def unvalidated(cls, *params: Value) -> Self:
         """An instance that keeps `params` as they are: no check, no copy."""
-        self = object.__new__(cls)
+        self = _new(cls)
         self._params = _stored(params)
         self._cache = None
         return self

@@ -1,7 +1,8 @@
 """Running a tape as machine code over the rows of arrays."""
 
 import ctypes
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -65,6 +66,10 @@ class Kernel:
         self.function: Any = _RUN(self.address)
         """Takes `table`, a start and a stop. Gives the first position at which a guard fails, or the stop."""
         self.steps_at_once = _WORK_AT_ONCE // len(workspace) + 1
+
+    def first_step(self) -> Callable[[], int]:
+        """A call that takes position 0 alone, and gives 1 if the guards hold. It serves while the kernel is alive."""
+        return partial(self.function, ctypes.c_void_p(self.table), ctypes.c_int64(0), ctypes.c_int64(1))
 
 
 def _table_entries(array: NDArray[np.float64], offset: int, shape: tuple[int, ...], ends: Sequence[int]) -> list[int]:

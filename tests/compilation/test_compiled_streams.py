@@ -70,6 +70,64 @@ def test_gaps_inputs_reads_and_subscribers(d, family):
     assert "callbacks" in streams[1].why_not_compiled
 
 
+@pytest.mark.parametrize("kind", [list, tuple, np.array, np.float32, np.int32, np.float16])
+def test_whole_numbers_of_any_type_and_posteriors_read_after_each_step(kind):
+    rng, streams, heard = np.random.default_rng(0), twins(levels(), before="x"), ([], [])
+    for stream, news in zip(streams, heard, strict=True):
+        stream.subscribe("x", news.append), stream.subscribe("before", news.append), stream.subscribe("x", news.append)
+    for step in range(60):
+        y, z = rng.integers(-9, 9, 2).tolist(), int(rng.integers(9))
+        streams[0].observe(z=z, y=kind(y))
+        streams[1].observe(y=np.array(y, float), z=float(z))
+        for name in ("x", "before", "z")[: 3 if step % 20 == 19 else 1]:
+            assert_close(*(stream.posterior(name) for stream in streams))
+    for found, expected in zip(*heard, strict=True):
+        assert_close(found, expected)
+    assert streams[0].compiled_steps > 40
+
+
+def levels():
+    g = Model()
+    x = g.add("x", MvNormalMeanCovariance, g.add("before", MvNormalMeanCovariance, [0, 0], np.eye(2)), np.eye(2))
+    g.add("y", MvNormalMeanCovariance, x, np.eye(2), observed=...)
+    g.add("z", NormalMeanVariance, np.ones(2) @ x, 1.0, observed=...)
+    return g
+
+
+def test_a_compiled_step_keeps_its_own_copy_of_the_data():
+    streams, buffer = twins(levels(), before="x"), np.zeros(2)
+    for step in range(20):
+        for stream in streams:
+            buffer[:] = step, -step
+            stream.observe(z=1, y=buffer)
+    buffer[:] = 1e3
+    assert streams[0].compiled_steps
+    assert streams[0].free_energy() == pytest.approx(streams[1].free_energy(), rel=1e-9)
+    assert_close(*(next(stream.run([{"z": 2.0}]))["x"] for stream in streams))
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ({"y": [1.0, np.inf], "z": 1.0}, "infinite"),
+        ({"y": [1.0, 1.0], "z": np.inf}, "infinite"),
+        ({"y": [1.0], "z": 1.0}, "shape"),
+        ({"y": np.ones((1, 2)), "z": 1.0}, "shape"),
+        ({"y": 1.0, "z": 1.0}, "shape"),
+        ({"y": ["1", "2"], "z": 1.0}, "must be a number"),
+        ({"y": np.ones(2, complex), "z": 1.0}, "complex"),
+        ({"y": [1.0, 1.0], "w": 1.0}, "does not wait"),
+    ],
+)
+def test_a_compiled_filter_refuses_bad_data(data, cause):
+    stream = Stream(levels(), feedback={"before": "x"})
+    *_, last = stream.run([{"y": [1.0, 2.0], "z": 3.0}] * 20)
+    with pytest.raises(ModelError, match=cause):
+        stream.observe(data)
+    assert stream.compiled_steps
+    assert stream.posterior("x") == last["x"]
+
+
 def switching(emission):
     g = Model()
     s = g.add("s", DiscreteTransition, g.add("before", Categorical, [0.5, 0.5]), np.eye(2))

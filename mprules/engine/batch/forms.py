@@ -32,7 +32,10 @@ class Form:
             ranked = zip(value.params, value.param_ranks, strict=False)
             self.shapes = [param.shape[-rank:] if rank else () for param, rank in ranked] * (1 + self._has_logs)
             if self.shapes:
-                self.make = value.with_logs if isinstance(value, KeepsLogs) and self._has_logs else value.with_params
+                is_plain = type(value).with_params is Distribution.with_params
+                self.make = value.unvalidated if is_plain else value.with_params
+                if isinstance(value, KeepsLogs) and self._has_logs:
+                    self.make = value.with_logs
         structure = value.structure if isinstance(value, Distribution) else id(value)
         self.key: Hashable = structure, *self.shapes, *(part.key for part in self._parts or ())
 

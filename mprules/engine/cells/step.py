@@ -27,8 +27,9 @@ class Step:
         self._outputs = [place[cell] for cell in outputs]
         self._rule_cells = [cell for cell in body if isinstance(cell, RuleCell)]
         self._classes: set[type] = {type(cell.value) for cell in place}
-        self._watched: dict[RuleCell | None, Surroundings] = {}
-        self._all_watched = Surroundings(())
+        self._by_cell: dict[RuleCell | None, Surroundings] = {}
+        self.watched = Surroundings(())
+        """All the state that its code could reach when `watch` was last called."""
         self._seen = 0
 
     @property
@@ -81,20 +82,20 @@ class Step:
                 watched[cell] = Surroundings(code)
             except Untraceable as refusal:
                 raise Untraceable(f"{_culprit(cell)}: {refusal}") from None
-        self._watched, self._seen = watched, self._count_seen()
-        self._all_watched = Surroundings.joined(watched.values())
+        self._by_cell, self._seen = watched, self._count_seen()
+        self.watched = Surroundings.joined(watched.values())
 
     def has_changed(self) -> bool:
-        return self._all_watched.have_changed()
+        return self.watched.have_changed()
 
     def require_unchanged(self) -> None:
-        for cell, surroundings in self._watched.items():
+        for cell, surroundings in self._by_cell.items():
             if surroundings.have_changed():
                 raise Untraceable(f"{_culprit(cell)}: it has state that changes, or draws random numbers")
 
     def forget(self) -> None:
         """Stop watching: no kernel holds that state any more."""
-        self._watched, self._all_watched, self._seen = {}, Surroundings(()), 0
+        self._by_cell, self.watched, self._seen = {}, Surroundings(()), 0
 
 
 def runs_rule_alone(cell: Cell) -> TypeGuard[RuleCell]:

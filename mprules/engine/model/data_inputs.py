@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from copy import copy
+from typing import Any
 
 import numpy as np
 
 from mprules._text import suggestion
-from mprules.distributions import Domain, PointMass
+from mprules.distributions import Domain, PointMass, Value
 from mprules.engine.batch.plate_values import Message, MixedBatch
 from mprules.engine.errors import ModelError
 from mprules.engine.model import observations as data
@@ -42,8 +43,8 @@ class DataInputs:
         values: dict[Variable, Message] = {}
         plates: dict[PlateAxis, PlateAxis] = {}  # Copies, since this data's indexes do not bind the next.
         for name, raw in given.items():
-            if (variable := self._unrestricted.get(name)) and (point := data.if_plain(raw, variable.shape)):
-                values[variable] = point
+            if (variable := self._unrestricted.get(name)) and (plain := data.if_plain(raw, variable.shape)) is not None:
+                values[variable] = data.plain_point(plain)
                 continue
             variable = self.variables.get(name)
             if variable is None:
@@ -61,6 +62,17 @@ class DataInputs:
             for domain in domains[1:]:
                 data.check_domain(value, domain, label)
         return values
+
+    def plain_numbers(self, given: Any) -> list[Value] | None:
+        """The user's data in the order of `variables`, if each of those has a value that needs no further check."""
+        if type(given) is not dict or len(given) != len(self.variables):
+            return None
+        numbers = []
+        for name, variable in self._unrestricted.items():
+            if (plain := data.if_plain(given.get(name), variable.shape)) is None:
+                return None
+            numbers.append(plain)
+        return numbers if len(numbers) == len(given) else None
 
     def stand_ins(self) -> dict[Variable, Message]:
         """For each variable, a value in all its domains."""

@@ -10,9 +10,7 @@ from mprules.distributions import (
     Domain,
     LinearConstraint,
     PointMass,
-    ScalarPointMass,
     Value,
-    VectorPointMass,
     domains,
 )
 from mprules.distributions.class_labels import MANY_CLASSES
@@ -23,6 +21,7 @@ from mprules.engine.model.raw_data import numbers
 from mprules.engine.model.variables import PlateAxis, Shape
 
 _FLOAT = np.dtype(float)
+_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 _FEW_ENTRIES = 32
 
 
@@ -53,12 +52,22 @@ def require_finite(array: Value, label: str) -> None:
         raise ModelError(f"{label} is {array[tuple(where)]}{entry}. A constant must be finite, not NaN or infinite.")
 
 
-def if_plain(given: Any, shape: Shape) -> PointMass | None:
-    """Quickly, the point mass of a finite float, or vector of floats, of this shape."""
-    if isinstance(given, float):
-        return ScalarPointMass.unvalidated(given) if shape == () and math.isfinite(given) else None
-    is_vector = type(given) is np.ndarray and given.shape == shape != () and given.dtype is _FLOAT
-    return VectorPointMass.unvalidated(given.copy()) if is_vector and math.isfinite(sum(given.tolist())) else None
+def if_plain(given: Any, shape: Shape) -> Value | None:
+    """Quickly, a finite number or vector of this shape, as floats of our own. None for anything else."""
+    kind = type(given)
+    if not shape:
+        return float(given) if kind in _NUMBERS and math.isfinite(given) else None
+    if kind is np.ndarray:
+        if given.shape != shape or (given.dtype is not _FLOAT and given.dtype.type not in _NUMBERS):
+            return None
+        return given.astype(_FLOAT) if math.isfinite(sum(given.tolist())) else None
+    is_vector = kind in (list, tuple) and (len(given),) == shape and _NUMBERS.issuperset(map(type, given))
+    return np.array(given, _FLOAT) if is_vector and all(map(math.isfinite, given)) else None
+
+
+def plain_point(plain: Value) -> PointMass:
+    """The point mass of what `if_plain` gave."""
+    return PointMass.of_rank(0 if type(plain) is float else 1, plain)
 
 
 def observation(given: object, label: str, domain: Domain | None, shape: Shape, plate: PlateAxis | None) -> Message:
@@ -70,9 +79,9 @@ def observation(given: object, label: str, domain: Domain | None, shape: Shape, 
     rank = array.ndim - (size is not None)
     present, is_partial = None, False
     if not math.isfinite(total(array)):
-        present, is_partial = _present(array, label, rank, domain)
-        if not present.any():
+        if np.isnan(array).all():
             return FLAT
+        present, is_partial = _present(array, label, rank, domain)
     if rank == 0 and shape and domain is not None and domain.name == domains.one_hot.name:
         _check_labels(array, label, shape[0])
         if size and shape[0] >= MANY_CLASSES:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mprules.distributions import PointMass, Value, unchecked
+from mprules.distributions import PointMass, ScalarPointMass, Value, VectorPointMass, unchecked
 from mprules.engine.api.streaming.feedback import Feedback
 from mprules.engine.api.streaming.graphs import StreamGraph, Values
 from mprules.engine.batch.columns import Column, Trace
@@ -22,12 +22,12 @@ from mprules.tracing import Untraceable
 STEPS_BEFORE_COMPILING = 40
 """So many steps of one kind take about as long as compiling it. By then a vague start has been checked for digits."""
 _MOST_PATHS = 32
-_copy = np.ndarray.copy
+_PLAIN = frozenset({ScalarPointMass, VectorPointMass})
 
 
 @dataclass(slots=True)
 class Posteriors:
-    """Those that are fed back, followed by those that are subscribed to."""
+    """Those that are fed back, followed by any others that are subscribed to."""
 
     values: Sequence[Any]
     numbers: list[Value]
@@ -67,8 +67,9 @@ class _Path:
                 column.write_traced(trace, 0, result)
                 for matrix in (param for param in result.params if np.ndim(param) == 2):
                     bool(np.isnan((np.ones(len(matrix)) @ matrix).sum()))
-        self._kernel, self.step = trace.kernel(stores, np.zeros(1, np.int64)), step
-        require_passed(self._kernel.function(self._kernel.table, 0, 1))
+        self._kernel = trace.kernel(stores, np.zeros(1, np.int64))
+        self._take_step, self.is_outdated = self._kernel.first_step(), step.watched.have_changed
+        require_passed(self._take_step() > 0)
         require_agreement(outputs, 0, expected)
         self._inputs = [slot for column in inputs for slot in column.row(0)[1]]
         self._outputs = [slot for column in outputs for slot in column.row(0)[1]]
@@ -83,9 +84,11 @@ class _Path:
         numbers, self._held = data if before is self._held else data + before.numbers, None
         for slot, each in zip(self._inputs, numbers):  # noqa: B905  (a keyword doubles zip's cost)
             slot[...] = each
-        if not self._kernel.function(self._kernel.table, 0, 1):
+        if not self._take_step():
             return None
-        found, values = [*map(_copy, self._outputs)], []
+        found, values = [], []
+        for slot in self._outputs:  # Here a loop is quicker than a comprehension, or than `map`.
+            found.append(slot.copy())
         for make, own in self._makers:
             values.append(make(*found[own]))
         after = Posteriors(values, found, self._keys)
@@ -99,22 +102,24 @@ class CompiledFilter:
 
     def __init__(self, feedback: Sequence[Feedback], subscribed: Sequence[str]) -> None:
         self._feedback = feedback
-        self._names = [*(each.posterior for each in feedback), *subscribed]
+        self._names = [each.posterior for each in feedback]
+        self._names += [name for name in dict.fromkeys(subscribed) if name not in self._names]
+        self.subscribed = [*map(self._names.index, subscribed)]
+        """The place among the posteriors of each that is subscribed to."""
         self._paths: dict[Hashable, list[_Path]] = {}
         self._misses: Counter[Hashable] = Counter()
         self._watched: dict[Hashable, tuple[StreamGraph, Step]] = {}
         self.reason: str | None = None
         """Why the last attempt to compile failed, if it did."""
 
-    def step(self, data: Values, before: Posteriors) -> Posteriors | None:
-        """The posteriors after these data, if a kernel can give them."""
-        kind: list[object] = [before.forms]
-        numbers: list[Value] = []
-        for value in data.values():
-            kind.append(type(value))
-            numbers += getattr(value, "params", ())
-        for path in self._paths.get(tuple(kind), ()):
-            if path.step.has_changed():
+    def step(self, data: Values | list[Value], before: Posteriors) -> Posteriors | None:
+        """The posteriors after these data, if a kernel can give them. Data that are all plain come as their numbers."""
+        if isinstance(data, list):
+            classes, numbers = None, data
+        else:
+            classes, numbers = _classes(data), [each for one in data.values() for each in getattr(one, "params", ())]
+        for path in self._paths.get((before.forms, classes), ()):
+            if path.is_outdated():
                 self._paths = {}
                 return None
             if after := path.run(numbers, before):
@@ -125,7 +130,7 @@ class CompiledFilter:
         """The posteriors of the step that the graph has just taken. If many such have been misses, compile it."""
         values = [graph.read(name) for name in self._names]
         if before and is_miss and sum(map(len, self._paths.values())) < _MOST_PATHS:
-            kind = before.forms, *map(type, data.values())
+            kind = before.forms, _classes(data)
             self._misses[kind] += 1
             rounds, since = divmod(self._misses[kind], STEPS_BEFORE_COMPILING)
             if rounds.bit_count() == 1 and since < 2:  # Each further attempt waits twice as long.
@@ -155,3 +160,9 @@ class CompiledFilter:
         path = _Path(step, self._feedback, data, before, values)
         self._paths[kind] = [*self._paths.get(kind, ()), path]
         self.reason = None
+
+
+def _classes(data: Values) -> Hashable:
+    """Those of the data, or None where each is one plain number or vector."""
+    classes = tuple(map(type, data.values()))
+    return None if _PLAIN.issuperset(classes) else classes

@@ -9,7 +9,7 @@ from mprules.engine.errors import ModelError
 from mprules.engine.model.raw_data import from_pandas
 from mprules.engine.model.variables import Variable
 
-_PLAIN = frozenset({float, np.float64, np.ndarray})
+_PLAIN = frozenset({float, int, np.float64, np.ndarray, list, tuple})
 
 
 def rows(observations: Iterable[Any], waiting: Mapping[str, Variable]) -> Iterator[Mapping[str, object]]:

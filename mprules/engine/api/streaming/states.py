@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from mprules.distributions import PointMass, unchecked
+from mprules.distributions import PointMass, Value, unchecked
 from mprules.engine.api.streaming.compiled_filter import Posteriors
 from mprules.engine.api.streaming.feedback import Feedback
 from mprules.engine.api.streaming.graphs import Snapshot, Values
 from mprules.engine.batch.plate_values import MixedBatch
-from mprules.engine.model.observations import is_whole
+from mprules.engine.model.observations import is_whole, plain_point
 from mprules.engine.model.variables import Variable
 
 _POINTS = frozenset(PointMass.parametrisations())
@@ -56,16 +56,24 @@ class Ahead:
     """Where kernels have taken a filter since it stood at `base`. It becomes a `State` only when a graph is needed."""
 
     base: State
-    data: Values
+    given: Values | list[Value]
+    """The last step's data, or just their numbers."""
     before: Posteriors
     posteriors: Posteriors
 
+    @property
+    def data(self) -> Values:
+        if not isinstance(self.given, list):
+            return self.given
+        return dict(zip(self.base.data, map(plain_point, self.given), strict=True))
+
     def as_state(self, feedback: Sequence[Feedback], counts_once: bool) -> State:
-        values = {**self.base.values, **self.data}
+        data = self.data
+        values = {**self.base.values, **data}
         next_priors: dict[Variable, Any] = {}
         with unchecked():
             for each, before, after in zip(feedback, self.before.values, self.posteriors.values, strict=False):
                 values |= each.values(before)
                 next_priors |= each.values(after)
-        layout = self.base.layout_after(self.data, counts_once)
-        return State(values, self.data, layout, next_priors, self.base.snapshots, self.posteriors)
+        layout = self.base.layout_after(data, counts_once)
+        return State(values, data, layout, next_priors, self.base.snapshots, self.posteriors)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any, NoReturn, TypeVar, Unpack
 
@@ -56,6 +57,7 @@ class Stream:
         self._model = model
         self._data_inputs = DataInputs(model)
         self._feedback = [Feedback(model[prior], model[posterior]) for prior, posterior in (feedback or {}).items()]
+        self._fed_back = [each.posterior for each in self._feedback]
         inputs = chain(self._data_inputs.variables.values(), *(feedback.inputs for feedback in self._feedback))
         values = {variable: variable.value for variable in inputs}
         self._unobserved = {each: FLAT for each in self._data_inputs.variables.values() if each.factor}
@@ -90,20 +92,15 @@ class Stream:
         An item maps names to values; if only one variable waits for data, it may be just the value. A DataFrame's items
         are its rows.
         """
-        names = [each.posterior for each in self._feedback] or self._look(lambda graph: list(graph.run.latent()))
+        names = self._fed_back or self._look(lambda graph: list(graph.run.latent()))
         for item in rows(observations, self._data_inputs.variables):
             yield self._observe(item, names)
 
     def posterior(self, name: str) -> Any:
         """The current posterior of a latent variable, or the prediction of an observed one."""
-
-        def read(graph: StreamGraph) -> Any:
-            value = graph.read(name)
-            if not self._feedback:
-                graph.run.require_digits()
-            return graph.shown(name, value)
-
-        return self._look(read)
+        if type(now := self._now) is Ahead and name in self._fed_back:
+            return now.posteriors.values[self._fed_back.index(name)]
+        return self._look(partial(self._read_posterior, name))
 
     def free_energy(self) -> float:
         """The current free energy. In an exact filter it is -log p(this observation | the earlier ones)."""
@@ -132,6 +129,12 @@ class Stream:
             "distributions from stream.posterior(name), and start a new stream with them as its priors."
         )
 
+    def _read_posterior(self, name: str, graph: StreamGraph) -> Any:
+        value = graph.read(name)
+        if not self._feedback:
+            graph.run.require_digits()
+        return graph.shown(name, value)
+
     def _subscribe(self, name: str | None, callback: Callable[[Any], object]) -> Subscription:
         if not callable(callback):
             raise ModelError(f"A subscription needs a function to call, not {callback!r:.80}.")
@@ -141,8 +144,7 @@ class Stream:
         return subscription
 
     def _observe(self, data: Mapping[str, object], wanted: Iterable[str]) -> dict[str, Any]:
-        changes = self._data_inputs.checked(data)
-        after, found, news = self._by_kernel(changes, wanted) or self._by_graph(changes, wanted)
+        after, found, news = self._by_kernel(data, wanted) or self._by_graph(self._data_inputs.checked(data), wanted)
         before, count = self._now, self.compiled_steps
         try:
             self._now, self.compiled_steps = after, count + (type(after) is Ahead)
@@ -154,7 +156,7 @@ class Stream:
             self._now, self.compiled_steps = before, count
             raise
 
-    def _by_kernel(self, changes: Values, wanted: Iterable[str]) -> _Outcome | None:
+    def _by_kernel(self, given: Mapping[str, object], wanted: Iterable[str]) -> _Outcome | None:
         """The step, if it has been compiled. Now and then one is left to the graph, which checks for lost digits."""
         now = self._now
         if not (now.posteriors and self._compiled) or self.compiled_steps >= self._next_check:
@@ -162,12 +164,15 @@ class Stream:
         compiled, settings, subscriptions = self._compiled
         if settings is not self._settings or subscriptions != [*self._subscriptions]:
             return None
-        data = {**now.data, **self._unobserved, **changes}
+        inputs = self._data_inputs
+        data = inputs.plain_numbers(given) or {**now.data, **self._unobserved, **inputs.checked(given)}
         if (after := compiled.step(data, now.posteriors)) is None:
             return None
-        news = after.values[len(self._feedback) :]
+        news = []
+        for subscription, place in zip(subscriptions, compiled.subscribed) if subscriptions else ():  # noqa: B905
+            news.append((subscription, after.values[place], after.values[place]))
         ahead = Ahead(now if isinstance(now, State) else now.base, data, now.posteriors, after)
-        return ahead, dict(zip(wanted, after.values)), news and [*zip(subscriptions, news, news)]  # noqa: B905
+        return ahead, dict(zip(wanted, after.values)), news  # noqa: B905
 
     def _by_graph(self, changes: Values, wanted: Iterable[str]) -> _Outcome:
         before = self._state
