@@ -11,7 +11,6 @@ from mprules import (
     define_marginal_update_rule,
     define_message_update_rule,
     define_operator,
-    no_correction,
     replace_zero_diagonal,
 )
 from mprules.distributions import (
@@ -78,14 +77,12 @@ def towards_vector(
     out: UnivariateNormal, known: VectorPointMass, *, matrix_correction: MatrixCorrection
 ) -> MultivariateNormal:
     """The precision is w a aᵀ, of rank one."""
-    if matrix_correction is no_correction:
-        return rank_one_normal(out, known)
     if matrix_correction is not replace_zero_diagonal or known.batch_size is None:
         return mul.corrected(rank_one_normal(out, known), matrix_correction)
     # The default correction reads only the diagonal, so a batch's matrices need not be built.
     diagonal = linalg.scale(out.precision, known.value**2, rank=1)
-    repaired = matrix_correction(diagonal, rank=0)
-    return rank_one_normal(out, known, ridge=None if repaired is diagonal else repaired - diagonal)
+    ridge = matrix_correction(diagonal, rank=0) - diagonal
+    return rank_one_normal(out, known, ridge if ridge.any() else None)
 
 
 @define_message_update_rule(dot, "in1", m=["out", "in2"], batched=True)

@@ -19,6 +19,7 @@ from mprules import (
     define_marginal_update_rule,
     define_message_update_rule,
     domains,
+    no_correction,
 )
 from mprules.distributions import (
     ConstrainedNormal,
@@ -115,10 +116,10 @@ def known_product(a: PointMass, x: PointMass) -> PointMass:
 
 def corrected(message: _Message, matrix_correction: MatrixCorrection) -> _Message:
     """A message in natural form, with its precision repaired."""
-    if isinstance(message, LinearConstraint | ConstrainedNormal):
+    if matrix_correction is no_correction or isinstance(message, LinearConstraint | ConstrainedNormal):
         return message
     precision = matrix_correction(message.precision, rank=2 * message.support.rank)
-    return message if precision is message.precision else message.from_natural(message.weighted_mean, precision)
+    return message.from_natural(message.weighted_mean, precision)
 
 
 def scaling_logscale(out: Distribution, factor: ScalarPointMass, **_services: object) -> Value:

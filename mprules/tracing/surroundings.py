@@ -121,7 +121,7 @@ class Surroundings:
                 enclosed[name] = cell.cell_contents
                 self._attributes.append((cell, "cell_contents", enclosed[name]))
         if any(_may_test_identity_of_truth(code, function, enclosed) for code in _nested(function.__code__)):
-            raise Untraceable("it may test `is True` or `is False`, which no stand-in can be")
+            raise Untraceable("it may test `is True`, or `is` between two values, and no stand-in can pass that")
         self._attributes += [(function, name, value) for name in _REPLACEABLE if (value := getattr(function, name))]
         keywords = function.__kwdefaults__ or {}
         found += [self._watch(keywords, name) for name in keywords]
@@ -168,15 +168,10 @@ def _is_fixed_library_object(value: object) -> bool:
 
 
 def _may_test_identity_of_truth(code: CodeType, function: FunctionType, enclosed: Mapping[str, object]) -> bool:
-    """`is` cannot be overloaded. It is safe with a known object that is no truth value, such as None or a class.
-
-    Between two variables it is taken to ask whether a value was passed through, if the code makes no truth value.
-    """
+    """`is` cannot be overloaded. It is safe with a known object that is no truth value, such as None or a class."""
     if dis.opmap["IS_OP"] not in code.co_code[::2] or code.co_name == "__eq__":
         return False
     steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
-    own = [*code.co_consts, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-    makes_truth = any(isinstance(each, bool) for each in own) or any(each.opname == "COMPARE_OP" for each in steps)
     scopes = {"LOAD_DEREF": enclosed, "LOAD_GLOBAL": vars(builtins) | function.__globals__}
     for end in (place for place, each in enumerate(steps) if each.opname == "IS_OP"):
         start = next(place for place in reversed(range(end)) if steps[place].opname != "LOAD_ATTR")
@@ -184,10 +179,8 @@ def _may_test_identity_of_truth(code: CodeType, function: FunctionType, enclosed
         value = load.argval if load.opname == "LOAD_CONST" else scopes.get(load.opname, {}).get(load.argval, _ABSENT)
         for each in steps[start + 1 : end]:
             value = getattr(value, each.argval, _ABSENT)
-        if isinstance(value, bool | np.bool_) or any(each.is_jump_target for each in steps[start + 1 : end + 1]):
-            return True
-        loads = steps[start - (load.opname.count("FAST") < 2) : start + 1]  # One instruction may load both.
-        if value is _ABSENT and (makes_truth or not all("LOAD_FAST" in each.opname for each in loads)):
+        has_branch = any(each.is_jump_target for each in steps[start + 1 : end + 1])
+        if value is _ABSENT or isinstance(value, bool | np.bool_) or has_branch:
             return True
     return False
 

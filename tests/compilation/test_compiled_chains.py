@@ -207,6 +207,10 @@ def test_an_authors_rule_is_compiled(name):
     assert sweep.compiled_steps > STEPS / 2, sweep
 
 
+def is_same(a, b):
+    return a is b
+
+
 UNTRACEABLE = {
     "whole number": lambda x: 0.1 * round(x),
     "hashes": lambda x: {0.0: 1.0}.get(x, 0.5),
@@ -217,6 +221,7 @@ UNTRACEABLE = {
     "a value's type": lambda x: 1.0 if type(x) is float and x > 1 else 0.0,
     "is True": lambda x: 1.0 if (x > 1) is True else 0.0,
     "may test `is": lambda x, yes=True: 1.0 if (x > 1) is yes else 0.0,
+    "between two values": lambda x: 1.0 if is_same(x > 1, x < -1) else 0.0,
     "to raise": underflowing,
     "turns a value": swallowing,
 }
