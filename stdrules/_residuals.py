@@ -9,6 +9,7 @@ from mprules.distributions import (
     MvNormalMeanCovariance,
     Value,
     as_multivariate,
+    average_variance,
     linalg,
     prod,
 )
@@ -17,9 +18,12 @@ from mprules.distributions.elementwise import LOG_2PI
 from ._families import Moments, Vector
 
 
-def mean_square(out: Moments, mean: Moments) -> Value:
-    """E[r²], for independent scalars."""
-    return (out.mean - mean.mean) ** 2 + (out.variance + mean.variance)
+def mean_square(out: Moments, mean: Moments, averaged: bool = False) -> Value:
+    """E[r²], for independent scalars, or its average over a batch."""
+    distance = out.mean - mean.mean
+    if averaged and np.ndim(distance):
+        return distance @ distance / len(distance) + (average_variance(out) + average_variance(mean))
+    return distance**2 + (out.variance + mean.variance)
 
 
 def residual(out: Vector, mean: Vector) -> MultivariateNormal:

@@ -1,6 +1,7 @@
 """out = in1ᵀ in2, with one input known. Two scalars multiply as in `mul`. See also `mean_field_products`."""
 
 import operator
+from typing import cast
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from mprules.distributions import (
     VectorPointMass,
     linalg,
     prod,
+    projection,
     rank_one_normal,
     require_same_shape,
 )
@@ -54,7 +56,9 @@ define_operator(operator.matmul, dot)
 @define_message_update_rule(dot, "out", m=["in2", "in1"], logscale=0, batched=True)
 def projected(known: Known, other: Normal) -> UnivariateNormal:
     require_same_shape(known, other)
-    return other.scaled(known.value) if isinstance(other, UnivariateNormal) else other.projected(known.value)
+    if isinstance(other, UnivariateNormal):
+        return other.scaled(known.value)
+    return projection(other, cast(VectorPointMass, known))
 
 
 @define_message_update_rule(dot, "out", m=["in1", "in2"], logscale=0, batched=True)
@@ -74,9 +78,9 @@ def towards_scalar(out: Scalar, known: ScalarPointMass, *, matrix_correction: Ma
 @define_message_update_rule(dot, "in1", m=["out", "in2"], batched=True)
 @define_message_update_rule(dot, "in2", m=["out", "in1"], batched=True)
 def towards_vector(
-    out: UnivariateNormal, known: VectorPointMass, *, matrix_correction: MatrixCorrection
+    out: UnivariateNormal, known: VectorPointMass, *, matrix_correction: MatrixCorrection, only_total: bool = False
 ) -> MultivariateNormal:
-    """The precision is w a aᵀ, of rank one."""
+    """The precision is w a aᵀ, of rank one. It asks for `only_total` to get all rows, which keep their Gram matrix."""
     if matrix_correction is not replace_zero_diagonal or known.batch_size is None:
         return mul.corrected(rank_one_normal(out, known), matrix_correction)
     # The default correction reads only the diagonal, so a batch's matrices need not be built.

@@ -50,7 +50,7 @@ def predictive(mean: ScalarPointMass, precision: Gamma) -> LogPdf:
     return LogPdf(student_t, mean.value, precision.shape, precision.rate)
 
 
-def precision_logscale(out: Moments, mean: Moments) -> Value:
+def precision_logscale(out: Moments, mean: Moments, **_extras: object) -> Value:
     if isinstance(out, PointMass) and isinstance(mean, PointMass):
         return scale_logscale(towards_precision(out, mean), d=1)
     return None
@@ -59,8 +59,8 @@ def precision_logscale(out: Moments, mean: Moments) -> Value:
 @define_message_update_rule(
     NormalMeanPrecision, "precision", q=["out", "mean"], logscale=precision_logscale, batched=True
 )
-def towards_precision(out: Moments, mean: Moments) -> GammaShapeRate:
-    return GammaShapeRate(1.5, mean_square(out, mean) * 0.5)
+def towards_precision(out: Moments, mean: Moments, *, only_total: bool = False) -> GammaShapeRate:
+    return GammaShapeRate(1.5, mean_square(out, mean, averaged=only_total) * 0.5)
 
 
 @define_message_update_rule(NormalMeanPrecision, "precision", q=[("out", "mean")], batched=True)
@@ -87,8 +87,9 @@ def joint_of_out_and_mean(out: UnivariateNormal, mean: UnivariateNormal | Flat, 
 
 
 @define_average_energy(NormalMeanPrecision, q=["out", "mean", "precision"], batched=True)
-def energy(out: Moments, mean: Moments, precision: Positive) -> Value:
-    return normal_energy(mean_square(out, mean) * precision.mean, precision.mean_log)
+def energy(out: Moments, mean: Moments, precision: Positive, *, only_total: bool = False) -> Value:
+    square = mean_square(out, mean, averaged=only_total and precision.batch_size is None)
+    return normal_energy(square * precision.mean, precision.mean_log)
 
 
 @define_average_energy(NormalMeanPrecision, q=[("out", "mean"), "precision"], batched=True)

@@ -65,8 +65,8 @@ def predictive(mean: ScalarPointMass, variance: InverseGamma) -> LogPdf:
 
 
 @define_message_update_rule(NormalMeanVariance, "variance", q=["out", "mean"], batched=True)
-def towards_variance(out: Moments, mean: Moments) -> InverseGamma:
-    return InverseGamma(-0.5, mean_square(out, mean) / 2)
+def towards_variance(out: Moments, mean: Moments, *, only_total: bool = False) -> InverseGamma:
+    return InverseGamma(-0.5, mean_square(out, mean, averaged=only_total) / 2)
 
 
 @define_message_update_rule(NormalMeanVariance, "variance", q=[("out", "mean")], batched=True)
@@ -91,8 +91,9 @@ def joint_of_out_and_mean(out: UnivariateNormal, mean: UnivariateNormal | Flat, 
 
 
 @define_average_energy(NormalMeanVariance, q=["out", "mean", "variance"], batched=True)
-def energy(out: Moments, mean: Moments, variance: Positive) -> Value:
-    return normal_energy(mean_square(out, mean) * variance.mean_inverse, -variance.mean_log)
+def energy(out: Moments, mean: Moments, variance: Positive, *, only_total: bool = False) -> Value:
+    square = mean_square(out, mean, averaged=only_total and variance.batch_size is None)
+    return normal_energy(square * variance.mean_inverse, -variance.mean_log)
 
 
 @define_average_energy(NormalMeanVariance, q=[("out", "mean"), "variance"], batched=True)

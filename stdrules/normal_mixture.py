@@ -98,7 +98,7 @@ def towards_matrix_precision(out: Vector, switch: Switch, mean: Vector, *, k: in
     return scatter_wishart(df=weight + (out.dimension + 1), residual=residual(out, mean), weight=weight)
 
 
-def _energies(out: Operand, mean: Group[Operand], precision: Group[Positive | Definite]) -> list[Value]:
+def _energies(precision: Group[Positive | Definite], out: Operand, mean: Group[Operand]) -> list[Value]:
     component: Callable[..., Value] = (mv_normal_mean_precision if out.event_shape else normal_mean_precision).energy
     for member in mean.selected:
         require_same_shape(out, member)
@@ -107,9 +107,17 @@ def _energies(out: Operand, mean: Group[Operand], precision: Group[Positive | De
 
 @define_message_update_rule(NormalMixture, "switch", q=["out", "mean...", "precision..."], batched=True)
 def towards_switch(out: Operand, mean: Group[Operand], precision: Group[Positive | Definite]) -> Scaled[Categorical]:
-    return from_energies(_energies(out, mean, precision))
+    return from_energies(precision.once(_energies, out, mean))
 
 
 @define_average_energy(NormalMixture, q=["out", "switch", "mean...", "precision..."], batched=True)
-def energy(out: Operand, switch: Switch, mean: Group[Operand], precision: Group[Positive | Definite]) -> Value:
-    return average(switch, _energies(out, mean, precision))
+def energy(
+    out: Operand,
+    switch: Switch,
+    mean: Group[Operand],
+    precision: Group[Positive | Definite],
+    *,
+    only_total: bool = False,
+) -> Value:
+    """It asks for `only_total` to get the whole plate, whose energies the next message to the switch needs too."""
+    return average(switch, precision.once(_energies, out, mean))

@@ -27,13 +27,14 @@ from mprules.distributions import (
     as_multivariate,
     linalg,
     prod,
+    projection,
     rank_one_normal,
     require_same_shape,
 )
 from mprules.distributions.elementwise import log
 
 from ._families import NUMBER_OR_VECTOR, Normal, Operand, Positive, Scalar, Vector
-from ._residuals import mean_norm, normal_energy, scale_logscale
+from ._residuals import mean_norm, mean_square, normal_energy, scale_logscale
 from .dot_product import dot
 
 
@@ -65,9 +66,12 @@ def _split(joint: MultivariateNormal) -> tuple[MultivariateNormal, Value]:
     return factor, joint.second_moment[..., 1:, 0]
 
 
-def _mean_square(y: Scalar, theta: Operand, x: Operand) -> Value:
-    """E[(y - θᵀx)²] for independent y, θ and x."""
+def _mean_square(y: Scalar, theta: Operand, x: Operand, averaged: bool) -> Value:
+    """E[(y - θᵀx)²] for independent y, θ and x. If `averaged`, it may be the average over a batch."""
     theta, x = _vectors(theta, x)
+    for known, other in (theta, x), (x, theta):
+        if isinstance(known, VectorPointMass) and isinstance(other, MultivariateNormal):
+            return mean_square(y, projection(other, known), averaged)
     spread = linalg.quadratic_form(x.covariance, theta.mean) + mean_norm(x, theta.covariance)
     return (y.mean - linalg.dot(theta.mean, x.mean)) ** 2 + y.variance + spread
 
@@ -100,21 +104,22 @@ def towards_y_from_message(factor: Normal, other: Operand, gamma: Positive) -> U
 def _towards_factor(y: UnivariateNormal, other: Operand, gamma: Positive) -> Normal:
     """The normal `y` at θᵀx, times the pull of the other factor's uncertainty."""
     vector = as_multivariate(other)
-    message = rank_one_normal(y, vector.mean)
+    message = rank_one_normal(y, other if isinstance(other, VectorPointMass) else vector.mean)
     if isinstance(other, VectorPointMass):
         return message
     pull = linalg.scale(gamma.mean, vector.covariance, rank=2)
     return _shaped_like(other, message.weighted_mean, linalg.add(message.precision, pull))
 
 
-def factor_logscale(_y: Scalar, other: Operand, _gamma: Positive) -> Value:
+def factor_logscale(_y: Scalar, other: Operand, _gamma: Positive, **_extras: object) -> Value:
     """Towards a vector, the message is improper."""
     return None if other.event_shape else -log(abs(other.mean))
 
 
 @define_message_update_rule(SoftDot, "theta", q=["y", "x", "gamma"], logscale=factor_logscale, batched=True)
 @define_message_update_rule(SoftDot, "x", q=["y", "theta", "gamma"], logscale=factor_logscale, batched=True)
-def towards_factor(y: Scalar, other: Operand, gamma: Positive) -> Normal:
+def towards_factor(y: Scalar, other: Operand, gamma: Positive, *, only_total: bool = False) -> Normal:
+    """As with `dot`, it asks for `only_total` to get all rows."""
     return _towards_factor(NormalMeanPrecision(y.mean, gamma.mean), other, gamma)
 
 
@@ -135,13 +140,13 @@ def towards_factor_from_joint(joint: MultivariateNormal, gamma: Positive) -> Nor
     return MvNormalWeightedMeanPrecision(weighted_mean, precision)
 
 
-def gamma_logscale(y: Scalar, theta: Operand, x: Operand) -> Value:
+def gamma_logscale(y: Scalar, theta: Operand, x: Operand, **_extras: object) -> Value:
     return scale_logscale(towards_gamma(y, theta, x), d=1)
 
 
 @define_message_update_rule(SoftDot, "gamma", q=["y", "theta", "x"], logscale=gamma_logscale, batched=True)
-def towards_gamma(y: Scalar, theta: Operand, x: Operand) -> GammaShapeRate:
-    return GammaShapeRate(1.5, _mean_square(y, theta, x) / 2)
+def towards_gamma(y: Scalar, theta: Operand, x: Operand, *, only_total: bool = False) -> GammaShapeRate:
+    return GammaShapeRate(1.5, _mean_square(y, theta, x, averaged=only_total) / 2)
 
 
 @define_message_update_rule(SoftDot, "gamma", q=[("y", "x"), "theta"], batched=True)
@@ -167,8 +172,9 @@ def joint_of_y_and_factor(
 
 
 @define_average_energy(SoftDot, q=["y", "theta", "x", "gamma"], batched=True)
-def energy(y: Scalar, theta: Operand, x: Operand, gamma: Positive) -> Value:
-    return normal_energy(_mean_square(y, theta, x) * gamma.mean, gamma.mean_log)
+def energy(y: Scalar, theta: Operand, x: Operand, gamma: Positive, *, only_total: bool = False) -> Value:
+    square = _mean_square(y, theta, x, averaged=only_total and gamma.batch_size is None)
+    return normal_energy(square * gamma.mean, gamma.mean_log)
 
 
 @define_average_energy(SoftDot, q=[("y", "x"), "theta", "gamma"], batched=True)

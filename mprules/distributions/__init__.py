@@ -62,6 +62,7 @@ from .operations import convolve, divide, prod, prod_logscale
 from .point_mass import MatrixPointMass, PointMass, ScalarPointMass, VectorPointMass
 from .poisson import Poisson
 from .positive_products import GammaProduct, InverseGammaProduct
+from .row_projections import average_variance, projection
 from .scipy_conversion import from_scipy
 from .student import MvStudentT, StudentT
 from .tempering import tempered
@@ -136,6 +137,7 @@ __all__ = [
     "Wishart",
     "WishartInverseScale",
     "as_multivariate",
+    "average_variance",
     "averaged_normal",
     "broadcast",
     "cached",
@@ -160,6 +162,7 @@ __all__ = [
     "prod",
     "prod_logscale",
     "prod_over_batch",
+    "projection",
     "rank_one_normal",
     "require_same_shape",
     "scatter_inverse_wishart",

@@ -28,6 +28,8 @@ from .kept_logs import KeepsLogs
 from .operations import prod, prod_logscale
 
 _LEAST_LOG = -700.0
+_SOUND = 1e-290
+"""A probability above this has no factor that underflowed."""
 _AMPLE = 1e-6
 """A sum of weights above this owes nothing to those that underflowed."""
 
@@ -38,12 +40,12 @@ def _ones(k: int) -> Value:
     return read_only(np.ones(k))
 
 
-def _exp_of_faint(logs: Value) -> Value:
-    """numpy's exp is several times slower where it underflows, so those entries are set to 0 instead."""
-    p = np.maximum(logs, _LEAST_LOG)
-    np.exp(p, out=p)
-    p *= logs > _LEAST_LOG
-    return p
+def _restored(p: Value, logs: Value) -> Value:
+    """exp(logs), given the same but for underflow. What lies below that range is 0, since subnormals are slow."""
+    if p.ndim == 1:
+        return np.exp(np.maximum(logs, _LEAST_LOG)) * (logs > _LEAST_LOG)
+    p *= (is_in_range := logs > _LEAST_LOG)
+    return np.exp(logs, out=p, where=is_in_range & (p < _SOUND))
 
 
 class _Table(KeepsLogs):
@@ -217,7 +219,7 @@ def _table_product(a: _Table, b: _Table) -> _Table:
         logs = a.log_probabilities + b.log_probabilities
         if a.support.rank == 1 and everywhere((total := weights.dot(_ones(weights.shape[-1]))[..., None]) > _AMPLE):
             logs -= np.log(total)
-            return a.with_logs(_exp_of_faint(logs), logs)
+            return a.with_logs(_restored(weights / total, logs), logs)
         return a.from_natural(logs)
     except ContradictionError:
         raise ContradictionError(f"the evidence is contradictory: {a!r} and {b!r} have no class in common") from None

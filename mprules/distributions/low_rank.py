@@ -20,6 +20,9 @@ from .normal import UnivariateNormal
 from .point_mass import MatrixPointMass, ScalarPointMass, VectorPointMass
 from .wishart import InverseWishart, Wishart, WishartInverseScale
 
+_BLOCK = 1 << 16
+"""How many numbers are weighted at once; this many fit in a cache."""
+
 
 def _weighted_total(weight: Value, x: Value, rank: int, n: int) -> Value:
     """Σ weight[i] x[i] over a batch of n."""
@@ -32,7 +35,11 @@ def _weighted_gram(weight: Value, x: Value, n: int) -> Value:
     """Σ weight[i] x[i] x[i]ᵀ over a batch of n."""
     if x.ndim == 1:
         return total_over_batch(weight, 0, n) * linalg.outer(x, x)
-    return weight * x.T.dot(x) if type(weight) is float else linalg.symmetrise((x.T * weight).dot(x))
+    if type(weight) is float:
+        return weight * (x.T @ x)
+    rows = max(_BLOCK // x.shape[1], x.shape[1])
+    blocks = (slice(start, start + rows) for start in range(0, n, rows))
+    return linalg.symmetrise(sum((x[at].T * weight[at]) @ x[at] for at in blocks))
 
 
 class _RankOneNormal(Composite, PrecisionForm):

@@ -149,9 +149,11 @@ class MultivariateNormal(ExponentialFamily):
 
     def projected(self, vector: Value) -> NormalMeanVariance:
         """The distribution of aᵀ x."""
+        return NormalMeanVariance.unvalidated(linalg.dot(vector, self.mean), self.variance_along(vector))
+
+    def variance_along(self, vector: Value) -> Value:
         # Rounding can leave a null direction of the covariance just below zero.
-        variance = abs(linalg.quadratic_form(self.covariance, vector))
-        return NormalMeanVariance.unvalidated(linalg.dot(vector, self.mean), variance)
+        return abs(linalg.quadratic_form(self.covariance, vector))
 
     def along(self, vector: Value) -> NormalWeightedMeanPrecision:
         """This density at a t, as a message on the scalar t."""

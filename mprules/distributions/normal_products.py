@@ -28,7 +28,7 @@ _ROUNDING = 1e-6
 @prod.register(UnivariateNormal, UnivariateNormal)
 def _normal_product(a: UnivariateNormal, b: UnivariateNormal) -> UnivariateNormal:
     for point, other in ((a, b), (b, a)):
-        if type(point) is NormalMeanVariance and not everywhere(point.variance > 0):
+        if isinstance(point, NormalMeanVariance) and not everywhere(point.variance > 0):
             shrinkage = other.shrinkage_by(point.variance)
             mean = (point.mean + point.variance * other.weighted_mean) * shrinkage
             return NormalMeanVariance.unvalidated(mean, point.variance * shrinkage)

@@ -167,7 +167,12 @@ class VectorPointMass(PointMass):
     def gram(self) -> Value:
         """Σ x xᵀ over the batch."""
         rows = np.atleast_2d(self.value)
-        return rows.T.dot(rows)
+        return rows.T @ rows
+
+    @cached
+    def gram_rows(self) -> Value:
+        """d rows with that Gram matrix."""
+        return linalg.square_root(self.gram).T
 
     probabilities = PointMass.value
 

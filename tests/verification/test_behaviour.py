@@ -191,6 +191,43 @@ def test_a_rule_that_broadcasts_is_verified():
     assert forward(broadcasts, domains.real_vector("d"), batched=True).status == "verified"
 
 
+@pytest.mark.parametrize(
+    ("pool", "expected"),
+    [(np.mean, []), (np.sum, ["batch-mismatch"])],
+    ids=["average", "sum"],
+)
+def test_a_quicker_total_must_be_the_total(pool, expected):
+    @define_factor_node(type=Stochastic, interfaces=["out", "precision"], domains={"precision": domains.positive})
+    def centred(precision):
+        return NormalMeanVariance(0.0, 1 / precision)
+
+    @define_message_update_rule(centred, "precision", q=["out"], batched=True)
+    def towards_precision(out: UnivariateNormal, *, only_total: bool = False):
+        return GammaShapeRate(1.5, (pool(out.second_moment) if only_total else out.second_moment) / 2)
+
+    @define_average_energy(centred, q=["out", "precision"], batched=True)
+    def energy(out: UnivariateNormal, precision: Gamma, *, only_total: bool = False):
+        is_pooled = only_total and precision.batch_size is None
+        square = pool(out.second_moment) if is_pooled else out.second_moment
+        return (square * precision.mean + math.log(2 * math.pi) - precision.mean_log) / 2
+
+    assert [checks(verify_rule(rule)) for rule in list_rules(centred)] == [expected] * 2
+
+
+def test_a_total_may_not_average_what_each_element_weighs_otherwise():
+    @define_factor_node(type=Stochastic, interfaces=["out", "precision"], domains={"precision": domains.positive})
+    def centred(precision):
+        return NormalMeanVariance(0.0, 1 / precision)
+
+    @define_average_energy(centred, q=["out", "precision"], batched=True)
+    def energy(out: UnivariateNormal, precision: Gamma, *, only_total: bool = False):
+        square = np.mean(out.second_moment) if only_total else out.second_moment
+        return (square * precision.mean + math.log(2 * math.pi) - precision.mean_log) / 2
+
+    (rule,) = list_rules(centred)
+    assert checks(verify_rule(rule)) == ["batch-mismatch"]
+
+
 def test_a_batched_log_scale_must_match_its_loop():
     assert checks(forward(shifted, batched=True, logscale=lambda x, c: 0 * math.exp(c.mean))) == ["batch-mismatch"]
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mprules.distributions import Distribution, MultivariateNormal, PointMass, UnivariateNormal, Value
 from mprules.distributions.base import moment_distance
+from mprules.distributions.row_projections import RowProjections
 from mprules.engine.batch.plate_values import PlateValue, alike, select
 
 _TILE = 1 << 14
@@ -44,6 +45,8 @@ def movement(new: PlateValue, old: PlateValue, size: int | None) -> float:
     """The largest shift of a mean in standard deviations, or relative change of spread. It ignores a common offset."""
     if size is None:
         return _movement(new, old)
+    if type(new) is RowProjections and type(old) is RowProjections and new.rows is old.rows:
+        return _movement(new.in_few_rows(), old.in_few_rows())
     largest = 0.0
     for start in range(0, size, _TILE):
         tile = [select(each, slice(start, start + _TILE)) if size > _TILE else each for each in (new, old)]

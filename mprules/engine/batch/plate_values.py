@@ -112,9 +112,13 @@ def _mixed_in(values: Iterable[object]) -> Iterator[MixedBatch]:
             yield from _mixed_in(value)
 
 
+def has_mixed(values: Iterable[object]) -> bool:
+    return next(_mixed_in(values), None) is not None
+
+
 def elementwise(apply: Apply, values: list[Any], size: int | None) -> Any:
     """Apply a batched function to plate values: once, or once for each set of alike elements."""
-    if size is None or next(_mixed_in(values), None) is None:
+    if size is None or not has_mixed(values):
         return apply(values, size)
     entries: list[Entry] = []
     for index, count in alike(values, size):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mprules.distributions import ClassLabels, Composite, Distribution, VectorPointMass, prod, prod_over_batch
+from mprules.distributions import ClassLabels, Composite, Distribution, prod, prod_over_batch
 from mprules.engine.batch.plate_values import (
     FLAT,
     Apply,
@@ -21,12 +21,15 @@ from mprules.engine.batch.plate_values import (
     select,
 )
 from mprules.engine.cells.cell import Cell, Elementwise
+from mprules.engine.cells.rule_cells import RuleCell
 from mprules.engine.switch.node import layout_of
 from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 
 TILE = 1 << 17
 """How many numbers of a large plate are worked on at once when only their total is wanted; this many fit in a cache."""
 SMALLEST_TILE = 1 << 10
+_FEW = 256
+"""Up to this many elements, a rule's quicker way to their total saves nothing."""
 _LAZY_TILES = 4
 """Messages that are kept as their parts take so little work that they go this many cachefuls at once."""
 
@@ -79,7 +82,7 @@ def all_but_one(cells: Sequence[Cell], vertex: Vertex) -> list[Cell]:
 class Reduction(Cell):
     """One value for a whole plate from an elementwise cell, which a large plate computes in tiles and never stores."""
 
-    __slots__ = ("_known_tiles", "_tiled", "count", "node", "source", "tile")
+    __slots__ = ("_tiled", "_totalled", "count", "node", "source", "tile")
 
     def __init__(self, source: Cell, count: int, numbers: int) -> None:
         super().__init__()
@@ -87,8 +90,8 @@ class Reduction(Cell):
         self.node = source.node
         self.count = count
         self.tile = _tile_length(numbers)
-        self._tiled = source if isinstance(source, Elementwise) and count > self.tile else None
-        self._known_tiles: dict[tuple[int, int], tuple[PlateValue, int, PlateValue]] = {}
+        self._totalled = source if count > _FEW and isinstance(source, RuleCell) and source.offers_total else None
+        self._tiled = self._totalled or (source if isinstance(source, Elementwise) and count > self.tile else None)
 
     def expand(self) -> Sequence[Cell]:
         if not self._tiled:
@@ -99,29 +102,21 @@ class Reduction(Cell):
 
     def parts(self, values: list[PlateValue]) -> Iterator[tuple[Any, int]]:
         """Each batch of alike elements, with its length."""
+        if self._totalled and (value := self._totalled.with_total(values)) is not None:
+            yield value, self.count
+            return
         start = 0
         while start < self.count:
             value, size = values[0], self.count
             if self._tiled:
                 size = min(self.tile, self.count - start)
-                tile = [self._tile_of(each, place, start, size) for place, each in enumerate(values)]
+                tile = values if size == self.count else [select(each, slice(start, start + size)) for each in values]
                 value = elementwise(self._tiled.apply, tile, size)
                 if isinstance(value, Composite) and value.batch_size:  # It may never build its elements' matrices.
                     self.tile = max(self.tile, _LAZY_TILES * TILE * size // sum(map(np.size, value.params)))
             for index, count in alike([value], size):
                 yield (value if count == size else select(value, index)), count
             start += size
-
-    def _tile_of(self, value: PlateValue, place: int, start: int, size: int) -> Any:
-        """Known vectors are cut once, so that what is computed from them alone is kept from one pass to the next."""
-        if size == self.count:
-            return value
-        if type(value) is not VectorPointMass or size < value.dimension:
-            return select(value, slice(start, start + size))
-        kept = self._known_tiles.get((place, start))
-        if kept is None or kept[0] is not value or kept[1] != size:
-            kept = self._known_tiles[place, start] = value, size, select(value, slice(start, start + size))
-        return kept[2]
 
     def describe(self) -> str:
         return self.source.describe()

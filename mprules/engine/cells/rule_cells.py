@@ -7,12 +7,12 @@ from typing import Any
 
 from mprules._text import member_label
 from mprules.distributions import Flat, MissingOperationError
-from mprules.engine.batch.plate_values import FLAT, as_value, is_batched, looped
+from mprules.engine.batch.plate_values import FLAT, as_value, has_mixed, is_batched, looped
 from mprules.engine.cells.callbacks import Callbacks, RuleCall
 from mprules.engine.cells.cell import Cell, Elementwise, Finder
 from mprules.engine.cells.mixture_messages import NotLinear, averaged, over_components
 from mprules.engine.topology.vertices_and_nodes import Node
-from mprules.rules.call.binding import Binding, Context, Invoke
+from mprules.rules.call.binding import Binding, BoundRule, Context, Invoke, for_total
 from mprules.rules.call.dispatcher import Dispatcher
 from mprules.rules.call.rule_result import RuleResult
 from mprules.rules.explain.not_found import RuleNotFoundError
@@ -89,6 +89,20 @@ class RuleCell(Elementwise):
             if (mixed := self.by_components(values)) is None:
                 raise
             return mixed.value
+
+    @property
+    def offers_total(self) -> bool:
+        return self.call.offers_total and not (self.is_gated or self.context.callbacks)
+
+    def with_total(self, values: list[Any]) -> Any:
+        """A value whose elements have the plate's total, if the rule has a quicker way to one. Else None."""
+        if has_mixed(values) or self.is_silent(values):
+            return None
+        with suppress(RuleNotFoundError, MissingOperationError):
+            binding = self.call.bind(values, self.k)
+            if type(binding) is BoundRule and binding.is_batched and "only_total" in binding.rule.extras:
+                return as_value(self.run(binding, values, for_total).value)
+        return None
 
     def by_components(self, values: list[Any]) -> Scaled[Any] | None:
         """The message from mixtures that no rule takes whole, if exact rules with log scales take their components."""

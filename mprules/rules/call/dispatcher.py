@@ -45,7 +45,8 @@ class Dispatcher:
             self.forms[key] = Form.ALL if key in self.forms else selector.form
         self.inputs = list(self.forms)
         self.message_indices = [i for i, (channel, _) in enumerate(self.inputs) if channel == "m"]
-        self.reads_logscales = any("logscales" in rule.extras for rule in registry.rules_for(spec.node, kind, target))
+        extras = {name for rule in registry.rules_for(spec.node, kind, target) for name in rule.extras}
+        self.reads_logscales, self.offers_total = "logscales" in extras, "only_total" in extras
         self.bindings: dict[tuple[object, ...], Binding] = {}
         self.plain_rules: dict[tuple[object, ...], Rule] = {}
         """By the values' classes, the rules whose arguments are just the values: a shortcut for inner loops."""

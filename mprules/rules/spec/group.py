@@ -8,6 +8,7 @@ from types import NoneType, UnionType
 from typing import Any, Generic, TypeAlias, TypeVar, overload
 
 T_co = TypeVar("T_co", covariant=True)
+_Result = TypeVar("_Result")
 LeftOut: TypeAlias = Any
 """None, which only `in[k]` and `in[!k]` leave in a group. As with typeshed's `MaybeNone`, a type checker then allows
 a test for None without demanding one of the rules that read `in...`."""
@@ -52,6 +53,15 @@ class Group(Sequence[T_co | LeftOut], Generic[T_co]):
                 recent.clear()
             recent[key] = Group(map(function, self._members))
         return recent[key].without(self._left_out)
+
+    def once(self, function: Callable[..., _Result], *others: object) -> _Result:
+        """`function(self, *others)`. The group keeps the last result, for another rule that gets the same objects."""
+        key = function, self._left_out, *map(id, others)
+        last = self._shared.get(Group.once)
+        if last is None or last[0] != key:
+            last = self._shared[Group.once] = key, function(self, *others), others  # Their ids hold while they live.
+        result: _Result = last[1]
+        return result
 
     @property
     def selected(self) -> list[T_co]:

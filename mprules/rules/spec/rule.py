@@ -162,7 +162,7 @@ class Rule(Displayable):
 
     def keywords(self, k: int | None, algorithm: object, services: Services, logscales: object) -> dict[str, object]:
         """The arguments for the keyword-only parameters."""
-        own = {"k": k, "algorithm": algorithm, "logscales": logscales}
+        own = {"k": k, "algorithm": algorithm, "logscales": logscales, "only_total": False}
         return {name: own[name] if name in own else services[name] for name in self.extras}
 
     def logscale_of(self, returned: object, arguments: Sequence[Any], keywords: Mapping[str, object]) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mprules._text import suggestion
 
-CALL_EXTRAS = ("k", "algorithm", "logscales")
+CALL_EXTRAS = ("k", "algorithm", "logscales", "only_total")
 """Keyword-only parameters that the call itself fills."""
 
 TINY = 1e-12

@@ -11,13 +11,17 @@ from mprules.audit.verification.cases.extents import LARGEST, MIDDLE
 from mprules.audit.verification.checks.invoke import Outcome, Raised, fault, run, same_outcome
 from mprules.audit.verification.process.meter import Meter
 from mprules.audit.verification.report.reproduction import literal
-from mprules.distributions import Distribution, Flat, stack, take
+from mprules.distributions import Distribution, Flat, MissingOperationError, prod_over_batch, stack, take
 from mprules.numerics.adapters import is_undeclared
 from mprules.rules.spec.rule import Kind
 
 _HINT = (
     "Any input, and any one parameter of it, may carry a leading batch axis. Index and sum from the last axis "
     "(`x[..., 0]`, `axis=-1`, `.mT`), or remove batched=True."
+)
+_TOTAL_HINT = (
+    "What a rule returns stands for every element, so return an average and not a sum, and average only what "
+    "enters linearly with a factor that the batch shares."
 )
 
 
@@ -91,6 +95,28 @@ def _compare(batch: Case, looped: Sequence[Outcome], meter: Meter) -> None:
         if "rng" not in batch.rule.extras and not same_outcome(batch, element, alone):
             after = f", where element {index} alone gives {_shown(alone)}"
             raise fault("batch-mismatch", batch, f"Returns {_shown(together)}", after, _HINT)
+    if "only_total" in batch.rule.extras and "rng" not in batch.rule.extras:
+        _compare_totals(batch, together, size, meter)
+
+
+def _compare_totals(batch: Case, together: Outcome, size: int, meter: Meter) -> None:
+    try:
+        expected = _total(together, size)
+    except (ValueError, MissingOperationError):
+        return  # These messages have no product, so no model asks for it.
+    after = f", where the batch of {size} has the total {_shown(expected)}"
+    try:
+        found = _total(run(batch, meter, announce=True, only_total=True), size)
+    except (Raised, ValueError, MissingOperationError) as error:
+        raise fault("batch-mismatch", batch, f"With only_total, fails by {error}", after, _TOTAL_HINT) from None
+    if not same_outcome(batch, found, expected):
+        raise fault("batch-mismatch", batch, f"With only_total, adds up to {_shown(found)}", after, _TOTAL_HINT)
+
+
+def _total(outcome: Outcome, size: int) -> Outcome:
+    value = outcome.value
+    total = prod_over_batch(value, size) if isinstance(value, Distribution) else np.broadcast_to(value, size).sum()
+    return Outcome(total, None, outcome.variables)
 
 
 def _length(value: object) -> int | None:

@@ -17,7 +17,7 @@ from mprules.distributions.draws import Draw
 from mprules.numerics.adapters import agree, is_undeclared
 from mprules.numerics.joints import Misshapen, log_density_of
 from mprules.numerics.tables import Block, select
-from mprules.rules.call.binding import NO_CONTEXT, BoundRule, Context
+from mprules.rules.call.binding import NO_CONTEXT, BoundRule, Context, for_total
 from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.services import Services
 
@@ -60,14 +60,15 @@ class Raised(Exception):
 _bound = lru_cache(maxsize=8)(BoundRule.of)
 
 
-def run(case: Case, meter: Meter, seed: int = 0, announce: bool = False) -> Outcome:
+def run(case: Case, meter: Meter, seed: int = 0, announce: bool = False, only_total: bool = False) -> Outcome:
     """Call this very rule, whichever one a lookup would find."""
     rule = case.rule
     given = by_key(case.ports, case.inputs, case.layout)
     binding = _bound(rule, tuple((channel, key) for channel in ("m", "q") for key in given[channel]))
     services = Services({"rng": np.random.default_rng(seed)} if "rng" in rule.extras else None)
     algorithm = rule.default_algorithm() if case.algorithm is None else case.algorithm
-    context = Context(algorithm, services, incoming_logscales(case)) if rule.extras else NO_CONTEXT
+    invoke = for_total if only_total else None
+    context = Context(algorithm, services, incoming_logscales(case), invoke) if rule.extras else NO_CONTEXT
     if announce:
         meter.watch.announce(lambda: described(case))
     in_logscale = False
@@ -75,7 +76,7 @@ def run(case: Case, meter: Meter, seed: int = 0, announce: bool = False) -> Outc
         try:
             result = binding.call([*given["m"].values(), *given["q"].values()], case.k, context)
             in_logscale = True
-            return Outcome(result.value, result.logscale, case.targets)
+            return Outcome(result.value, None if only_total else result.logscale, case.targets)
         except (Exception, SystemExit) as error:
             raise Raised(error, in_logscale) from None
 
