@@ -66,12 +66,9 @@ def jobs(rng):
     for steps, k in [(10_000, 3), (10_000, 5), (10_000, 10), (100_000, 3)]:
         yield f"hmm, T={steps}, K={k}", hmm, models.hmm_data(rng, steps, k), peers.hmmlearn_hmm
     for d in (2, 6):
-        yield (
-            f"stream, T=10000, d={d}",
-            inference.stream,
-            models.state_space_data(rng, 10_000, d),
-            peers.filterpy_stream,
-        )
+        data = models.state_space_data(rng, 10_000, d)
+        for calls, ours in ("`run`", inference.stream), ("`observe` and `posterior`", inference.stream_by_calls):
+            yield f"stream by {calls}, T=10000, d={d}", ours, data, peers.filterpy_stream
     yield "third party's rule, T=10000", relaxing, [rng.normal(size=10_000)], uncompiled_sweep
 
 

@@ -44,13 +44,25 @@ def observed_sum(variances, total):
     return np.array([posterior.mean for posterior in models.observed_sum(variances, total).posteriors.values()])
 
 
-def stream(y, A, B, Q, R):
+def _filter(A, B, Q, R):
     g = Model()
     before = g.add("before", MvNormalMeanCovariance, np.zeros(len(A)), np.eye(len(A)))
     x = g.add("x", MvNormalMeanCovariance, A @ before, Q)
     g.add("y", MvNormalMeanCovariance, B @ x, R, observed=...)
-    for posteriors in Stream(g, feedback={"before": "x"}).run(y):
+    return Stream(g, feedback={"before": "x"})
+
+
+def stream(y, *matrices):
+    for posteriors in _filter(*matrices).run(y):
         last = posteriors["x"]
+    return last.mean
+
+
+def stream_by_calls(y, *matrices):
+    online = _filter(*matrices)
+    for each in y:
+        online.observe(y=each)
+        last = online.posterior("x")
     return last.mean
 
 
