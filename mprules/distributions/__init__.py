@@ -42,7 +42,13 @@ from .low_rank import (
     weighted_normal,
     weighted_pair,
 )
-from .matrix_normal import MatrixNormal, MatrixNormalWeightedMeanPrecision, MatrixVariateNormal, kronecker_normal
+from .matrix_normal import (
+    MatrixNormal,
+    MatrixNormalMeanCovariance,
+    MatrixNormalWeightedMeanPrecision,
+    MatrixVariateNormal,
+    kronecker_normal,
+)
 from .mixture import MixtureDistribution, overlap
 from .moment_matching import from_statistics
 from .multinomial import DirichletMultinomial, Multinomial
@@ -106,6 +112,7 @@ __all__ = [
     "LinearConstraint",
     "LogPdf",
     "MatrixNormal",
+    "MatrixNormalMeanCovariance",
     "MatrixNormalWeightedMeanPrecision",
     "MatrixPointMass",
     "MatrixVariateNormal",

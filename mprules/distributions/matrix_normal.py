@@ -50,7 +50,9 @@ class MatrixVariateNormal(ExponentialFamily):
         return MvNormalWeightedMeanPrecision.unvalidated(_in_line(self.weighted_mean), self.precision)
 
     @staticmethod
-    def of_entries(entries: MultivariateNormal, shape: tuple[int, ...]) -> MatrixNormalWeightedMeanPrecision:
+    def of_entries(entries: MultivariateNormal, shape: tuple[int, ...]) -> MatrixVariateNormal:
+        if isinstance(entries, MvNormalMeanCovariance):
+            return MatrixNormalMeanCovariance.unvalidated(_folded(entries.mean, shape), entries.covariance)
         return MatrixNormalWeightedMeanPrecision.unvalidated(_folded(entries.weighted_mean, shape), entries.precision)
 
     @property
@@ -71,7 +73,7 @@ class MatrixVariateNormal(ExponentialFamily):
 
     @property
     def precision(self) -> Value:
-        raise NotImplementedError
+        return self.entries.precision
 
     @cached
     def weighted_mean(self) -> Value:
@@ -79,7 +81,10 @@ class MatrixVariateNormal(ExponentialFamily):
 
     @property
     def row_covariance(self) -> Value:
-        raise self._lacks("row or column covariance", "only a MatrixNormalWeightedMeanPrecision can hold it")
+        raise self._lacks(
+            "row or column covariance",
+            "only a MatrixNormalWeightedMeanPrecision or a MatrixNormalMeanCovariance can hold it",
+        )
 
     column_covariance = row_covariance
 
@@ -113,6 +118,9 @@ class MatrixVariateNormal(ExponentialFamily):
     def statistics(q: Any) -> tuple[Value, ...]:
         return q.mean, _entries_of(q).second_moment / -2
 
+    def entropy(self) -> Value:
+        return self.entries.entropy()
+
     def log_partition(self) -> Value:
         return self.entries.log_partition()
 
@@ -122,8 +130,15 @@ class MatrixVariateNormal(ExponentialFamily):
     def logpdf(self, x: Value) -> Value:
         return self.entries.logpdf(_in_line(np.asarray(x, dtype=float)))
 
+    @classmethod
+    def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
+        draw = Draw.of(rng)
+        in_line = draw.within(domains.real_vector, None if draw.centre is None else _in_line(draw.centre))
+        entries: Any = MvNormalMeanCovariance.example(in_line, (shape[0] * shape[1],))
+        return rounded_as(cls, cls.of_entries(entries, shape))
+
     def entrywise(self) -> Law:
-        return NormalLaw(self.mean, self.std)
+        return NormalLaw(self.mean, np.sqrt(abs(self.variance)))
 
     def sample(self, rng: Seed, n: int | None = None) -> Value:
         return _folded(self.entries.sample(rng, n), self.event_shape)
@@ -148,12 +163,18 @@ class MatrixNormalWeightedMeanPrecision(MatrixVariateNormal):
     def _parameter_unit(self, index: int, changed: Value, floor: float) -> Value:
         return _folded(np.sqrt(abs(linalg.diagonal(self.precision))), self.event_shape)
 
-    @classmethod
-    def example(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Distribution:
-        draw = Draw.of(rng)
-        in_line = draw.within(domains.real_vector, None if draw.centre is None else _in_line(draw.centre))
-        entries: Any = MvNormalMeanCovariance.example(in_line, (shape[0] * shape[1],))
-        return cls.of_entries(entries, shape)
+
+class MatrixNormalMeanCovariance(MatrixVariateNormal):
+    __slots__ = ()
+    parameters = {"mean": _MATRIX, "covariance": domains.positive_definite("r*c")}
+    representable = {"covariance": domains.positive_semidefinite("r*c")}
+
+    @cached
+    def entries(self) -> MultivariateNormal:
+        return MvNormalMeanCovariance.unvalidated(_in_line(self.mean), self.covariance)
+
+    def _parameter_unit(self, index: int, changed: Value, floor: float) -> Value:
+        return np.sqrt(abs(self.variance))
 
 
 class MatrixNormal(MatrixVariateNormal):

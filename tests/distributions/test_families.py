@@ -22,6 +22,7 @@ from mprules.distributions import (
     InverseWishart,
     LogPdf,
     MatrixNormal,
+    MatrixNormalMeanCovariance,
     MatrixNormalWeightedMeanPrecision,
     MvNormalGamma,
     MvNormalWishart,
@@ -71,6 +72,8 @@ def scipy_logpdf(d, x):
     if isinstance(d, MatrixNormalWeightedMeanPrecision):
         covariance = np.linalg.inv(d.precision)
         return stats.multivariate_normal(covariance @ d.weighted_mean.ravel(), covariance).logpdf(x.ravel())
+    if isinstance(d, MatrixNormalMeanCovariance):
+        return stats.multivariate_normal(d.mean.ravel(), d.covariance).logpdf(x.ravel())
     if isinstance(d, MvNormalGamma):
         weights = stats.multivariate_normal(d.location, np.linalg.inv(x[-1] * d.precision))
         return weights.logpdf(x[:-1]) + stats.gamma(d.shape, scale=1 / d.rate).logpdf(x[-1])

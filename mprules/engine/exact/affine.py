@@ -9,7 +9,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mprules.distributions import ConstrainedNormal, LinearConstraint, PointMass, UnivariateNormal, linalg
+from mprules.distributions import (
+    ConstrainedNormal,
+    LinearConstraint,
+    MatrixVariateNormal,
+    PointMass,
+    UnivariateNormal,
+    linalg,
+)
 from mprules.distributions.low_rank import _RankOneNormal as RankOneNormal
 from mprules.distributions.multivariate_normal import MultivariateNormal, PrecisionForm
 from mprules.elimination.triangular import CANCELLED, Floats, independent_noises, independent_parts
@@ -148,6 +155,8 @@ def _of_one_kind(message: Any, by_moments: bool) -> list[Measurements]:
     size = prod(message.event_shape)
     if isinstance(message, ConstrainedNormal):
         return [each for part in message.parts for each in _of_one_kind(part, by_moments)]
+    if isinstance(message, MatrixVariateNormal):
+        return _of_one_kind(message.entries, by_moments)
     if isinstance(message, LinearConstraint):
         count = message.matrix.shape[-2]
         return [

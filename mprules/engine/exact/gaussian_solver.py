@@ -12,6 +12,7 @@ from mprules.distributions import (
     ContradictionError,
     Distribution,
     ImproperError,
+    MatrixVariateNormal,
     MultivariateNormal,
     MvNormalMeanCovariance,
     NormalMeanVariance,
@@ -37,6 +38,7 @@ from mprules.engine.topology.couplings import Coupling
 from mprules.engine.topology.regions import Region, sender_kind
 from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 
+_MOST_SLOPES = 50_000_000
 _LEAST_SHARE = 1e-9
 """The part of a marginal's precision that must be left when a message is divided out."""
 _MOST_DEVIATIONS = 1e12
@@ -163,6 +165,7 @@ class GaussianSolver(Solver):
         shapes = tuple(self._shapes.get(each, each.variable.shape or ()) for each in node.vertices)
         if coupling in self._potentials:
             return [Potential(coupling, shapes, graph.quiet, others)]
+        self._require_room(node, shapes[0], [shapes[at] for at in coupling.positions if at])
         output = others.pop(0, None)
         # The steps of an unrolled model mostly share their constants, and with them their conditional.
         key = node.size and coupling, coupling.kind, repr(node.factor.algorithm), shapes, *others.values()
@@ -171,6 +174,16 @@ class GaussianSolver(Solver):
                 coupling, shapes, graph.quiet, graph.forward(coupling), [*others.values()]
             )
         return [self._linearisations[key], *filter(None, [output])]
+
+    def _require_room(self, node: Node, output: Shape, inputs: list[Shape]) -> None:
+        """A shared matrix has far more slopes than the plate has data, and its messages round a loop more still."""
+        entries = sum(math.prod(shape) for shape in inputs if len(shape) == 2)
+        if not node.factor.spec.is_deterministic or (node.size or 1) * math.prod(output) * entries <= _MOST_SLOPES:
+            return
+        reason = f"{node.factor} has more than {_MOST_SLOPES:,} coefficients (elements * outputs * matrix entries)"
+        if self._region.is_predictive or not self._region.has_loop(self._graph.topology):
+            raise UnsolvableError(reason, self._region.name)
+        raise ModelError(f"A loop cannot be solved: {reason}. Write `W @ x + b` as `W @ x`, with a 1 in x.")
 
     def _inputs(self) -> list[Cell]:
         copies = [each for each in self._given if each.node.is_copy and not each.node.is_indexing and each.node.size]
@@ -289,6 +302,9 @@ def _stacked(vertices: Sequence[Vertex], quantities: dict[Vertex, Affine]) -> Af
 
 
 def _normal(mean: Floats, covariance: Floats, shape: Shape) -> Distribution:
+    if len(shape) == 2:
+        entries: Any = _normal(mean, covariance, (math.prod(shape),))
+        return MatrixVariateNormal.of_entries(entries, shape)
     params = [array.reshape(-1, *shape * rank) for array, rank in ((mean, 1), (covariance, 2))]
     family = MvNormalMeanCovariance if shape else NormalMeanVariance
     return family.unvalidated(*(each[0] if len(each) == 1 else np.asfortranarray(each) for each in params))

@@ -10,6 +10,7 @@ import numpy as np
 
 from mprules.distributions import (
     Distribution,
+    MatrixVariateNormal,
     MultivariateNormal,
     MvNormalMeanCovariance,
     NormalMeanVariance,
@@ -37,7 +38,7 @@ from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.spec.group import Group
 
 Shape = tuple[int, ...]
-Normal = UnivariateNormal | MultivariateNormal
+Normal = UnivariateNormal | MultivariateNormal | MatrixVariateNormal
 
 _FAR = 2.0**100
 """A slope is read this far out, where even a huge offset takes none of its digits."""
@@ -278,11 +279,15 @@ class _Probe:
 def moments(distribution: Any) -> tuple[Floats, Floats]:
     """The mean and the covariance as a batch of vectors and one of matrices, each of length 1 if it is shared."""
     size = prod(distribution.event_shape)
+    if isinstance(distribution, PointMass):
+        return np.reshape(distribution.value, (-1, size)), np.zeros((1, size, size))
     spread = distribution.covariance if distribution.event_shape else distribution.variance
     return np.reshape(distribution.mean, (-1, size)), np.reshape(spread, (-1, size, size))
 
 
-def _normal(mean: Floats, variance: float) -> Normal:
+def _normal(mean: Floats, variance: float) -> Any:
+    if mean.ndim == 2:
+        return MatrixVariateNormal.of_entries(_normal(mean.ravel(), variance), mean.shape)
     if mean.ndim:
         return MvNormalMeanCovariance.unvalidated(mean, variance * np.eye(len(mean)))
     return NormalMeanVariance.unvalidated(mean, variance)

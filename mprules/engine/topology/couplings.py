@@ -69,7 +69,7 @@ class Coupling:
 @lru_cache(maxsize=1024)
 def _algebra(spec: NodeSpec, interface: str) -> Algebra | None:
     names = {domain.name for domain in spec.domain(interface).alternatives}
-    if names & {domains.real.name, domains.real_vector.name}:
+    if names & {domains.real.name, domains.real_vector.name, domains.real_matrix.name}:
         return Algebra.GAUSSIAN
     return Algebra.DISCRETE if names <= {domains.binary.name, domains.one_hot.name} else None
 
