@@ -62,7 +62,11 @@ class Tape:
             try:
                 yield
             except Exception as error:
-                refusal = str(error) if isinstance(error, Untraceable) else self.refusal or f"it raises {error!r:.200}"
+                refusal = (
+                    str(error)
+                    if isinstance(error, Untraceable)
+                    else self.refusal or f"it calls what takes only plain numbers: {error!r:.200}"
+                )
         if refusal := refusal or self.refusal:
             raise Untraceable(f"{culprit()}: {refusal}" if culprit else refusal)
 

@@ -57,14 +57,23 @@ def uncompiled_sweep(y):
         compiled_loop.FEWEST_STEPS = fewest
 
 
+def evidence(*data):
+    return models.smoother(*data).log_evidence
+
+
 def jobs(rng):
     smoother, hmm = inference.mean_of("x", models.smoother), inference.mean_of("A", models.hmm)
     sizes = [(10_000, d, 0.3) for d in (2, 3, 4, 6)] + [(10_000, 2, 1e-6), (10_000, 4, 1e-6)]
     for steps, d, noise in [*sizes, (100_000, 2, 0.3), (100_000, 6, 0.3), (5000, 10, 0.3), (5000, 20, 0.3)]:
         name = f"smoother, T={steps}, d={d}" + f", noise {noise}" * (noise < 0.3)
         yield name, smoother, models.state_space_data(rng, steps, d, noise), peers.statsmodels_smoother
+    for d in (2, 6, 20):
+        data = models.state_space_data(rng, 10_000, d)
+        yield f"smoother and evidence, T=10000, d={d}", evidence, data, peers.statsmodels_evidence
     for steps, k in [(10_000, 3), (10_000, 5), (10_000, 10), (100_000, 3)]:
-        yield f"hmm, T={steps}, K={k}", hmm, models.hmm_data(rng, steps, k), peers.hmmlearn_hmm
+        data = models.hmm_data(rng, steps, k)
+        yield f"hmm learnt, T={steps}, K={k}", hmm, data, peers.hmmlearn_hmm
+        yield f"hmm known, T={steps}, K={k}", inference.mean_of("s", models.known_hmm), data, peers.hmmlearn_known_hmm
     for d in (2, 6):
         data = models.state_space_data(rng, 10_000, d)
         for calls, ours in ("`run`", inference.stream), ("`observe` and `posterior`", inference.stream_by_calls):

@@ -102,6 +102,15 @@ def hmm(labels, counts):
     return infer(g, factorisation=[["A"], ["B"]], init=init, iterations=ITERATIONS)
 
 
+def known_hmm(labels, counts):
+    k, g, table = len(counts), Model(), counts / counts.sum(0)
+    s0 = g.add("s0", Categorical, np.full(k, 1 / k))
+    with g.plate(len(labels)) as t:
+        s = g.add("s", DiscreteTransition, t.previous("s", start=s0), table)
+        g.add("y", DiscreteTransition, s, table, observed=labels)
+    return infer(g)
+
+
 def regression_data(rng, n, d):
     X = rng.standard_normal((n, d))
     return X, X @ rng.standard_normal(d) / np.sqrt(d) + rng.standard_normal(n)

@@ -4,6 +4,7 @@ import numpy as np
 from bayespy import nodes
 from bayespy.inference import VB
 from filterpy.kalman import KalmanFilter
+from hmmlearn.hmm import CategoricalHMM
 from hmmlearn.vhmm import VariationalCategoricalHMM
 from models import ITERATIONS
 from scipy.special import log_ndtr
@@ -76,12 +77,20 @@ def filterpy_stream(y, A, B, Q, R):
     return kalman.x
 
 
-def statsmodels_smoother(y, A, B, Q, R):
+def _smoothed(y, A, B, Q, R):
     d = len(A)
     model = KalmanSmoother(len(B), d, design=B, obs_cov=R, transition=A, selection=np.eye(d), state_cov=Q)
     model.bind(np.ascontiguousarray(y))
     model.initialize_known(np.zeros(d), A @ A.T + Q)
-    return model.smooth(smoother_output=SMOOTHER_STATE | SMOOTHER_STATE_COV).smoothed_state.T
+    return model.smooth(smoother_output=SMOOTHER_STATE | SMOOTHER_STATE_COV)
+
+
+def statsmodels_smoother(*arguments):
+    return _smoothed(*arguments).smoothed_state.T
+
+
+def statsmodels_evidence(*arguments):
+    return _smoothed(*arguments).llf
 
 
 def bayespy_hmm(labels, counts):
@@ -101,6 +110,13 @@ def hmmlearn_hmm(labels, counts):
     model.transmat_prior_ = model.transmat_posterior_ = counts.T
     model.emissionprob_prior_ = model.emissionprob_posterior_ = counts.T
     return _columns(model.fit(labels[:, None]).transmat_posterior_)
+
+
+def hmmlearn_known_hmm(labels, counts):
+    model = CategoricalHMM(len(counts))
+    model.startprob_ = np.full(len(counts), 1 / len(counts))
+    model.transmat_ = model.emissionprob_ = _columns(counts).T
+    return model.predict_proba(labels[:, None])
 
 
 def _columns(row_counts):

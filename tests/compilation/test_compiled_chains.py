@@ -238,7 +238,15 @@ def test_a_value_that_leaks_leaves_the_rule_to_python(name):
 def test_a_kernel_that_disagrees_is_not_used():
     sweep = assert_same_means(chain_through(lambda x: x / 2 if hasattr(x, "__mod__") else x / 3))
     assert not sweep.compiled_steps
-    assert "differs" in sweep.reason
+    assert "differs" in sweep.reason and "the rule forwards" in sweep.reason
+
+
+def test_a_rule_with_too_many_paths_is_named():
+    def staircase(x):
+        return sum(0.01 for step in np.linspace(-2, 2, 40).tolist() if x > step)
+
+    sweep = assert_same_means(chain_through(staircase, np.random.default_rng(0).uniform(-3, 3, 400)))
+    assert "the rule forwards" in sweep.reason and "paths" in sweep.reason
 
 
 def test_rules_with_state_or_random_numbers_are_not_compiled():

@@ -308,6 +308,24 @@ def test_a_known_hidden_markov_model_is_the_sum_over_its_paths(plated, has_rival
         close(result.predictions["y"].mean, weights @ levels / weights.sum())
 
 
+@pytest.mark.parametrize("leak", [0.05, 1e-200, 0.0])
+def test_a_long_indexed_chain_keeps_classes_that_underflow(leak):
+    moves, means = np.eye(3) * (1 - leak) + leak * np.roll(np.eye(3), 1, 1), np.array([0.0, 3.0, 6.0])
+    y, g = np.random.default_rng(0).normal(np.repeat([6.0, 0.0], [150, 152])), Model()
+    rows, mean, start = constants(g, moves), constants(g, means), g.add("start", Categorical, np.full(3, 1 / 3))
+    with g.plate(len(y)) as t:
+        g.add("y", N, mean[g.add("z", Categorical, rows[t.previous("z", start=start)])], 1, observed=y)
+    with np.errstate(divide="ignore"):
+        log_moves, logs = np.log(moves), stats.norm(means).logpdf(y[:, None])
+    forward, backward = [logs[0] - np.log(3)], [np.zeros(3)]
+    for later, earlier in zip(logs[1:], logs[:0:-1], strict=True):
+        forward.append(later + special.logsumexp(forward[-1] + log_moves.T, 1))
+        backward.append(special.logsumexp(log_moves + earlier + backward[-1], 1))
+    result = infer(g)
+    close(result.posteriors["z"].p, special.softmax(np.add(forward, backward[::-1]), 1))
+    close(result.log_evidence, special.logsumexp(forward[-1]), 1e-10)
+
+
 def test_a_learnt_hidden_markov_model_equals_the_one_with_a_table():
     y = np.random.default_rng(3).normal(np.repeat([0, 10, np.nan], [10, 10, 3]))
 

@@ -1,5 +1,8 @@
 import tracemalloc
 
+import numpy as np
+import pytest
+
 from mprules import Group
 from mprules.distributions import PointMass
 
@@ -27,3 +30,18 @@ def test_once_keeps_a_result_only_for_the_same_function_view_and_objects():
     assert group.without(0).once(weighted, twice) == 12
     assert [group.once(weighted, [each]) for each in range(4)] == [0, 7, 14, 21]
     assert group.once(lambda members, _: len(members), twice) == 3
+
+
+@pytest.mark.parametrize("holder", [lambda array: [array], lambda array: (array,), lambda array: {0: array}])
+def test_one_rule_cannot_alter_what_once_keeps_for_another(holder):
+    group = Group([1.0, 2.0])
+
+    def costs(members):
+        return holder(np.array(members))
+
+    kept = group.once(costs)
+    with pytest.raises(ValueError, match="read-only"):
+        kept[0] -= 1
+    if not isinstance(kept, tuple):
+        kept.clear()
+    assert group.once(costs)[0].tolist() == [1.0, 2.0]

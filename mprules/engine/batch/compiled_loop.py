@@ -27,6 +27,9 @@ class Traceable(Protocol):
     def traced(self, values: list[Any], tape: Tape) -> list[Any]:
         """The step on traced values. If that fails in any way, `Untraceable` says where."""
 
+    def describe(self) -> str:
+        """The rules that it runs."""
+
     def watch(self) -> None:
         """Note all else that the step has been seen to read."""
 
@@ -75,7 +78,9 @@ class CompiledLoop:
                     self._interpret(position)
                     position += 1
                 else:
-                    self._require_agreement(int(rows[-1]), self._step(self._values_at(int(rows[-1]))))
+                    self._check(int(rows[-1]), self._step(self._values_at(int(rows[-1]))))
+            if self._kernels and count - self.compiled_steps > longest:
+                self.reason = self.reason or f"{self._step.describe()}: it takes too many different paths"
             return [column.take() for column in self._columns]
         finally:
             self._stores, self._inputs, self._kernels = [], [], []  # They hold large arrays.
@@ -155,13 +160,16 @@ class CompiledLoop:
             self._compile(position, expected)
             return
         kernel = trace.kernel(self._stores, self._rows)
-        require_passed(run_any([kernel], position, position + 1) > position)
-        self._require_agreement(trace.row, expected)
+        self._check(trace.row, expected, has_passed=run_any([kernel], position, position + 1) > position)
         self._kernels.append(kernel)
         self._traces.append(trace)
 
-    def _require_agreement(self, row: int, expected: list[Any]) -> None:
-        require_agreement(self._columns, row + self._offset, expected)
+    def _check(self, row: int, expected: list[Any], has_passed: bool = True) -> None:
+        try:
+            require_passed(has_passed)
+            require_agreement(self._columns, row + self._offset, expected)
+        except Untraceable as refusal:
+            raise Untraceable(f"{self._step.describe()}: {refusal}") from None
 
 
 def require_passed(has_passed: bool) -> None:

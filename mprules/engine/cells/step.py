@@ -69,6 +69,9 @@ class Step:
         self.require_unchanged()
         return [known[i] for i in self._outputs]
 
+    def describe(self) -> str:
+        return " or ".join(map(_culprit, self._rule_cells)) or _culprit(None)
+
     def _count_seen(self) -> int:
         return len(self._classes) + sum(len(cell.call.bindings) + len(cell.rules()) for cell in self._rule_cells)
 

@@ -18,12 +18,13 @@ from mprules.distributions import (
     Distribution,
     PointMass,
     Value,
+    linalg,
     overlap,
     prod,
     tempered,
 )
 from mprules.distributions.class_labels import class_numbers
-from mprules.distributions.elementwise import weighted
+from mprules.distributions.elementwise import log, none_faint, weighted
 from mprules.engine.batch.plate_values import FLAT, assemble, select
 from mprules.engine.switch.beliefs import SwitchJoint, class_distribution, class_joint, mixture, product, side_by_side
 from mprules.engine.switch.components import BaseRules, Layout
@@ -59,7 +60,9 @@ class SwitchCall:
         self.inexact_rule: Rule | None = None
 
     def message(self, position: int) -> tuple[Any, Value]:
-        if position in self._layout.switches:
+        if found := self._through_table(position):
+            message, logscale = found
+        elif position in self._layout.switches:
             message, logscale = self._towards_switch(position)
         elif position == 0 and all(isinstance(self._values.get(at), PointMass) for at in self._layout.switches):
             message, logscale = self._chosen()
@@ -75,6 +78,10 @@ class SwitchCall:
 
     def joint(self, with_output: bool) -> Distribution:
         out = self._values[0]
+        if with_output and self._is_transition(0, 1) and self._table:
+            weights = linalg.multiply(linalg.outer(out.p, self._values[1].p), self._table[0])
+            if none_faint(weights):
+                return Contingency.from_weights(weights)
         if with_output and isinstance(out, Bernoulli | Categorical):
             return class_joint(*self._forward(), out)
         logs = [self._log_prior(c) + self._log_likelihood(c) for c in self._components]
@@ -83,6 +90,33 @@ class SwitchCall:
             return SwitchJoint(switch)
         given = (out if isinstance(out, PointMass) else prod(self._output(c)[0], out) for c in self._components)
         return SwitchJoint(switch, *given)
+
+    def _through_table(self, position: int) -> tuple[Distribution, Value] | None:
+        """A message between one switch and an output that is a class too, unless it needs logarithms."""
+        if position > 1 or not self._is_transition(1 - position) or not (found := self._table):
+            return None
+        table, logscale = found
+        weights = linalg.matvec(table.mT if position else table, self._values[1 - position].p)
+        if not none_faint(weights):
+            return None
+        message, total = Categorical.normalise(weights)
+        return message, log(total) + logscale
+
+    def _is_transition(self, *read: int) -> bool:
+        layout = self._layout
+        is_one_hot = len(layout.switches) == 1 and all(layout.shapes)
+        return is_one_hot and all(at in self._messages and isinstance(self._values[at], Categorical) for at in read)
+
+    @cached_property
+    def _table(self) -> tuple[Value, Value] | None:
+        """The components' messages as columns, with a common log scale, if they are classes that a batch shares."""
+        columns, scales = zip(*map(self._output, self._components), strict=True)
+        if not all(isinstance(each, Categorical) and each.batch_size is None for each in columns):
+            return None
+        if any(map(np.ndim, scales)):
+            return None
+        scales = side_by_side(scales)
+        return side_by_side([each.p for each in columns]) * np.exp(scales - (peak := scales.max())), peak
 
     def _towards_switch(self, position: int) -> tuple[Distribution, Value]:
         layout = self._layout
@@ -178,6 +212,8 @@ class SwitchCall:
         joint, at = self._joint, self._in_table(component)
         if not isinstance(joint, Contingency):
             return joint.parts[1 + at]
+        if self._layout.shapes[0] and none_faint(weights := joint.p[..., at]):
+            return Categorical.from_weights(weights)
         logs = joint.log_probabilities[..., at]
         logs = np.where((logs > -np.inf).any(-1, keepdims=True), logs, 0.0)
         return class_distribution(logs, not self._layout.shapes[0])[0]

@@ -37,6 +37,14 @@ class RuleResult(Displayable):
         return dict(zip(self._reads, self._arguments, strict=True))
 
     @property
+    def value_for_total(self) -> Any:
+        """What the rule gives where only the batch's total is wanted: `value`, unless it asks for `only_total`."""
+        if self.rule is None or "only_total" not in self.rule.extras:
+            return self.value
+        returned = self.rule.function(*self._arguments, **{**self._keywords, "only_total": True})
+        return returned.value if type(returned) is Scaled else returned
+
+    @property
     def logscale(self) -> Any:
         """The log of the message's normalising constant, or None where that is undefined."""
         return None if isinstance(logscale := self.logscale_or_undefined(), Undefined) else logscale

@@ -7,6 +7,8 @@ from operator import add
 from types import NoneType, UnionType
 from typing import Any, Generic, TypeAlias, TypeVar, overload
 
+import numpy as np
+
 T_co = TypeVar("T_co", covariant=True)
 _Result = TypeVar("_Result")
 LeftOut: TypeAlias = Any
@@ -55,12 +57,12 @@ class Group(Sequence[T_co | LeftOut], Generic[T_co]):
         return recent[key].without(self._left_out)
 
     def once(self, function: Callable[..., _Result], *others: object) -> _Result:
-        """`function(self, *others)`. The group keeps the last result, for another rule that gets the same objects."""
+        """`function(self, *others)`. The last result is kept, read-only, for a rule that gets the same objects."""
         key = function, self._left_out, *map(id, others)
         last = self._shared.get(Group.once)
         if last is None or last[0] != key:
             last = self._shared[Group.once] = key, function(self, *others), others  # Their ids hold while they live.
-        result: _Result = last[1]
+        result: _Result = _read_only(last[1])
         return result
 
     @property
@@ -132,3 +134,14 @@ class Group(Sequence[T_co | LeftOut], Generic[T_co]):
 
     def __repr__(self) -> str:
         return f"Group({list(self)!r})"
+
+
+def _read_only(value: Any) -> Any:
+    """With views of its arrays that cannot be written to, and copies of the lists and dicts that hold them."""
+    if isinstance(value, np.ndarray):
+        return np.broadcast_to(value, value.shape, subok=True)
+    if type(value) is dict:
+        return {key: _read_only(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return getattr(value, "_make", type(value))(map(_read_only, value))
+    return value

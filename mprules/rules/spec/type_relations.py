@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Collection, Iterable
 
 from mprules.distributions import Distribution, ExponentialFamily, PointMass
+from mprules.distributions.row_projections import RowProjections
 
 Union = tuple[type, ...]
 """The classes that an annotation lists."""
@@ -29,8 +30,8 @@ def overlap(first: Collection[type], second: Collection[type]) -> bool:
 
 
 def descendants(cls: type) -> list[type]:
-    """A class and all that derive from it."""
-    children: list[type] = type.__subclasses__(cls)
+    """A class and all that derive from it. `RowProjections` is only another way to hold its parent."""
+    children: list[type] = [each for each in type.__subclasses__(cls) if each is not RowProjections]
     return list(dict.fromkeys([cls, *(found for child in children for found in descendants(child))]))
 
 

@@ -107,10 +107,12 @@ def _compare_totals(batch: Case, together: Outcome, size: int, meter: Meter) -> 
     after = f", where the batch of {size} has the total {_shown(expected)}"
     try:
         found = _total(run(batch, meter, announce=True, only_total=True), size)
+        if same_outcome(batch, found, expected):
+            return
+        outcome = f"adds up to {_shown(found)}"
     except (Raised, ValueError, MissingOperationError) as error:
-        raise fault("batch-mismatch", batch, f"With only_total, fails by {error}", after, _TOTAL_HINT) from None
-    if not same_outcome(batch, found, expected):
-        raise fault("batch-mismatch", batch, f"With only_total, adds up to {_shown(found)}", after, _TOTAL_HINT)
+        outcome = f"fails by {error}"
+    raise fault("batch-mismatch", batch, f"With only_total, {outcome}", after, _TOTAL_HINT, "value_for_total")
 
 
 def _total(outcome: Outcome, size: int) -> Outcome:
