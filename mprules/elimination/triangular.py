@@ -12,6 +12,8 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from mprules.elimination.blas_threads import one_blas_thread
+
 Floats: TypeAlias = NDArray[np.float64]
 
 CANCELLED = 1e-11
@@ -66,6 +68,7 @@ def _with_unit_diagonal(upper: Floats) -> Triangle:
     return Triangle(upper / np.where(pivots, pivots, np.inf)[..., None], pivots * pivots, 0.0)
 
 
+@one_blas_thread()
 def summarise(blocks: Sequence[Floats], precisions: Floats, count: int) -> Triangle:
     """One triangle for the equations of `count` items on the same unknowns, worked through a cacheful at a time.
 

@@ -31,8 +31,9 @@ def overlap(first: Collection[type], second: Collection[type]) -> bool:
 
 def descendants(cls: type) -> list[type]:
     """A class and all that derive from it. `RowProjections` is only another way to hold its parent."""
-    children: list[type] = [each for each in type.__subclasses__(cls) if each is not RowProjections]
-    return list(dict.fromkeys([cls, *(found for child in children for found in descendants(child))]))
+    children: list[type] = type.__subclasses__(cls)
+    found = (each for child in children if child is not RowProjections for each in descendants(child))
+    return list(dict.fromkeys([cls, *found]))
 
 
 def all_accepted(given: Iterable[type], accepted: Union) -> bool:
