@@ -5,6 +5,8 @@ from support.pages import ROOT
 
 from mprules.audit.catalogue import checks
 
+pytestmark = pytest.mark.slow
+
 
 def built(project, plots):
     site = project.root / "site"
@@ -31,7 +33,6 @@ def test_the_site_builds_strictly(project):
     assert 'href="../loops.html"' in page("gallery/asia")
 
 
-@pytest.mark.slow
 def test_the_site_has_every_plot(project):
     site = built(project, plots="true")
     for script in [ROOT / "tutorials/nile.py", *ROOT.glob("gallery/*.py")]:

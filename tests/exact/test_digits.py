@@ -10,6 +10,8 @@ from mprules.distributions import linalg
 from mprules.elimination.triangular import independent_noises
 from stdrules import GammaShapeRate, MvNormalMeanCovariance, NormalMeanPrecision, NormalMeanVariance, SoftDot
 
+pytestmark = pytest.mark.slow
+
 PRECISE = mpmath.mp.clone()
 PRECISE.dps = 120
 

@@ -3,6 +3,8 @@ import re
 import pytest
 from support.projects import MALFORMED, NODE, RIGHT, UNDEFINED, WRONG
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = '[tool.mprules]\ntargets = ["nodes"]\n'
 UNVERIFIABLE = UNDEFINED + RIGHT.replace("increment", "Opaque")
 OWN_TEST = "tests/test_own.py::test_own"

@@ -17,6 +17,8 @@ from mprules.audit.clock import Clock
 from mprules.audit.verification import verify_rules
 from mprules.distributions import NormalMeanVariance, UnivariateNormal
 
+pytestmark = pytest.mark.slow
+
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="a crash is survived only where processes can fork")
 
 
@@ -160,7 +162,6 @@ def test_a_local_rule_that_needs_a_thread():
         assert verify_rules([negation(in_rule=lambda: pool.submit(int).result())])[0].status == "verified"
 
 
-@pytest.mark.slow
 def test_rules_of_a_module_with_threads_are_isolated_too(project):
     pool = """
     import os
@@ -186,7 +187,6 @@ def test_a_definition_that_refuses_everything_leaves_its_rules_unverified():
     assert "accepts no values" in verdict.reason
 
 
-@pytest.mark.slow
 def test_a_rule_that_raises_in_a_fork_for_want_of_its_thread(project):
     server = "import threading\ndone = threading.Event()\nthread = threading.Thread(target=done.wait)\nthread.start()\n"
     path = project.write("served.py", NODE, server, "STEP = 1", RIGHT.replace("+ 1", "+ STEP / thread.is_alive()"))

@@ -10,8 +10,11 @@ import pytest
 from mprules.audit.verification import verify_rules
 from mprules.rules.resolve.registry import registry
 
-QUICK = ("known_bugs", "deterministic")
-SLOW = (
+pytestmark = pytest.mark.slow
+
+MODULES = (
+    "known_bugs",
+    "deterministic",
     "stochastic",
     "approximate",
     "awkward",
@@ -46,13 +49,12 @@ def expected_of(rule):
     return rule.name, "wrong", "", [next((c for prefix, c in CHECKS.items() if rule.name.startswith(prefix)), usual)]
 
 
-@pytest.mark.parametrize("module", [*QUICK, *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)])
+@pytest.mark.parametrize("module", MODULES)
 def test_right_rules_are_verified_and_wrong_ones_caught(module):
     found = [(v.rule.name, v.status, v.reason, [each.check for each in v.findings]) for v in verdicts_on(module)]
     assert found == [expected_of(rule) for rule in rules_of(module)]
 
 
-@pytest.mark.slow
 def test_a_second_mode_far_in_a_tail_accuses_no_right_rule():
     """With this seed, 3% of the density at 6 standard deviations comes from precisions that the grid misses."""
     (verdict,) = verify_rules([rule for rule in rules_of("awkward") if rule.name == "both_unknown"], seed=19)
@@ -81,7 +83,6 @@ def test_a_verdict_does_not_depend_on_the_other_rules():
     assert verify_rules([verdict.rule for verdict in verdicts], jobs=1) == verdicts
 
 
-@pytest.mark.slow
 def test_another_seed_gives_other_inputs_and_the_same_statuses():
     for first, again in zip(verdicts_on("known_bugs"), verify_rules(rules_of("known_bugs"), seed=1), strict=True):
         assert again.status == first.status
