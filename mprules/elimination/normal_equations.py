@@ -18,6 +18,8 @@ from mprules.elimination.triangular import Floats, independent_parts
 
 _MOST_ERROR = 1e-6
 """In standard deviations, by an estimate that may be a few times too low."""
+_MOST_KEPT = 10_000_000
+"""So many places of entries are kept from one solution to the next."""
 _LARGE = 48
 """From this size, a matrix is inverted from its Cholesky factor, by a call of its own."""
 
@@ -74,13 +76,31 @@ class PrecisionPlan:
         self.scopes = [Scopes(unknowns) for unknowns, _ in batches]
         places = [(each.distinct, min(height, 1)) for each, (_, height) in zip(self.scopes, batches, strict=True)]
         self.fronts = Fronts(sizes, places, None)
+        self._scopes = {id(each): (each, scopes) for (each, _), scopes in zip(batches, self.scopes, strict=True)}
         self._found: dict[int, tuple[Integers, Scopes, list[tuple[int, Placement]]]] = {}
+        self._entries: dict[tuple[int, bool], Integers] = {}
+        self._room = _MOST_KEPT
 
     def locate(self, unknowns: Integers) -> tuple[Scopes, list[tuple[int, Placement]]]:
         if id(unknowns) not in self._found:
-            scopes = Scopes(unknowns)
+            scopes = self._scopes[id(unknowns)][1] if id(unknowns) in self._scopes else Scopes(unknowns)
             self._found[id(unknowns)] = unknowns, scopes, [*self.fronts.placements(scopes.distinct)]
         return self._found[id(unknowns)][1:]
+
+    def entries(self, placement: Placement, width: int, with_values: bool = False) -> Integers:
+        """Where its items' blocks lie in a front's flattened matrices. ABSENT lands in a spare last row and column.
+
+        `with_values`, a column for the weighted means stands before that spare one.
+        """
+        if (found := self._entries.get(key := (id(placement), with_values))) is None:
+            _, cliques, columns = placement
+            length = width + 1 + with_values
+            rows = (cliques[:, None] * (width + 1) + columns % (width + 1)) * length
+            columns = np.column_stack([columns % length, *[np.full(len(columns), width)] * with_values])
+            found = rows[..., None] + columns[:, None]
+            if found.size <= self._room:
+                self._entries[key], self._room = found, self._room - found.size
+        return found
 
 
 class _Conditional(NamedTuple):
@@ -116,8 +136,8 @@ class NormalEquations:
         """The means and the covariances of a batch of `matrix @ x[unknowns]`."""
         scopes, placements = self._plan.locate(unknowns)
         mean, covariance = self._mean[scopes.distinct], np.zeros((*scopes.distinct.shape, unknowns.shape[1]))
-        for front, (items, cliques, columns) in placements:
-            covariance[items] = _block(self._covariances[front], cliques, columns)
+        for front, placement in placements:
+            covariance[placement.items] = self._block(front, placement)
         if len(matrix) > 1 and (scopes.groups is not None or len(unknowns) == 1):
             rows = matrix.reshape(-1, matrix.shape[2]) if scopes.groups is None else scopes.spread(matrix)
             mean, half = rows @ mean.reshape(-1), rows @ covariance.reshape(mean.size, -1)
@@ -141,7 +161,7 @@ class NormalEquations:
         return x[:-1].T
 
     def _eliminate(self, front: Front, passed: list[Floats]) -> _Conditional:
-        matrices, frontal = _assembled(front, passed), front.frontal
+        matrices, frontal = self._assembled(front, passed), front.frontal
         covariance, log_determinant = _inverse(matrices[:, :frontal, :frontal])
         self.entropy -= log_determinant / 2
         gains = _times(covariance, matrices[:, :frontal, frontal:])
@@ -155,29 +175,23 @@ class NormalEquations:
         self._mean[front.columns[:, :frontal]] = conditional.gains[..., -1] - shift
         covariance = np.zeros((count, width + 1, width + 1))
         separator = covariance[:, frontal:width, frontal:width]
-        for parent, (items, cliques, columns) in front.parents:
-            separator[items] = _block(self._covariances[parent], cliques, columns)
+        for parent, placement in front.parents:
+            separator[placement.items] = self._block(parent, placement)
         across = covariance[:, :frontal, frontal:width] = -(gains @ separator)
         covariance[:, frontal:width, :frontal] = across.mT
         covariance[:, :frontal, :frontal] = conditional.covariance - across @ gains.mT
         return covariance
 
+    def _assembled(self, front: Front, passed: list[Floats]) -> Floats:
+        count, width = front.columns.shape
+        matrices = np.zeros((count, width + 1, width + 2))
+        for source, placement, _ in front.feeds:
+            entries = self._plan.entries(placement, width, with_values=True)
+            np.add.at(matrices.reshape(-1), entries.ravel(), passed[source][placement.items].ravel())
+        return matrices[:, :-1, :-1]
 
-def _assembled(front: Front, passed: list[Floats]) -> Floats:
-    count, width = front.columns.shape
-    matrices = np.zeros((count, width + 1, width + 2))  # ABSENT lands in a spare last row and column.
-    for source, (items, cliques, columns), _ in front.feeds:
-        rows = (cliques[:, None] * (width + 1) + columns % (width + 1)) * (width + 2)
-        with_value = np.column_stack([columns % (width + 2), np.full(len(columns), width)])
-        np.add.at(matrices.reshape(-1), (rows[..., None] + with_value[:, None]).ravel(), passed[source][items].ravel())
-    return matrices[:, :-1, :-1]
-
-
-def _block(matrices: Floats, cliques: Integers, columns: Integers) -> Floats:
-    width = matrices.shape[1]
-    columns = columns % width
-    places: Integers = (cliques[:, None] * width + columns)[..., None] * width + columns[:, None]
-    return matrices.take(places)
+    def _block(self, front: int, placement: Placement) -> Floats:
+        return self._covariances[front].take(self._plan.entries(placement, self._fronts[front].width))
 
 
 def _times(a: Floats, b: Floats) -> Floats:

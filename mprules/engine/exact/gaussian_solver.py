@@ -69,6 +69,8 @@ class GaussianSolver(Solver):
         self._region, self._graph, self._together = region, graph, together
         self._shapes = _shapes(region, graph)
         self._linearisations: dict[Hashable, Cell] = {}
+        self._measured: dict[int, tuple[Any, list[Measurements]]] = {}
+        """For each inflow, its last message and that one's equations. A prior's stay the same."""
         self.solution = Computed(self._solve, find=self._inputs)
 
     def marginal(self, vertex: Vertex) -> Cell:
@@ -244,11 +246,15 @@ class GaussianSolver(Solver):
         return quantities
 
     def _measurements(self, inflow: Inflow, message: Any) -> list[Measurements]:
+        if (last := self._measured.get(id(inflow))) and last[0] is message:
+            return last[1]
         try:
-            return measurements(message, inflow.cell.size or inflow.vertex.size, by_moments=inflow.edge is None)
+            found = measurements(message, inflow.cell.size or inflow.vertex.size, by_moments=inflow.edge is None)
         except (TypeError, AttributeError, ImproperError) as error:
             culprit = sender_kind(inflow.edge.node, inflow.edge.position) if inflow.edge else self._region.name
             raise UnsolvableError(f"a message on {inflow.vertex.variable.label!r} is not normal", culprit) from error
+        self._measured[id(inflow)] = message, found
+        return found
 
     def _fillers(self, quantities: dict[Vertex, Affine]) -> list[Residuals]:
         """Standard normals for the elements that dropped out, of which nothing else here speaks."""

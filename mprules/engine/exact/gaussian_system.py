@@ -165,10 +165,10 @@ class GaussianSystem:
         if not (last and last.is_same(quantities) and rows.shape[:2] == precisions.shape):
             columns, start = np.empty((unknowns.shape[1] + 1, size, height)), 0
             for matrix in (*terms.values(), -offset[..., None]):
-                columns[start : start + matrix.shape[2]] = np.moveaxis(matrix, 2, 0)
+                columns[start : start + matrix.shape[2]] = matrix.transpose(2, 0, 1)
                 start += matrix.shape[2]
             # Elements that share all their unknowns make one tall problem.
-            rows = np.moveaxis(columns.reshape(len(columns), len(unknowns), -1), 0, 2)
+            rows = columns.reshape(len(columns), len(unknowns), -1).transpose(1, 2, 0)
             if self._tries_precisions and size > _TALL:
                 self._rows[place] = quantities, rows
         return Equations(unknowns, rows, precisions)
