@@ -112,6 +112,19 @@ def test_student_t_errors_without_a_factorisation_are_refused_with_one_that_work
     assert "factorisation='mean-field'" in str(refusal.value)
 
 
+def test_a_few_student_t_errors_fall_back_without_sampling():
+    y, g = np.array([0.3, 1.9, 1.2, -0.4, 5.0]), Model()
+    mean, tau = g.add("mean", NormalMeanVariance, 1, 1), g.add("tau", GammaShapeRate, 2, 2)
+    with g.plate(len(y)):
+        g.add("y", NormalMeanPrecision, mean, g.add("weight", GammaShapeRate, 2, 2) * tau, observed=y)
+    found = infer(g, fallback=True).posteriors
+    means, taus = np.meshgrid(np.linspace(-5, 7, 200), np.linspace(1e-3, 10, 300))
+    likelihood = stats.t(4, means[..., None], taus[..., None] ** -0.5).pdf(y).prod(-1)
+    weights = stats.norm(1, 1).pdf(means) * stats.gamma(2, scale=0.5).pdf(taus) * likelihood
+    for name, grid in ("mean", means), ("tau", taus):
+        assert found[name].mean == pytest.approx(np.average(grid, weights=weights), abs=0.1 * found[name].std)
+
+
 def test_a_large_plate_of_log_densities_is_refused():
     g = Model()
     scale = g.add("scale", GammaShapeRate, 2.0, 2.0)

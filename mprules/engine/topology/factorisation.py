@@ -134,7 +134,7 @@ def _past_limits(
 
     def is_integrated_with_others(node: Node) -> bool:
         """A log-density that is itself an integral is too slow inside one over several dimensions."""
-        readers = (each for each, at in topology.uses(node.vertices[0]) if at and each.factor.spec.is_deterministic)
+        readers = (each for each, at in topology.uses(node.vertices[0]) if at)
         fallbacks = (fallback_of(topology, each, missing or ()) for each in readers if len(unknown_inputs(each)) > 1)
         return missing is not None and any(each and each.targets for each in fallbacks)
 

@@ -115,7 +115,9 @@ class Wiring:
             channel: Channel = "q" if self.is_product else "m"
             reads = tuple(Read(channel, self.spec.whole(name)) for name in self.spec.inputs)
             target = Selector((self.spec.output,))
-            call = Dispatcher(self.spec, Kind.MESSAGE, target, reads, self.algorithm, any_channel or self.is_separated)
+            # It is the first cavity of the readers' integrals, where a rule that is too slow must not serve either.
+            dispatcher = self._dispatcher if self.integrates_output else Dispatcher
+            call = dispatcher(self.spec, Kind.MESSAGE, target, reads, self.algorithm, any_channel or self.is_separated)
             self._calls[any_channel] = self._or_integrated(call, Purpose.MOMENTS) if self.integrates_output else call
         return self._calls[any_channel]
 

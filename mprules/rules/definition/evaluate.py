@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from inspect import isbuiltin
 from typing import Any
 
 import numpy as np
@@ -156,7 +157,9 @@ class Definition:
         def column(variable: Quantity, values: Array) -> Any:
             return _as_values(variable, values[:1])[0] if variable.is_choice else _typed(variable, values)
 
-        returned = self._callable(*self._arranged(table, column, list))
+        # The definition of `*` must take a column of numbers for a vector, and the operator itself does not.
+        is_operator = isbuiltin(self.spec.node) and self.spec.is_deterministic and not any(v.shape for v in table)
+        returned = (self.spec.node if is_operator else self._callable)(*self._arranged(table, column, list))
         if self._returns_distribution:
             output = self._output(table)
             returned = density_method(_normalised(returned), output.domain.discrete)(table[output])
