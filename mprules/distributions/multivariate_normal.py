@@ -152,6 +152,7 @@ class MultivariateNormal(ExponentialFamily):
         return NormalMeanVariance.unvalidated(linalg.dot(vector, self.mean), self.variance_along(vector))
 
     def variance_along(self, vector: Value) -> Value:
+        """That of aᵀ x."""
         # Rounding can leave a null direction of the covariance just below zero.
         return abs(linalg.quadratic_form(self.covariance, vector))
 

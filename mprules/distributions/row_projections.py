@@ -56,7 +56,7 @@ class RowProjections(NormalMeanVariance):
         return self.normal.projected(self.rows.gram_rows)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return NormalMeanVariance.unvalidated, self.params
+        return NormalMeanVariance, self.params
 
     def __repr__(self) -> str:
         return repr(self.with_params(*self.params))
