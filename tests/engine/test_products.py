@@ -125,6 +125,18 @@ def test_a_few_student_t_errors_fall_back_without_sampling():
         assert found[name].mean == pytest.approx(np.average(grid, weights=weights), abs=0.1 * found[name].std)
 
 
+def test_a_product_of_a_sum_falls_back_without_sampling():
+    x, y, g = np.array([0.5, 1.0, 2.0]), np.array([1.4, 2.2, 2.9]), Model()
+    a, b = g.add("a", NormalMeanVariance, 1, 0.25), g.add("b", NormalMeanVariance, 1, 0.25)
+    with g.plate(len(y)) as t:
+        g.add("y", NormalMeanVariance, a * (b + t.each(x)), 1.0, observed=y)
+    found, grids = infer(g, fallback=True).posteriors, np.meshgrid(*[np.linspace(-2, 4, 200)] * 2)
+    weights = stats.norm(grids[0][..., None] * (grids[1][..., None] + x)).pdf(y).prod(-1)
+    weights *= stats.norm(1, 0.5).pdf(grids).prod(0)
+    for name, grid in zip("ab", grids, strict=True):
+        assert found[name].mean == pytest.approx(np.average(grid, weights=weights), abs=0.2 * found[name].std)
+
+
 def test_a_large_plate_of_log_densities_is_refused():
     g = Model()
     scale = g.add("scale", GammaShapeRate, 2.0, 2.0)

@@ -191,6 +191,17 @@ def test_a_hidden_markov_models_states_are_found(emits_symbols, seed):
     assert agreement(classes(infer(g, factorisation=blocks, tolerance=1e-3)), true) > 0.93
 
 
+@pytest.mark.parametrize("counts", [0.01 + np.eye(3), 1e-3 * np.array([[1, 2, 3], [2, 1, 1], [1, 4, 2]])])
+def test_a_sparse_prior_on_the_moves_does_not_overrule_the_data(counts):
+    rng, g = np.random.default_rng(0), Model(factorisation="mean-field")
+    true = np.cumsum(rng.random(150) < 0.3) % 3
+    A, start = g.add("A", DirichletCollection, counts), g.add("start", Categorical, np.full(3, 1 / 3))
+    with g.plate(len(true)) as t:
+        z = g.add("z", DiscreteTransition, t.previous("z", start=start), A)
+        g.add("y", NormalMixture, z, [0.0, 3.0, 6.0], [1.0] * 3, observed=rng.normal(3 * true))
+    assert (classes(infer(g)) == true).mean() > 0.9
+
+
 @define_factor_node(
     type=Stochastic,
     interfaces=["out", "switch", "rate..."],

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from mprules import Model, ModelError, infer
-from stdrules import MatrixNormal, MvNormalMeanCovariance, MvNormalMeanPrecision, Softmax, Wishart
+from stdrules import ContinuousTransition, MatrixNormal, MvNormalMeanCovariance, MvNormalMeanPrecision, Softmax, Wishart
 
 N, INPUTS, OUTPUTS = 12, 3, 2
 RNG = np.random.default_rng(0)
@@ -71,11 +71,25 @@ def test_twin_columns_under_a_vague_prior_keep_their_digits(variance):
     assert found.variance[:, 1:] == pytest.approx(variance / 2)
 
 
-def test_a_loop_with_too_many_coefficients_is_refused():
-    g, rows = Model(), np.ones((5001, 1))
-    matrix = g.add("W", MatrixNormal, np.zeros((100, 1)), np.eye(100), np.eye(1))
-    b = g.add("b", MvNormalMeanCovariance, np.zeros(100), np.eye(100))
-    with g.plate(len(rows)) as t:
-        g.add("y", MvNormalMeanCovariance, matrix @ t.each(rows) + b, np.eye(100), observed=rows * np.ones(100))
+def test_a_matrix_that_a_transition_reads_too_has_predictions():
+    g, matrix, b = priors()
+    with g.plate(N) as t:
+        g.add("y", MvNormalMeanCovariance, matrix @ t.each(X) + b, ONE, observed=Y)
+        z = g.add("z", MvNormalMeanCovariance, np.zeros(INPUTS), np.eye(INPUTS))
+        g.add("u", ContinuousTransition, z, matrix, ONE, observed=Y[::-1])
+    result = infer(g, factorisation="mean-field")
+    weights, b, z = (result.posteriors[name].mean for name in ("M", "b", "z"))
+    assert result.predictions["y"].mean == pytest.approx(X @ weights.T + b)
+    assert result.predictions["u"].mean == pytest.approx(z @ weights.T)
+
+
+@pytest.mark.parametrize(("rows", "outputs", "inputs"), [(5001, 100, 1), (3, 20, 60)])
+def test_a_loop_that_is_too_large_is_refused(rows, outputs, inputs):
+    g, identity = Model(), np.eye(outputs)
+    matrix = g.add("W", MatrixNormal, np.zeros((outputs, inputs)), identity, np.eye(inputs))
+    b = g.add("b", MvNormalMeanCovariance, np.zeros(outputs), identity)
+    with g.plate(rows) as t:
+        fit = matrix @ t.each(np.ones((rows, inputs))) + b
+        g.add("y", MvNormalMeanCovariance, fit, identity, observed=np.ones((rows, outputs)))
     with pytest.raises(ModelError, match="with a 1 in x"):
         infer(g)

@@ -178,14 +178,18 @@ class GaussianSolver(Solver):
         return [self._linearisations[key], *filter(None, [output])]
 
     def _require_room(self, node: Node, output: Shape, inputs: list[Shape]) -> None:
-        """A shared matrix has far more slopes than the plate has data, and its messages round a loop more still."""
+        """A shared matrix has far more slopes than the plate has data."""
         entries = sum(math.prod(shape) for shape in inputs if len(shape) == 2)
         if not node.factor.spec.is_deterministic or (node.size or 1) * math.prod(output) * entries <= _MOST_SLOPES:
             return
-        reason = f"{node.factor} has more than {_MOST_SLOPES:,} coefficients (elements * outputs * matrix entries)"
-        if self._region.is_predictive or not self._region.has_loop(self._graph.topology):
-            raise UnsolvableError(reason, self._region.name)
-        raise ModelError(f"A loop cannot be solved: {reason}. Write `W @ x + b` as `W @ x`, with a 1 in x.")
+        raise self._too_large(f"{node.factor} has more than {_MOST_SLOPES:,} coefficients")
+
+    def _too_large(self, reason: str) -> ModelError:
+        """Past a limit, messages take over. Round a loop through a matrix they would take more room still."""
+        region, has_matrix = self._region, any(len(shape) == 2 for shape in self._shapes.values())
+        if region.is_predictive or not (has_matrix and region.has_loop(self._graph.topology)):
+            return UnsolvableError(reason, region.name)
+        return ModelError(f"A loop through a matrix is too large: {reason}. Write W @ x + b as W @ x, with a 1 in x.")
 
     def _inputs(self) -> list[Cell]:
         copies = [each for each in self._given if each.node.is_copy and not each.node.is_indexing and each.node.size]
@@ -277,7 +281,7 @@ class GaussianSolver(Solver):
             together = [_stacked(self._together, quantities)] if self._together else []
             posterior = self._system.solve(residuals, [*quantities.values(), *together])
         except TooWideError as error:
-            raise UnsolvableError(f"the loops are too many to eliminate: {error}", self._region.name) from None
+            raise self._too_large(f"the loops are too many to eliminate: {error}") from None
         except InconsistentError as error:
             label = self._unknowns.vertex_of(error.unknown).variable.label
             raise ContradictionError(

@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from mprules.distributions import Distribution, ExponentialFamily, PointMass, domains
+from mprules.distributions import (
+    Beta,
+    Dirichlet,
+    DirichletCollection,
+    Distribution,
+    ExponentialFamily,
+    PointMass,
+    domains,
+)
 from mprules.engine.batch.plate_values import FLAT, as_value, select
 from mprules.engine.cells.cell import Cell
 from mprules.engine.cells.index_cells import picked
@@ -24,6 +32,7 @@ from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.selectors import Channel, Read, Selector
 
+_LEAST_CONCENTRATION = 1e-200
 _NARROWED = 0.01
 """A narrowed start's spread, as a share of its prior's."""
 
@@ -56,6 +65,8 @@ class Priors:
                 values[vertex] = _copied(node, values[node.vertices[-1]]) if node.is_copy else self._output(node)
                 if graph.variational and _needs_a_point(vertex, values[vertex]):
                     values[vertex] = as_value(values[vertex].quantile(0.5))
+                elif graph.variational:
+                    values[vertex] = _not_sparse(values[vertex])
         return values[wanted]
 
     def _output(self, node: Node) -> Any:
@@ -84,6 +95,17 @@ def _needs_a_point(vertex: Vertex, prior: Any) -> bool:
         any(spec.domain(name) == domains.positive and not _takes_family(spec, name, prior) for spec, name in scales)
         and prior.is_proper
     )
+
+
+def _not_sparse(prior: Any) -> Any:
+    """Concentrations with the same mean and none below 1. Below that, exp E[log p] would rule out the rarer classes."""
+    if type(prior) is Beta:
+        least = np.clip(np.minimum(prior.a, prior.b), _LEAST_CONCENTRATION, 1.0)
+    elif type(prior) in (Dirichlet, DirichletCollection):
+        least = prior.a.min(-prior.support.rank, keepdims=True).clip(_LEAST_CONCENTRATION, 1.0)
+    else:
+        return prior
+    return prior.with_params(*(each / least for each in prior.params)) if np.min(least) < 1 else prior
 
 
 def _readers(vertex: Vertex) -> Iterator[Edge]:

@@ -109,6 +109,12 @@ def live_coupling(node: Node, takes_vectors: bool) -> Coupling | None:
     return Coupling(node, tuple(joints[0]), False) if is_conditional else None
 
 
+def _is_coefficient(node: Node, position: int) -> bool:
+    """Whether it is a matrix that a random number or vector reads, as a transition does its own."""
+    own, output = (len(node.vertices[at].variable.shape or ()) for at in (position, 0))
+    return own == 2 > output and not node.factor.spec.is_deterministic
+
+
 def predictive_coupling(node: Node) -> Coupling | None:
     """The node as a conditional distribution, if it has dropped out anywhere."""
     if node.wiring.integrates_output or node.wiring.is_separated:
@@ -118,7 +124,7 @@ def predictive_coupling(node: Node) -> Coupling | None:
     if is_whole or (output.known and not output.has_gaps) or (algebra := algebra_at(node, 0)) is None:
         return None
     uncertain = [at for at, vertex in enumerate(node.vertices) if vertex.has_gaps or not vertex.known]
-    positions = [at for at in uncertain if algebra_at(node, at) is algebra]
+    positions = [at for at in uncertain if algebra_at(node, at) is algebra and not _is_coefficient(node, at)]
     if len(positions) < 2 or (node.factor.spec.is_deterministic and positions != uncertain):
         return None
     if algebra is Algebra.GAUSSIAN and not all(at in positions or is_noise_scale(node, at) for at in uncertain):

@@ -138,7 +138,8 @@ def _past_limits(
         fallbacks = (fallback_of(topology, each, missing or ()) for each in readers if len(unknown_inputs(each)) > 1)
         return missing is not None and any(each and each.targets for each in fallbacks)
 
-    many = by_default if sum(sizes.values()) > MOST_SAMPLED_PRODUCTS else []
+    # Any node that falls back would read all of a message's samples at each point of its integrals.
+    many = by_default if missing or sum(sizes.values()) > MOST_SAMPLED_PRODUCTS else []
     slowest = [node for node in by_default if is_crowded(node) or is_integrated_with_others(node)]
     return {**dict.fromkeys(many, WithoutSampling), **dict.fromkeys(slowest, WithoutLogDensities)}
 

@@ -116,6 +116,6 @@ def _of_kind(members: list[Feedback]) -> JointFeedback:
 def no_joint(members: Sequence[Feedback]) -> ModelError:
     return ModelError(
         f"The posteriors of {listing(each.posterior for each in members)} depend on each other, but their joint cannot "
-        "be fed back: that takes linear-Gaussian or discrete nodes. Make them one vector, or pass loops='propagate' to "
-        "feed back their marginals alone, which is an approximation."
+        "be fed back: that takes linear-Gaussian or discrete nodes, on numbers or vectors. Make them one variable, or "
+        "pass loops='propagate' to feed back their marginals alone, which is an approximation."
     )
