@@ -125,7 +125,7 @@ def test_a_few_student_t_errors_fall_back_without_sampling():
         assert found[name].mean == pytest.approx(np.average(grid, weights=weights), abs=0.1 * found[name].std)
 
 
-def test_a_product_of_a_sum_falls_back_without_sampling():
+def test_a_product_of_shared_factors_falls_back_on_their_joint():
     x, y, g = np.array([0.5, 1.0, 2.0]), np.array([1.4, 2.2, 2.9]), Model()
     a, b = g.add("a", NormalMeanVariance, 1, 0.25), g.add("b", NormalMeanVariance, 1, 0.25)
     with g.plate(len(y)) as t:
@@ -134,7 +134,9 @@ def test_a_product_of_a_sum_falls_back_without_sampling():
     weights = stats.norm(grids[0][..., None] * (grids[1][..., None] + x)).pdf(y).prod(-1)
     weights *= stats.norm(1, 0.5).pdf(grids).prod(0)
     for name, grid in zip("ab", grids, strict=True):
-        assert found[name].mean == pytest.approx(np.average(grid, weights=weights), abs=0.2 * found[name].std)
+        mean = np.average(grid, weights=weights)
+        std = np.average((grid - mean) ** 2, weights=weights) ** 0.5
+        assert (found[name].mean, found[name].std) == pytest.approx((mean, std), abs=0.1 * std)
 
 
 def test_a_large_plate_of_log_densities_is_refused():

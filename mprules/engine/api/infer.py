@@ -26,7 +26,6 @@ from mprules.engine.run.options import Options, Settings
 from mprules.engine.run.pilot import first_cavities
 from mprules.engine.run.run import Run, paused_collection
 from mprules.engine.topology.factor_graph import FactorGraph
-from mprules.engine.topology.joint_sites import with_joint_sites
 from mprules.rules.explain.not_found import RuleNotFoundError
 
 _EARLY_CHECKS = (12, 100)
@@ -78,7 +77,7 @@ def _result(
 ) -> InferenceResult:
     try:
         with paused_collection(), progress_bar(progress) as tick:
-            topology = with_joint_sites(FactorGraph(model, values), settings.project, settings.loops == "exact")
+            topology = settings.with_joint_sites(FactorGraph(model, values))
 
             def attempt(settings: Settings) -> InferenceResult:
                 return _infer(Run(topology, settings), free_energy, tick)

@@ -13,6 +13,7 @@ from mprules.engine.errors import ModelError
 from mprules.engine.model.arguments import domain_of
 from mprules.engine.model.model import Blocks, Initial, Model
 from mprules.engine.topology.factor_graph import FactorGraph
+from mprules.engine.topology.joint_sites import with_joint_sites
 from mprules.engine.topology.projections import Families
 from mprules.engine.topology.regions import Strategy
 from mprules.engine.topology.vertices_and_nodes import Vertex
@@ -64,6 +65,10 @@ class Settings:
         if unknown := [keyword for keyword in options if keyword not in keywords]:
             raise TypeError(f"Unexpected keyword {unknown[0]!r}. {suggestion(unknown[0], sorted(keywords))}")
         return replace(cls(model.factorisation, model.init, model.init_messages), **options)
+
+    def with_joint_sites(self, topology: FactorGraph) -> FactorGraph:
+        has_products = self.fallback and self.factorisation is None
+        return with_joint_sites(topology, self.project, self.loops == "exact", has_products)
 
     def __post_init__(self) -> None:
         if self.iterations is not None and not (isinstance(self.iterations, Integral) and self.iterations >= 1):

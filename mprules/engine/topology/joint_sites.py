@@ -20,17 +20,26 @@ from mprules.engine.topology.couplings import Algebra, algebra_at
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.loops import has_loop
 from mprules.engine.topology.projections import Families, projections
+from mprules.engine.topology.separation import has_free_output
 from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 from mprules.rules.resolve.registry import registry
 
 
-def with_joint_sites(topology: FactorGraph, project: Families | None, solves_loops: bool) -> FactorGraph:
-    """The same graph, unless it has such functions. A variable that is projected stays an input of its own."""
-    functions = [node for node in topology.nodes if len(node.vertices) > 2 and _is_nonlinear(node)]
+def with_joint_sites(
+    topology: FactorGraph, project: Families | None, solves_loops: bool, has_products: bool
+) -> FactorGraph:
+    """The same graph, unless it has such functions. A variable that is projected stays an input of its own.
+
+    If it `has_products` that may be integrated, those of two unknown numbers count as functions.
+    """
+    products = {node for node in topology.nodes if _is_product(node)} if has_products else set()
+    functions = [
+        node for node in topology.nodes if node in products or (len(node.vertices) > 2 and _is_nonlinear(node))
+    ]
     if not (functions and solves_loops):
         return topology
     held = projections(topology, project)
-    normals = _normals(topology, {*held.points, *held.families})
+    normals = _normals(topology, {*held.points, *held.families, *(node.vertices[0] for node in products)})
     joined = {node: [each.variable for each in node.vertices[1:] if each in normals] for node in functions}
     joined = {node: inputs for node, inputs in joined.items() if len(inputs) > 1}
     if not (joined and has_loop(topology, normals, lambda each: [(n, n.maps[at]) for n, at in topology.uses(each)])):
@@ -53,11 +62,19 @@ def _is_nonlinear(node: Node) -> bool:
     return all(declared) and spec.function is not None and algebra_at(node, 0) is Algebra.GAUSSIAN
 
 
+def _is_product(node: Node) -> bool:
+    factor = node.factor
+    if factor.spec.node is not operator.mul or factor.algorithm is not factor.spec.algorithm or node.active is False:
+        return False
+    return has_free_output(node) and all(each.variable.shape == () and not each.known for each in node.vertices[1:])
+
+
 def _as_function(factor: Factor) -> Factor:
     if is_function(factor.spec) or factor.spec.function is None:
         return factor
     inputs = factor.variables[1:]
-    spec = function_spec(Formula(factor.spec.function, tuple(map(Input, range(len(inputs))))), inputs)
+    function = operator.mul if factor.spec.node is operator.mul else factor.spec.function  # It takes whole columns.
+    spec = function_spec(Formula(function, tuple(map(Input, range(len(inputs))))), inputs)
     return replace(factor, spec=spec, slots=slots_of(spec, ()), algorithm=spec.algorithm)
 
 

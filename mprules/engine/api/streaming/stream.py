@@ -29,7 +29,6 @@ from mprules.engine.run.conditioning import is_well_conditioned, require_digits_
 from mprules.engine.run.options import Options, Settings
 from mprules.engine.run.run import Run
 from mprules.engine.topology.factor_graph import FactorGraph
-from mprules.engine.topology.joint_sites import with_joint_sites
 from mprules.rules.explain.not_found import RuleNotFoundError
 
 _MOST_GRAPHS = 8
@@ -324,7 +323,7 @@ class Stream:
             *(each for joint in joints for each in joint.extra),
         ]
         topology = FactorGraph(self._model, missing, factors, omitted=dropped)
-        topology = with_joint_sites(topology, self._settings.project, self._settings.loops == "exact")
+        topology = self._settings.with_joint_sites(topology)
         graph = StreamGraph(Run(topology, self._settings), values)
         if snapshot:
             graph.resume(snapshot)
