@@ -103,10 +103,10 @@ def towards_y_from_message(factor: Normal, other: Operand, gamma: Positive) -> U
 
 def _towards_factor(y: UnivariateNormal, other: Operand, gamma: Positive) -> Normal:
     """The normal `y` at θᵀx, times the pull of the other factor's uncertainty."""
-    vector = as_multivariate(other)
-    message = rank_one_normal(y, other if isinstance(other, VectorPointMass) else vector.mean)
     if isinstance(other, VectorPointMass):
-        return message
+        return rank_one_normal(y, other)
+    vector = as_multivariate(other)
+    message = rank_one_normal(y, vector.mean)
     pull = linalg.scale(gamma.mean, vector.covariance, rank=2)
     return _shaped_like(other, message.weighted_mean, linalg.add(message.precision, pull))
 

@@ -40,10 +40,11 @@ def _ones(k: int) -> Value:
     return read_only(np.ones(k))
 
 
-def _restored(p: Value, logs: Value) -> Value:
-    """exp(logs), given the same but for underflow. What lies below that range is 0, since subnormals are slow."""
-    if p.ndim == 1:
+def _restored(weights: Value, total: Value, logs: Value) -> Value:
+    """exp(logs), which is weights / total but for underflow. Below its range it is 0, since subnormals are slow."""
+    if logs.ndim == 1:
         return np.exp(np.maximum(logs, _LEAST_LOG)) * (logs > _LEAST_LOG)
+    p = weights / total
     p *= (is_in_range := logs > _LEAST_LOG)
     return np.exp(logs, out=p, where=is_in_range & (p < _SOUND))
 
@@ -219,7 +220,7 @@ def _table_product(a: _Table, b: _Table) -> _Table:
         logs = a.log_probabilities + b.log_probabilities
         if a.support.rank == 1 and everywhere((total := weights.dot(_ones(weights.shape[-1]))[..., None]) > _AMPLE):
             logs -= np.log(total)
-            return a.with_logs(_restored(weights / total, logs), logs)
+            return a.with_logs(_restored(weights, total, logs), logs)
         return a.from_natural(logs)
     except ContradictionError:
         raise ContradictionError(f"the evidence is contradictory: {a!r} and {b!r} have no class in common") from None

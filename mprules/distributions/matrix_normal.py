@@ -73,7 +73,7 @@ class MatrixVariateNormal(ExponentialFamily):
 
     @property
     def precision(self) -> Value:
-        return self.entries.precision
+        raise NotImplementedError
 
     @cached
     def weighted_mean(self) -> Value:
@@ -172,6 +172,10 @@ class MatrixNormalMeanCovariance(MatrixVariateNormal):
     @cached
     def entries(self) -> MultivariateNormal:
         return MvNormalMeanCovariance.unvalidated(_in_line(self.mean), self.covariance)
+
+    @property
+    def precision(self) -> Value:
+        return self.entries.precision
 
     def _parameter_unit(self, index: int, changed: Value, floor: float) -> Value:
         return np.sqrt(abs(self.variance))

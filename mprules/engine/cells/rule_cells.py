@@ -12,9 +12,9 @@ from mprules.engine.cells.callbacks import Callbacks, RuleCall
 from mprules.engine.cells.cell import Cell, Elementwise, Finder
 from mprules.engine.cells.mixture_messages import NotLinear, averaged, over_components
 from mprules.engine.topology.vertices_and_nodes import Node
-from mprules.rules.call.binding import Binding, BoundRule, Context, Invoke, for_total
+from mprules.rules.call.binding import Binding, BoundRule, Context, Invoke
 from mprules.rules.call.dispatcher import Dispatcher
-from mprules.rules.call.rule_result import RuleResult
+from mprules.rules.call.rule_result import RuleResult, for_total
 from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.rule import Kind, Rule, Scaled, Undefined

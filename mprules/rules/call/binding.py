@@ -40,11 +40,6 @@ NO_CONTEXT = Context(None, Services(), {})
 """Enough for a rule without keyword-only parameters."""
 
 
-def for_total(rule: Rule, k: int | None, arguments: Sequence[object], keywords: Mapping[str, object]) -> object:
-    """Runs a rule that asks for `only_total`, where nothing is wanted of a batch but its sum or its product."""
-    return rule.function(*arguments, **{**keywords, "only_total": True})
-
-
 class Binding(ABC):
     request: Request
     rule: Rule | None

@@ -9,6 +9,11 @@ from mprules.rules.spec.rule import Kind, Rule, Scaled, Undefined
 from mprules.rules.spec.selectors import Read
 
 
+def for_total(rule: Rule, k: int | None, arguments: Sequence[object], keywords: Mapping[str, object]) -> object:
+    """Runs a rule that asks for `only_total`, where nothing is wanted of a batch but its sum or its product."""
+    return rule.function(*arguments, **{**keywords, "only_total": True})
+
+
 class RuleResult(Displayable):
     """A rule's `value`, with the `rule` that made it. `rule` is None for a joint that needed none."""
 
@@ -41,7 +46,7 @@ class RuleResult(Displayable):
         """What the rule gives where only the batch's total is wanted: `value`, unless it asks for `only_total`."""
         if self.rule is None or "only_total" not in self.rule.extras:
             return self.value
-        returned = self.rule.function(*self._arguments, **{**self._keywords, "only_total": True})
+        returned = for_total(self.rule, None, self._arguments, self._keywords)
         return returned.value if type(returned) is Scaled else returned
 
     @property

@@ -17,7 +17,8 @@ from mprules.distributions.draws import Draw
 from mprules.numerics.adapters import agree, is_undeclared
 from mprules.numerics.joints import Misshapen, log_density_of
 from mprules.numerics.tables import Block, select
-from mprules.rules.call.binding import NO_CONTEXT, BoundRule, Context, for_total
+from mprules.rules.call.binding import NO_CONTEXT, BoundRule, Context
+from mprules.rules.call.rule_result import for_total
 from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.services import Services
 
