@@ -2,6 +2,9 @@
 
 import re
 import shutil
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 from support.projects import NODE, RIGHT, UNDEFINED, WRONG, Project
@@ -41,8 +44,22 @@ def published(folder, source, *options):
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
-    return published(tmp_path_factory.mktemp("page"), SOURCE)
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("page")
+
+
+@pytest.fixture(scope="module")
+def address(folder):
+    return published(folder, SOURCE)
+
+
+@pytest.fixture
+def served(folder, address):
+    """The page on a web server. On a busy machine, Chromium may forget what a `file:` page has stored."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}/page.html"
+        server.shutdown()
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +79,7 @@ def page(browser, address):
     page, faults = browser.new_page(color_scheme="light"), []
     page.set_default_timeout(PATIENCE)
     page.on("pageerror", faults.append)
-    page.on("request", lambda request: request.url.startswith("file:") or faults.append(request.url))
+    page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
     page.goto(address)
     yield page
     page.close()
@@ -137,10 +154,11 @@ def test_an_odd_address_shows_the_overview(page, address):
         assert shown(page, "h1, h2") == ["Coverage of nodes"]
 
 
-def test_the_theme_follows_the_system_until_one_is_chosen(page):
+def test_the_theme_follows_the_system_until_one_is_chosen(page, served):
     def is_dark():
         return int(re.search(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0]) < 64
 
+    page.goto(served)
     assert not is_dark()
     page.emulate_media(color_scheme="dark")
     assert is_dark()
