@@ -1,13 +1,15 @@
 """Reloaded modules and notebook cells that run again."""
 
 import importlib
+import math
 import sys
 
 import pytest
 from support.nodes import TAU, X, bare, failure
 from support.projects import IMPORTS, NODE, RIGHT, found
 
-from mprules import AmbiguousRuleError, call_message_update_rule, check_rules, list_rules, nodespec
+from mprules import AmbiguousRuleError, Model, call_message_update_rule, check_rules, infer, list_rules, nodespec
+from stdrules import Bernoulli
 
 
 def forwards(node, x=X):
@@ -91,6 +93,25 @@ def test_a_cell_that_runs_again_replaces_its_rules_by_name(notebook):
     notebook(RIGHT.replace("forwards", "another").replace("UnivariateNormal", "Distribution"))
     with pytest.raises(AmbiguousRuleError):
         forwards(node)
+
+
+def test_a_mixture_runs_the_rule_of_a_cell_that_ran_again(notebook):
+    node = notebook(f"""{IMPORTS}
+@define_factor_node(type=Stochastic, interfaces=["out", "x"])
+class increment: pass
+""")
+    energy = """
+@define_average_energy(increment, q=["out", "x"])
+def energy(out: PointMass, x: PointMass) -> float:
+    return {} * (out.mean - x.mean) ** 2
+"""
+    for weight in (1, 3):
+        notebook(energy.format(weight))
+        g = Model()
+        with g.plate(2) as k:
+            x = k.each([0.0, 1.0])
+        g.add("y", node, x[g.add("z", Bernoulli, 0.5)], observed=1.0)
+        assert infer(g).posteriors["z"].p == pytest.approx(1 / (1 + math.exp(-weight)))
 
 
 def test_one_cell_may_use_a_name_twice(notebook):

@@ -23,6 +23,7 @@ from mprules.engine.batch.plate_values import (
     select,
 )
 
+_LONG_RUN = 16
 _Products = tuple[int | NDArray[np.intp], Any]
 """Some groups, and their products."""
 
@@ -47,26 +48,49 @@ class Groups:
         return np.flatnonzero(self.sizes)
 
     @cached_property
-    def _among_used(self) -> NDArray[np.intp]:
-        return np.cumsum(self.sizes > 0)[self.labels] - 1
+    def among_used(self) -> NDArray[np.intp]:
+        """Each element's group, numbered without the empty ones."""
+        return self.labels if len(self._used) == self.count else np.cumsum(self.sizes > 0)[self.labels] - 1
+
+    @cached_property
+    def _starts(self) -> NDArray[np.intp] | None:
+        """Where each group begins, if they are long runs in order. Those add up several times sooner."""
+        is_long = len(self.labels) >= _LONG_RUN * self.count and len(self._used) == self.count
+        return self.sizes.cumsum() - self.sizes if is_long and (self.labels[1:] >= self.labels[:-1]).all() else None
+
+    def of_used(self, value: PlateValue) -> Any:
+        """A value over the groups, without the empty ones."""
+        return value if len(self._used) == self.count else select(value, self._used)
 
     def spread(self, value: PlateValue, is_marginal: bool = False) -> Any:
         """For each element, its group's value."""
-        if len(self._used) < self.count:
-            value = select(value, self._used)
+        value = self.of_used(value)
         if isinstance(value, Distribution) and len(self._used) < len(self.labels):
-            return with_repeats(value, self._among_used, is_marginal)
-        return select(value, self._among_used)
+            return with_repeats(value, self.among_used, is_marginal)
+        return select(value, self.among_used)
 
     def totals(self, x: Value, rank: int) -> Value:
         """Each group's sum of a value of this rank, which the elements may share."""
         if np.ndim(x) == rank:
             return np.multiply.outer(x.T if rank else x, self.sizes).T
+        if self._starts is not None:
+            return np.add.reduceat(x.T, self._starts, -1).T
         columns = x.reshape(len(x), -1, order="F")
         if not columns.flags.f_contiguous:
             return np.asfortranarray((self._indicator @ columns).reshape(self.count, *x.shape[1:], order="F"))
         sums = [np.bincount(self.labels, column, self.count) for column in columns.T]
         return np.array(sums).T.reshape(self.count, *x.shape[1:], order="F")
+
+    def totals_of_used(self, x: Value, rank: int) -> Value:
+        """The same, without the empty groups."""
+        totals = self.totals(x, rank)
+        return totals if len(self._used) == self.count else totals.T.take(self._used, -1).T
+
+    def placed(self, value: Message) -> Any:
+        """A value for every group, from one for each that is not empty. The others are flat."""
+        if len(self._used) == self.count:
+            return value
+        return assemble([(slice(self.count), FLAT), (self._used, value)], self.count)
 
     @cached_property
     def _indicator(self) -> Any:
@@ -84,7 +108,7 @@ class Groups:
             for index, _ in alike([value], len(self.labels)):
                 part = Groups(self.labels[index], self.count).products(select(value, index))
                 found = _times(found, part, self.count)
-            return [(self._used, select(found, self._used) if len(self._used) < self.count else found)]
+            return [(self._used, self.of_used(found))]
         if value is FLAT:
             return []
         if len(self.labels) == 1:  # With no batch axis, it takes no room for the other groups.

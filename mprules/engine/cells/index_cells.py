@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mprules.engine.batch.groups import are_disjoint, disjoint_products
+from mprules.engine.batch.groups import Groups, are_disjoint, disjoint_products
 from mprules.engine.batch.index_maps import Indexed
 from mprules.engine.batch.plate_values import Message, PlateValue, select
 from mprules.engine.cells.cell import Cell, Finder
@@ -45,9 +45,9 @@ class GroupProducts(Cell):
 
     __slots__ = ("groups", "vertex")
 
-    def __init__(self, messages: Cell, index_map: Indexed, vertex: Vertex) -> None:
+    def __init__(self, messages: Cell, groups: Groups, vertex: Vertex) -> None:
         super().__init__([messages], vertex.size)
-        self.groups, self.vertex = index_map.groups, vertex
+        self.groups, self.vertex = groups, vertex
 
     def compute(self, values: list[Message]) -> Any:
         return self.groups.products(values[0])
@@ -86,7 +86,7 @@ class OthersInGroup(GroupProducts):
     __slots__ = ()
 
     def __init__(self, messages: Cell, index_map: Indexed, vertex: Vertex) -> None:
-        super().__init__(messages, index_map, vertex)
+        super().__init__(messages, index_map.groups, vertex)
         self.size = index_map.size
 
     def compute(self, values: list[Message]) -> Message:

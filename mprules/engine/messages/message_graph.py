@@ -22,10 +22,12 @@ from mprules.engine.cells.routing_cells import Gather, Passed, Relay, Without
 from mprules.engine.cells.rule_cells import Energy, PushedForward, RuleCell, RuleContext
 from mprules.engine.fallback.dispatch import FallbackDispatcher, Purpose
 from mprules.engine.fallback.lines import FitsLine
+from mprules.engine.messages.stacked_messages import Stacks
 from mprules.engine.model.functions import is_function
 from mprules.engine.model.variables import PENDING
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.projections import has_written_site
+from mprules.engine.topology.stacks import SWITCH
 from mprules.engine.topology.vertices_and_nodes import Edge, Mask, Node, Vertex
 from mprules.rules.spec.selectors import Channel, Form, Key, Selector
 from mprules.rules.spec.services import Services
@@ -56,6 +58,8 @@ def made_once(make: Callable[[_Graph, _Key], _Made]) -> Callable[[_Graph, _Key],
 class MessageGraph:
     """In a `variational` graph, nodes read the marginals of other blocks, which are held between commits."""
 
+    may_stack = True
+
     def __init__(self, topology: FactorGraph, variational: bool, services: Services, callbacks: Callbacks) -> None:
         self.topology = topology
         self.variational = variational
@@ -71,6 +75,7 @@ class MessageGraph:
         self.initial_marginals: dict[Vertex, Cell] = {}
         self.initial_messages: dict[Vertex, Cell] = {}
         self.made: defaultdict[object, dict[Any, Any]] = defaultdict(dict)
+        self._stacks = Stacks(topology.nodes if variational and self.may_stack else (), self.context, self.marginal)
 
     def initialise(self, marginals: Mapping[Vertex, Distribution], messages: Mapping[Vertex, Distribution]) -> None:
         """Take initial values. The marginals carry on through deterministic nodes and along chains."""
@@ -105,8 +110,10 @@ class MessageGraph:
         node = edge.node
         if node.is_copy and not node.is_indexing:
             return self._through_copy(edge)
+        if (bundle := self._stacks.bundles.get(edge)) and len(bundle.edges) == 1:
+            return bundle.product()
         if isinstance(edge.map, Indexed):
-            return GroupProducts(self.sent(edge), edge.map, edge.vertex)
+            return GroupProducts(self.sent(edge), edge.map.groups, edge.vertex)
         if node.size and edge.map.is_many_to_one:
             return PlateProduct(self.sent(edge), node.size, numbers_per_element(node, edge.vertex))
         if node.size and edge.position == 0 and (source := shortcut_input(node)) and self._can_divide(source):
@@ -139,6 +146,8 @@ class MessageGraph:
         """The message that each element of a node sends."""
         if (node := edge.node).is_indexing:
             return Passed(size=node.size, find=lambda: [self.received(node, 1 - edge.position)])
+        if edge.position == SWITCH and (stacked := self._stacks.with_energies.get(node)):
+            return stacked.towards_copy_of_switch()
         return self.rule(edge.node, edge.position, edge.position > 0 or self.predicts_apart)
 
     def rule(self, node: Node, position: int, is_gated: bool = True) -> Cell:
@@ -217,14 +226,27 @@ class MessageGraph:
 
     def _all_arriving(self, vertex: Vertex, but: Edge | None = None) -> list[Cell]:
         cells = [self.arriving(edge) for edge in vertex.edges if edge is not but]
-        return cells if vertex.value is None or vertex.value is FLAT else [*cells, self.known(vertex)]
+        return cells + self._observed(vertex)
+
+    def _bundled(self, vertex: Vertex) -> list[Cell]:
+        """The same product, with one cell for all the components of a stack."""
+        cells = []
+        for edge in vertex.edges:
+            if (bundle := self._stacks.bundles.get(edge)) is None or len(bundle.edges) == 1:
+                cells.append(self.arriving(edge))
+            elif edge is bundle.edges[0]:
+                cells.append(bundle.product())
+        return cells + self._observed(vertex)
+
+    def _observed(self, vertex: Vertex) -> list[Cell]:
+        return [] if vertex.value is None or vertex.value is FLAT else [self.known(vertex)]
 
     @made_once
     def belief(self, vertex: Vertex) -> Cell:
         """The product of all the messages on a variable."""
         if (node := vertex.node) and node.is_indexing and node.edges:
             return copied(node, self.belief)
-        return product(with_disjoint_joined(self._all_arriving(vertex)), vertex, vertex.size)
+        return product(with_disjoint_joined(self._bundled(vertex)), vertex, vertex.size)
 
     @made_once
     def marginal(self, vertex: Vertex) -> Cell:
@@ -286,6 +308,8 @@ class MessageGraph:
 
     def energy(self, node: Node) -> Cell:
         """A stochastic node's average energy."""
+        if stacked := self._stacks.with_energies.get(node):
+            return stacked.energy()
         return Energy(self.context, node, node.wiring.energy(), None, node.active is not True)
 
     @made_once

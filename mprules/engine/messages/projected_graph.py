@@ -35,6 +35,8 @@ from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex
 class ProjectedGraph(ExactGraph):
     """`foreign` holds the kinds of sender that earlier attempts found to be outside their variables' families."""
 
+    may_stack = False  # Each message is held to its family by itself.
+
     def __init__(self, held: Projections, foreign: frozenset[Hashable], *arguments: Any) -> None:
         require_modes(held)
         self._families, self._estimated, self._foreign = held.families, held.estimated, foreign

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,9 @@ from mprules.rules.resolve.registry import registry
 from mprules.rules.spec.group import Group
 from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.rule import Kind
-from mprules.rules.spec.selectors import Channel, Form, Read, Selector
+from mprules.rules.spec.selectors import Channel, Form, Key, Read, Selector
+
+_calls = registry.new_cache()
 
 
 @dataclass(frozen=True)
@@ -70,12 +72,18 @@ class Layout:
         return [each if name in self.base.groups else each[0] for name, each in members.items()]
 
 
+class BaseCall(NamedTuple):
+    dispatcher: Dispatcher
+    k: int | None
+    inputs: list[int | list[int | None]]
+    """The slot that each reads, or a group's slots with None for a member that is left out."""
+
+
 class BaseRules:
     """The base node's rules under one algorithm, with every variable apart."""
 
     def __init__(self, base: NodeSpec, slots: tuple[tuple[str, int | None], ...], algorithm: type) -> None:
         self._base, self._slots, self._algorithm = base, slots, algorithm
-        self._calls: dict[object, Dispatcher] = {}
 
     def is_batched(self, slot: int | None) -> bool:
         """Whether all the rules towards a slot, or all the energies, take batches."""
@@ -87,16 +95,26 @@ class BaseRules:
 
     def run(self, slot: int | None, values: list[Any], channels: Mapping[int, Channel], context: Context) -> RuleResult:
         """The message towards a slot, or the energy. Each slot has a value, a marginal unless in `channels`."""
-        key = slot, *channels.items()
-        call = self._calls.get(key) or self._calls.setdefault(key, self._dispatcher(slot, channels))
-        k = None if slot is None else self._slots[slot][1]
-        arguments = []
-        for (_, name), form in call.forms.items():
-            members = [value for (interface, _), value in zip(self._slots, values, strict=True) if interface == name]
-            if form is not Form.ONE and form is not Form.ALL:
-                members = [each if (j == k) is (form is Form.OWN) else None for j, each in enumerate(members)]
-            arguments.append(members[0] if form is Form.ONE else Group(members))
+        call, k, inputs = self.call(slot, channels)
+        arguments = [
+            values[read] if isinstance(read, int) else Group([None if at is None else values[at] for at in read])
+            for read in inputs
+        ]
         return call.bind(arguments, k).call(arguments, k, context)
+
+    def call(self, slot: int | None, channels: Mapping[int, Channel]) -> BaseCall:
+        key = self, slot, *channels.items()
+        if (found := _calls.get(key)) is None:
+            dispatcher, k = self._dispatcher(slot, channels), None if slot is None else self._slots[slot][1]
+            inputs = [self._slots_read(name, form, k) for (_, name), form in dispatcher.forms.items()]
+            found = _calls[key] = BaseCall(dispatcher, k, inputs)
+        return found
+
+    def _slots_read(self, name: Key, form: Form, k: int | None) -> int | list[int | None]:
+        members = [slot for slot, (interface, _) in enumerate(self._slots) if interface == name]
+        if form is Form.ONE:
+            return members[0]
+        return [slot if form is Form.ALL or (j == k) is (form is Form.OWN) else None for j, slot in enumerate(members)]
 
     def _target(self, slot: int | None) -> tuple[Kind, Selector | None]:
         if slot is None:

@@ -24,7 +24,7 @@ class SwitchWiring(Wiring):
     ) -> None:
         node: Switch = spec.node
         self._layout = layout = node.layout
-        self._rules = node.rules(algorithm)
+        self.rules = node.rules(algorithm)
         of_switches = {labels[at] for at in layout.switches} - {None}
         self._joint = [at for at in (0, *layout.switches) if len(of_switches) == 1 and labels[at] in of_switches]
         apart = [
@@ -43,9 +43,14 @@ class SwitchWiring(Wiring):
         unknown = (at for at in self._layout.uses if self.labels[at] is not None)
         return self._is_variational or any(map(self._reads_own_marginal, unknown))
 
+    @property
+    def is_mean_field(self) -> bool:
+        """Whether every message reads marginals alone."""
+        return not self._is_tied and len(self._joint) < 2
+
     def _reads_own_marginal(self, position: int) -> bool:
         uses = self._layout.uses.get(position, ())
-        return bool(uses and self._rules and self._rules.reads_own_marginal(uses[0][1]))
+        return bool(uses and self.rules and self.rules.reads_own_marginal(uses[0][1]))
 
     def conditional(self, positions: tuple[int, ...]) -> Dispatcher:
         return self._refusal(Kind.MESSAGE, None) if self._is_tied else super().conditional(positions)
