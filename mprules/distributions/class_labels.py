@@ -76,7 +76,7 @@ class ClassLabels(_OfClasses, VectorPointMass):
     def mean_log_at(self, p: Dirichlet | VectorPointMass) -> Value:
         """E[log p] at each label."""
         if isinstance(p, RepeatedDirichlet) and p.batch_size:
-            return p.table.mean_log[p.labels, self.labels]
+            return p.table.mean_log.T.take(self.labels * len(p.table.a) + p.labels)
         if p.batch_size:
             return p.mean_log[np.arange(p.batch_size), self.labels]
         return p.mean_log.take(self.labels) if self.batch_size else float(p.mean_log[self.labels[0]])
@@ -109,7 +109,8 @@ class _Counts(_OfClasses, Dirichlet):
 
     def group_totals(self, groups: Value, count: int) -> list[Value]:
         """The natural parameters of the product over each of `count` groups of elements."""
-        weights = np.broadcast_to(self._parts[1].value, len(groups))
+        weights = self._parts[1].value
+        weights = weights if np.ndim(weights) else np.full(len(groups), weights)
         return [np.bincount(self.labels * count + groups, weights, self.classes * count).reshape(-1, count).T]
 
 

@@ -1,9 +1,11 @@
-"""X w for known rows X and one normal vector w, as in a regression.
+"""Batches of normals that are linear in a few unknowns, as a regression's rows are.
 
 The rows' variances take N d² operations and their average takes d², so they are worked out only if they are read.
 """
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,18 +16,29 @@ from .multivariate_normal import MultivariateNormal
 from .normal import NormalMeanVariance
 from .point_mass import VectorPointMass
 
-_FEW_ROWS = 256
+FEW_ROWS = 256
 
 
-class RowProjections(NormalMeanVariance):
+class DeferredVariances(NormalMeanVariance):
     """A batch of normals like any other. Whatever is made from it, a copy or a pickle too, is a plain one."""
 
-    __slots__ = ("normal", "rows")
-    normal: MultivariateNormal
-    rows: VectorPointMass
+    __slots__ = ("_average", "_means", "_size", "_variances")
+    _size: int
+    _means: Callable[[], Value]
+    _variances: Callable[[], Value]
+    _average: Callable[[], float]
 
     def __new__(cls, *params: Value, **named: Value) -> Any:
         return NormalMeanVariance(*params, **named)
+
+    @classmethod
+    def of(
+        cls, size: int, means: Callable[[], Value], variances: Callable[[], Value], average: Callable[[], float]
+    ) -> Self:
+        """From functions for the elements' means, for their variances, and for the average of those."""
+        self = object.__new__(cls)
+        self._size, self._means, self._variances, self._average, self._cache = size, means, variances, average, None
+        return self
 
     @classmethod
     def unvalidated(cls, *params: Value) -> Any:
@@ -37,23 +50,19 @@ class RowProjections(NormalMeanVariance):
 
     @cached
     def mean(self) -> Value:
-        return linalg.dot(self.rows.value, self.normal.mean)
+        return self._means()
 
     @cached
     def _params(self) -> tuple[Value, ...]:  # type: ignore[override]
-        return self.mean, read_only(self.normal.variance_along(self.rows.value))
+        return self.mean, read_only(self._variances())
 
     @property
     def batch_size(self) -> int | None:
-        return self.rows.batch_size
+        return self._size
 
     @property
     def structure(self) -> object:
         return NormalMeanVariance
-
-    def in_few_rows(self) -> NormalMeanVariance:
-        """The same along d rows that have the Gram matrix of all."""
-        return self.normal.projected(self.rows.gram_rows)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return NormalMeanVariance, self.params
@@ -62,19 +71,37 @@ class RowProjections(NormalMeanVariance):
         return repr(self.with_params(*self.params))
 
 
+class RowProjections(DeferredVariances):
+    """X w for known rows X and one normal vector w."""
+
+    __slots__ = ("normal", "rows")
+    normal: MultivariateNormal
+    rows: VectorPointMass
+
+    def in_few_rows(self) -> NormalMeanVariance:
+        """The same along d rows that have the Gram matrix of all."""
+        return self.normal.projected(self.rows.gram_rows)
+
+
 def projection(normal: MultivariateNormal, rows: VectorPointMass) -> NormalMeanVariance:
     """The distribution of aᵀ x, for a known a."""
-    if (rows.batch_size or 0) <= _FEW_ROWS or normal.batch_size is not None:
+    size = rows.batch_size or 0
+    if size <= FEW_ROWS or normal.batch_size is not None:
         return normal.projected(rows.value)
-    normal.covariance  # noqa: B018  (An improper one is refused here, and not where its variance is first read.)
-    lazy = object.__new__(RowProjections)
-    lazy.normal, lazy.rows, lazy._cache = normal, rows, None
+    covariance = normal.covariance  # An improper one is refused here, and not where a variance is first read.
+    lazy = RowProjections.of(
+        size,
+        partial(linalg.dot, rows.value, normal.mean),
+        partial(normal.variance_along, rows.value),
+        lambda: abs(linalg.trace_of_product(covariance, rows.gram)) / size,
+    )
+    lazy.normal, lazy.rows = normal, rows
     return lazy
 
 
 def average_variance(d: Distribution) -> Value:
     """The average over a batch of numbers' variances."""
-    if type(d) is RowProjections:
-        return abs(linalg.trace_of_product(d.normal.covariance, d.rows.gram)) / len(d.rows.value)
+    if isinstance(d, DeferredVariances):
+        return d._average()
     variance = d.variance
     return variance.mean() if np.ndim(variance) else variance

@@ -35,37 +35,47 @@ class Scopes:
                 _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
         self.groups: Integers | None = None if len(first) == len(unknowns) else groups
         self.distinct = unknowns if self.groups is None else unknowns[first]
-        self._sparse: dict[tuple[int, bool], Any] = {}
+        self._sparse: dict[int, Any] = {}
         self._last: tuple[Floats, Floats, Floats] | None = None
+        self._gram: tuple[Floats, Floats] | None = None
 
     def summed(self, equations: Equations) -> Floats:
         """For each distinct scope: the precision matrix of its equations, with the weighted mean as a last column.
 
         The same rows under proportional precisions are not added up again.
         """
-        scale = float(abs(equations.precisions).max()) or 1.0
-        weights = equations.precisions / scale
+        precisions = equations.precisions
+        precisions = precisions if precisions.strides[0] else precisions[:1]  # The items may share them.
+        scale = float(abs(precisions).max()) or 1.0
+        weights = precisions / scale
         if not (self._last and self._last[0] is equations.rows and np.array_equal(self._last[1], weights)):
             self._last = equations.rows, weights, self._sums(np.ascontiguousarray(equations.rows), weights)
         return scale * self._last[2]
+
+    def gram(self, matrix: Floats) -> Floats:
+        """For each distinct scope, the sum of its items' MᵀM."""
+        if not (self._gram and self._gram[0] is matrix):
+            self._gram = matrix, self.spread(matrix).T @ matrix.reshape(-1, matrix.shape[2])
+        return self._gram[1]
 
     def _sums(self, rows: Floats, weights: Floats) -> Floats:
         weighted = rows[..., :-1] * weights[..., None]
         if self.groups is None:
             return _times(weighted.mT, rows)
-        sums: Floats = self.spread(weighted, transposed=True) @ rows.reshape(-1, rows.shape[2])
+        sums: Floats = self.spread(weighted).T @ rows.reshape(-1, rows.shape[2])
         return sums.reshape(*self.distinct.shape, -1)
 
-    def spread(self, matrix: Floats, transposed: bool = False) -> Any:
+    def spread(self, matrix: Floats) -> Any:
         """The items' rows as one sparse matrix, with columns for each distinct scope. The next call reuses it."""
         assert self.groups is not None
         _, height, width = matrix.shape
-        if (sparse := self._sparse.get((height, transposed))) is None:
-            columns = np.repeat(self.groups * width, height)[:, None] + np.arange(width)
-            layout = np.empty(matrix.size), columns.reshape(-1), np.arange(0, matrix.size + 1, width)
-            sparse = scipy.sparse.csr_array(layout, (len(columns), self.distinct.size))
-            sparse = self._sparse[height, transposed] = sparse.T if transposed else sparse
-        sparse.data = matrix.reshape(-1)
+        entries = matrix.reshape(-1)
+        if (sparse := self._sparse.get(height)) is None:
+            index = np.int32 if matrix.size < 2**31 - 1 else np.int64
+            columns = np.arange(self.distinct.size, dtype=index).reshape(-1, width).take(self.groups.repeat(height), 0)
+            layout = entries, columns.reshape(-1), np.arange(0, matrix.size + 1, width, dtype=index)
+            sparse = self._sparse[height] = scipy.sparse.csr_array(layout, (len(columns), self.distinct.size))
+        sparse.data = entries
         return sparse
 
 
@@ -134,10 +144,8 @@ class NormalEquations:
 
     def moments(self, unknowns: Integers, matrix: Floats) -> tuple[Floats, Floats]:
         """The means and the covariances of a batch of `matrix @ x[unknowns]`."""
-        scopes, placements = self._plan.locate(unknowns)
-        mean, covariance = self._mean[scopes.distinct], np.zeros((*scopes.distinct.shape, unknowns.shape[1]))
-        for front, placement in placements:
-            covariance[placement.items] = self._block(front, placement)
+        scopes = self._plan.locate(unknowns)[0]
+        mean, covariance = self._mean[scopes.distinct], self._covariances_of(unknowns)
         if len(matrix) > 1 and (scopes.groups is not None or len(unknowns) == 1):
             rows = matrix.reshape(-1, matrix.shape[2]) if scopes.groups is None else scopes.spread(matrix)
             mean, half = rows @ mean.reshape(-1), rows @ covariance.reshape(mean.size, -1)
@@ -145,6 +153,18 @@ class NormalEquations:
         mean, half = np.einsum("nik,nk->ni", matrix, mean), np.einsum("nik,nkl->nil", matrix, covariance)
         covariance = np.einsum("nik,njk->nij", half, matrix)
         return (mean, covariance) if scopes.groups is None else (mean[scopes.groups], covariance[scopes.groups])
+
+    def has_repeats(self, unknowns: Integers) -> bool:
+        """Whether some items of a batch are on the same unknowns, so that the next two save work on it."""
+        return self._plan.locate(unknowns)[0].groups is not None
+
+    def means(self, unknowns: Integers, matrix: Floats) -> Floats:
+        scopes = self._plan.locate(unknowns)[0]
+        means: Floats = scopes.spread(matrix) @ self._mean[scopes.distinct].reshape(-1)
+        return means.reshape(matrix.shape[:2])
+
+    def total_variance(self, unknowns: Integers, matrix: Floats) -> float:
+        return abs(float(np.vdot(self._plan.locate(unknowns)[0].gram(matrix), self._covariances_of(unknowns))))
 
     def distribution(self, unknowns: Integers, matrix: Floats) -> tuple[Floats, Floats, Floats]:
         mean, covariance = self.moments(unknowns, matrix)
@@ -159,6 +179,14 @@ class NormalEquations:
                 noise = np.linalg.cholesky(covariance[tile]) @ rng.standard_normal((*own.shape, n))
                 x[own] = gains[tile, :, -1:] - gains[tile, :, :-1] @ x[separator] + noise
         return x[:-1].T
+
+    def _covariances_of(self, unknowns: Integers) -> Floats:
+        """One for each distinct scope."""
+        scopes, placements = self._plan.locate(unknowns)
+        covariance = np.zeros((*scopes.distinct.shape, unknowns.shape[1]))
+        for front, placement in placements:
+            covariance[placement.items] = self._block(front, placement)
+        return covariance
 
     def _eliminate(self, front: Front, passed: list[Floats]) -> _Conditional:
         matrices, frontal = self._assembled(front, passed), front.frontal

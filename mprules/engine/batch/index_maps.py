@@ -54,7 +54,7 @@ class Shared(IndexMap):
         return range(among)
 
     def totals(self, counts: Counts) -> Counts:
-        return int(np.broadcast_to(counts, self.size or 1).sum())
+        return int(counts.sum() if isinstance(counts, np.ndarray) else counts * (self.size or 1))
 
 
 class Indexed(IndexMap):
@@ -84,6 +84,8 @@ class Indexed(IndexMap):
         return range(0 if element else among)
 
     def totals(self, counts: Counts) -> Counts:
+        if counts is True:
+            return np.bincount(self.sources, minlength=self.count)
         return np.bincount(self.sources, np.broadcast_to(counts, len(self.sources)), self.count).astype(np.intp)
 
 

@@ -101,10 +101,15 @@ def _is_zero(array: Floats) -> bool:
     return len(array) == 1 and not array.any()
 
 
+def _is_identity(array: Floats) -> bool:
+    count, height, width = array.shape
+    return bool(count == 1 and height == width and array.tobytes() == linalg.identity(width).tobytes())
+
+
 def _product(a: Floats, b: Floats) -> Floats:
     if len(a) > 1 and _is_zero(b):
         return np.zeros((1, a.shape[1], b.shape[2]))
-    if b.shape == (1, 1, 1) and b.item() == 1:
+    if _is_identity(b):
         return a
     if a.shape[2] == 1:
         return a * b

@@ -75,7 +75,8 @@ class GaussianSolver(Solver):
 
     def marginal(self, vertex: Vertex) -> Cell:
         def compute(solution: _Solution) -> Distribution:
-            return _normal(*solution.posterior.moments(solution.quantities[vertex]), self._shapes[vertex])
+            posterior, quantity, shape = solution.posterior, solution.quantities[vertex], self._shapes[vertex]
+            return (not shape and posterior.many_numbers(quantity)) or _normal(*posterior.moments(quantity), shape)
 
         return Computed(compute, [self.solution], vertex.size)
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mprules.distributions.row_projections import FEW_ROWS, DeferredVariances
 from mprules.elimination.fronts import Fronts
 from mprules.elimination.gaussian import Equations, GaussianSolution
 from mprules.elimination.junction_tree import ABSENT, Integers
@@ -163,7 +164,12 @@ class GaussianSystem:
         precisions = np.broadcast_to(precisions, (size, height)).reshape(len(unknowns), -1)
         last, rows = self._rows.get(place) or (None, precisions)
         if not (last and last.is_same(quantities) and rows.shape[:2] == precisions.shape):
-            columns, start = np.empty((unknowns.shape[1] + 1, size, height)), 0
+            width, start = unknowns.shape[1] + 1, 0
+            # Sums of precisions go row by row, and a triangularisation column by column.
+            is_by_rows = self._tries_precisions and len(unknowns) > 1
+            columns = (
+                np.empty((size, height, width)).transpose(2, 0, 1) if is_by_rows else np.empty((width, size, height))
+            )
             for matrix in (*terms.values(), -offset[..., None]):
                 columns[start : start + matrix.shape[2]] = matrix.transpose(2, 0, 1)
                 start += matrix.shape[2]
@@ -182,6 +188,21 @@ class Posterior(NamedTuple):
         """The means and the covariances."""
         mean, covariance = self.solution.moments(*self._parts(quantity))
         return mean + quantity.offset, covariance if mean.shape[1] == 1 else (covariance + covariance.mT) / 2
+
+    def many_numbers(self, quantity: Affine) -> DeferredVariances | None:
+        """Its distribution, if it is a number at many elements that share unknowns. Most readers want only a total."""
+        solution, size = self.solution, len(quantity.matrix)
+        if size <= FEW_ROWS or not isinstance(solution, NormalEquations):
+            return None
+        unknowns, matrix = self._parts(quantity)
+        if not solution.has_repeats(unknowns):
+            return None
+        return DeferredVariances.of(
+            size,
+            lambda: (solution.means(unknowns, matrix) + quantity.offset)[:, 0],
+            lambda: solution.moments(unknowns, matrix)[1][:, 0, 0],
+            lambda: solution.total_variance(unknowns, matrix) / size,
+        )
 
     def at(self, quantity: Affine, x: Floats) -> Floats:
         """Its value for each row of `x`, which holds every unknown. The axes are the rows, the elements, a value's."""

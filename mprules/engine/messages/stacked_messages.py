@@ -107,7 +107,7 @@ class StackedMessages:
 
     def _rule(self, slot: int | None, target: Vertex | None) -> RuleCell:
         stack = self.stack
-        call, k, inputs = stack.rules.call(slot, {})
+        call, k, inputs = stack.rules.call(slot)
 
         def read(slots: int | list[int | None]) -> Cell:
             if isinstance(slots, int):

@@ -19,9 +19,11 @@ from mprules.engine.topology.vertices_and_nodes import Edge, Vertex
 def plan(graph: ExactGraph, roots: Iterable[Cell]) -> tuple[list[Cell], list[Held], list[Held]]:
     """Make the roots ready to pull. Gives the new cells, and those of them that hold loop messages and marginals."""
     cells, marginals, has_cycles = _discover(roots)
+    if not has_cycles:
+        return cells, [], marginals
     loops: list[Held] = []
     long_steps: set[Cell] = set()
-    components = _strong_components(cells) if has_cycles else []
+    components = _strong_components(cells)
     breaking = cache(lambda: _messages_from(graph, loop_breakers(graph.topology, graph.initial_messages)))
     # Messages also wait for each other where there is no loop, if a rule reads the one on its own edge.
     leaving = cache(lambda: _messages_from(graph, graph.topology.vertices.values()))

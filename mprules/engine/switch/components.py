@@ -18,8 +18,6 @@ from mprules.rules.spec.node import NodeSpec
 from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.selectors import Channel, Form, Key, Read, Selector
 
-_calls = registry.new_cache()
-
 
 @dataclass(frozen=True)
 class Layout:
@@ -95,20 +93,19 @@ class BaseRules:
 
     def run(self, slot: int | None, values: list[Any], channels: Mapping[int, Channel], context: Context) -> RuleResult:
         """The message towards a slot, or the energy. Each slot has a value, a marginal unless in `channels`."""
-        call, k, inputs = self.call(slot, channels)
+        call, k, inputs = self.call(slot, *channels.items())
         arguments = [
             values[read] if isinstance(read, int) else Group([None if at is None else values[at] for at in read])
             for read in inputs
         ]
         return call.bind(arguments, k).call(arguments, k, context)
 
-    def call(self, slot: int | None, channels: Mapping[int, Channel]) -> BaseCall:
-        key = self, slot, *channels.items()
-        if (found := _calls.get(key)) is None:
-            dispatcher, k = self._dispatcher(slot, channels), None if slot is None else self._slots[slot][1]
-            inputs = [self._slots_read(name, form, k) for (_, name), form in dispatcher.forms.items()]
-            found = _calls[key] = BaseCall(dispatcher, k, inputs)
-        return found
+    @registry.remembered
+    def call(self, slot: int | None, *channels: tuple[int, Channel]) -> BaseCall:
+        dispatcher, k = self._dispatcher(slot, dict(channels)), None if slot is None else self._slots[slot][1]
+        return BaseCall(
+            dispatcher, k, [self._slots_read(name, form, k) for (_, name), form in dispatcher.forms.items()]
+        )
 
     def _slots_read(self, name: Key, form: Form, k: int | None) -> int | list[int | None]:
         members = [slot for slot, (interface, _) in enumerate(self._slots) if interface == name]

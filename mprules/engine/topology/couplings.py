@@ -101,7 +101,7 @@ def live_coupling(node: Node, takes_vectors: bool) -> Coupling | None:
     # An observed function of one variable is a constraint on it. Any other node on one variable just sends a message.
     joints = [cluster for cluster in node.wiring.clusters if len(cluster) > 1 or (spec.is_deterministic and cluster[0])]
     if takes_vectors and len(node.edges) == 1 and all(is_latent_vector(edge.vertex) for edge in node.edges.values()):
-        joints = node.wiring.clusters  # Its noise may be singular.
+        joints = [*node.wiring.clusters]  # Its noise may be singular.
     if len(joints) != 1 or registry.dependencies(spec.node):
         return None
     algebras = {algebra_at(node, position) for position in joints[0]}

@@ -1,7 +1,6 @@
 """From a factorisation to each node's clusters and to the components that are updated together."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
-from functools import cache
+from collections.abc import Collection, Hashable, Sequence
 from operator import attrgetter
 
 from mprules.engine.errors import ModelError
@@ -24,7 +23,7 @@ from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 from mprules.engine.topology.wiring import Wiring
 from mprules.rules.call.dispatcher import Dispatcher
 from mprules.rules.resolve.delivery import MEAN_FIELD, passes_moments
-from mprules.rules.spec.node import NodeSpec
+from mprules.rules.resolve.registry import registry
 from mprules.rules.spec.selectors import Form
 
 
@@ -41,6 +40,7 @@ def wire(
     their definitions, `missing` holds the kinds of message that are known to need that. With
     `joins_products`, the factors of a product share a block, as the inputs of any other deterministic node do.
     """
+    registry.drop_reloaded()
     products = _products(topology, apart)
     free = [] if factorisation is None or joins_products else [*filter(has_free_output, products)]
     blocks, separated = _separate(topology, factorisation, free)
@@ -112,11 +112,10 @@ def _labels(node: Node, blocks: dict[Vertex, int]) -> tuple[int | None, ...]:
 
 def _products(topology: FactorGraph, apart: Collection[Vertex]) -> list[Node]:
     """The deterministic nodes that could have their unknown inputs in different blocks."""
-    can_pass: Callable[[NodeSpec, type], bool] = cache(passes_moments)
     return [
         node
         for node in topology.nodes
-        if can_pass(node.factor.spec, type(node.factor.algorithm))
+        if passes_moments(node.factor.spec, type(node.factor.algorithm))
         if len(inputs := unknown_inputs(node)) > 1 and not any(each in apart for each in inputs)
     ]
 

@@ -1,7 +1,9 @@
 """What each rule of a node reads, shared by all nodes of one kind with the same clusters."""
 
 from collections import Counter
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from mprules.engine.errors import ModelError
 from mprules.engine.fallback.dispatch import Fallback, FallbackDispatcher, Purpose
@@ -14,6 +16,45 @@ from mprules.rules.resolve.registry import registry
 from mprules.rules.spec.node import Factorisation, NodeSpec
 from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.selectors import Channel, Form, Read, Selector
+
+
+class _Arrangement(NamedTuple):
+    positions: Mapping[str, Sequence[int]]
+    """By interface."""
+    clusters: Sequence[Sequence[int]]
+    """The positions of the unknown variables, cluster by cluster."""
+    marginals: Factorisation
+    """The clusters as selectors, with every known value on its own."""
+    unfactorised: Factorisation
+
+
+@lru_cache(maxsize=256)
+def _arrangement(spec: NodeSpec, slots: tuple[Slot, ...], labels: tuple[int | None, ...]) -> _Arrangement:
+    positions: dict[str, list[int]] = {name: [] for name in spec.interfaces}
+    members: dict[int, list[int]] = {}
+    for position, label in enumerate(labels):
+        positions[slots[position][0]].append(position)
+        if label is not None:
+            members.setdefault(label, []).append(position)
+    clusters = list(members.values())
+    joints = [{slots[position][0] for position in cluster} for cluster in clusters if len(cluster) > 1]
+    clusters_of = Counter(name for cluster in clusters for name in {slots[at][0] for at in cluster})
+    in_a_joint = set().union(*joints)
+    for name in in_a_joint:
+        if clusters_of[name] > 1:
+            raise ModelError(
+                f"it splits the group {name!r} unevenly. Keep the members in one block, or give each its own."
+            )
+    alone = [spec.whole(name) for name in spec.interfaces if name not in in_a_joint]
+    return _Arrangement(positions, clusters, in_order(spec, [*map(spec.cluster, joints), *alone]), unfactorised(spec))
+
+
+@registry.remembered
+def _declared(spec: NodeSpec, algorithm: type, channel: Channel) -> frozenset[str]:
+    """The interfaces that declared dependencies read on a channel."""
+    declared = [registry.dependencies_for(spec.node, target, algorithm) for target in spec.targets]
+    reads = [read for each in declared if each for read in each.reads]
+    return frozenset(name for read in reads if read.channel == channel for name in read.selector.names)
 
 
 class Wiring:
@@ -42,47 +83,21 @@ class Wiring:
         self.fallback = fallback
         self.falls_back = bool(fallback and fallback.targets)
         """Whether some of its messages may come from its definition."""
-        self.positions: dict[str, list[int]] = {name: [] for name in spec.interfaces}
-        members: dict[int, list[int]] = {}
-        for position, label in enumerate(labels):
-            self.positions[slots[position][0]].append(position)
-            if label is not None:
-                members.setdefault(label, []).append(position)
-        self.clusters = list(members.values())
-        """The positions of the unknown variables, cluster by cluster."""
-        self.marginals = self._marginals()
+        self.positions, self.clusters, self.marginals, joint = _arrangement(spec, slots, labels)
         together = not is_separated and (spec.is_deterministic or (len(self.clusters) <= 1 and not separate_known))
         self._is_factorised = not together
-        self.factorisation = unfactorised(spec) if together else self.marginals
+        self.factorisation = joint if together else self.marginals
         self._calls: dict[object, Dispatcher] = {}
-
-    def _marginals(self) -> Factorisation:
-        """The clusters as selectors, with every known value on its own."""
-        joints = [{self.slots[position][0] for position in cluster} for cluster in self.clusters if len(cluster) > 1]
-        clusters_of = Counter(name for cluster in self.clusters for name in {self.slots[at][0] for at in cluster})
-        in_a_joint = set().union(*joints)
-        for name in in_a_joint:
-            if clusters_of[name] > 1:
-                raise ModelError(
-                    f"it splits the group {name!r} unevenly. Keep the members in one block, or give each its own."
-                )
-        alone = [self.spec.whole(name) for name in self.spec.interfaces if name not in in_a_joint]
-        return in_order(self.spec, [*map(self.spec.cluster, joints), *alone])
 
     @cached_property
     def reads_marginals(self) -> bool:
         """Whether a rule reads the marginal of an unknown variable."""
         unknown = {self.slots[position][0] for cluster in self.clusters for position in cluster}
-        return len(self.clusters) > 1 or bool(self._declared("q") & unknown)
+        return len(self.clusters) > 1 or bool(_declared(self.spec, self.algorithm, "q") & unknown)
 
     def reads_message(self, position: int) -> bool:
         """Whether its declared dependencies read the message at this position, whatever the clusters."""
-        return self.slots[position][0] in self._declared("m")
-
-    def _declared(self, channel: Channel) -> set[str]:
-        declared = [registry.dependencies_for(self.spec.node, target, self.algorithm) for target in self.spec.targets]
-        reads = [read for each in declared if each for read in each.reads]
-        return {name for read in reads if read.channel == channel for name in read.selector.names}
+        return self.slots[position][0] in _declared(self.spec, self.algorithm, "m")
 
     @cached_property
     def is_exact_forward(self) -> bool:

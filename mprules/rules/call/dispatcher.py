@@ -22,6 +22,11 @@ _bound_rules = registry.new_cache()
 """What earlier runs have looked up. Such a binding depends on the inputs' classes alone."""
 
 
+@registry.remembered
+def _extras(spec: NodeSpec, kind: Kind, target: Selector | None) -> frozenset[str]:
+    return frozenset(name for rule in registry.rules_for(spec.node, kind, target) for name in rule.extras)
+
+
 class Dispatcher:
     """Finds the binding for values that line up with `inputs`, a whole group being one value.
 
@@ -45,7 +50,7 @@ class Dispatcher:
             self.forms[key] = Form.ALL if key in self.forms else selector.form
         self.inputs = list(self.forms)
         self.message_indices = [i for i, (channel, _) in enumerate(self.inputs) if channel == "m"]
-        extras = {name for rule in registry.rules_for(spec.node, kind, target) for name in rule.extras}
+        extras = _extras(spec, kind, target)
         self.reads_logscales, self.offers_total = "logscales" in extras, "only_total" in extras
         self.bindings: dict[tuple[object, ...], Binding] = {}
         self.plain_rules: dict[tuple[object, ...], Rule] = {}

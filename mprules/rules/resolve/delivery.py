@@ -26,6 +26,7 @@ def mean_field(spec: NodeSpec) -> Factorisation:
     return tuple(map(spec.whole, spec.interfaces))
 
 
+@registry.remembered
 def passes_moments(spec: NodeSpec, algorithm: type) -> bool:
     """Whether a deterministic node has a rule that gives its output's moments from the marginals of its inputs."""
     return spec.is_deterministic and any(
@@ -139,6 +140,7 @@ def deliveries(
     return list(dict.fromkeys([full, *without_others, tuple(narrowed)]))
 
 
+@registry.remembered
 def delivered(
     spec: NodeSpec, kind: Kind, target: Selector | None, factorisation: Factorisation, algorithm: type
 ) -> tuple[Read, ...]:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import Any
+from functools import lru_cache
+from typing import Any, ParamSpec, TypeVar, cast
 
 from mprules._text import listing, name_of
 from mprules.rules.errors import DeclarationError, Faults, Problem
@@ -16,6 +17,9 @@ from mprules.rules.spec.origin import Origin
 from mprules.rules.spec.rule import Dependencies, Kind, Rule
 from mprules.rules.spec.selectors import Selector
 from mprules.rules.spec.type_relations import descendants
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class UndeclaredNodeError(LookupError):
@@ -38,7 +42,7 @@ class Declarations:
 
 class Registry:
     def __init__(self) -> None:
-        self._caches: list[dict[Hashable, Any]] = []
+        self._clearers: list[Callable[[], None]] = []
         self._modules: dict[str, Declarations] = {}
         self._nodes: dict[object, NodeSpec] = {}
         self._rules: dict[object, list[Rule]] = {}
@@ -47,8 +51,15 @@ class Registry:
 
     def new_cache(self) -> dict[Hashable, Any]:
         """A dictionary for one owner's results, which is emptied whenever a declaration changes."""
-        self._caches.append({})
-        return self._caches[-1]
+        cache: dict[Hashable, Any] = {}
+        self._clearers.append(cache.clear)
+        return cache
+
+    def remembered(self, function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+        """The function, with its latest results kept until a declaration changes."""
+        cached = lru_cache(maxsize=512)(function)
+        self._clearers.append(cached.cache_clear)
+        return cast("Callable[_Arguments, _Result]", cached)
 
     def modules(self) -> dict[str, Declarations]:
         """Each module's declarations, by the module's name."""
@@ -175,8 +186,8 @@ class Registry:
             self.forget(name)
 
     def _clear_caches(self) -> None:
-        for cache in self._caches:
-            cache.clear()
+        for clear in self._clearers:
+            clear()
 
     def _hand_over(self, old: NodeSpec, new: NodeSpec) -> None:
         """A node whose cell ran again keeps what other cells declared for it, if that still fits."""

@@ -22,6 +22,8 @@ class Form(Enum):
     OTHERS = "[!k]"
     JOINT = ","
 
+    __hash__ = object.__hash__  # Enum's own hash runs Python code on every cached lookup.
+
 
 class Selector(NamedTuple):
     names: tuple[str, ...]

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Collection, Iterable
 
 from mprules.distributions import Distribution, ExponentialFamily, PointMass
-from mprules.distributions.row_projections import RowProjections
+from mprules.distributions.row_projections import DeferredVariances
 
 Union = tuple[type, ...]
 """The classes that an annotation lists."""
@@ -30,9 +30,9 @@ def overlap(first: Collection[type], second: Collection[type]) -> bool:
 
 
 def descendants(cls: type) -> list[type]:
-    """A class and all that derive from it. `RowProjections` is only another way to hold its parent."""
+    """A class and all that derive from it. `DeferredVariances` is only another way to hold its parent."""
     children: list[type] = type.__subclasses__(cls)
-    found = (each for child in children if child is not RowProjections for each in descendants(child))
+    found = (each for child in children if child is not DeferredVariances for each in descendants(child))
     return list(dict.fromkeys([cls, *found]))
 
 
