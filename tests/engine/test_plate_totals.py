@@ -112,3 +112,24 @@ def test_a_class_comes_back_in_a_batch_by_small_steps():
         belief = prod(belief, step)
     odds = np.exp(69 * np.log(1e5 - 1) - 800)
     assert belief.p[:, 1] == pytest.approx(odds / (1 + odds), rel=1e-9)
+
+
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_an_indexed_regression_gives_its_noise_the_rows_total_variance(is_sorted):
+    rng, rows, groups = np.random.default_rng(0), 400, 7
+    X, group, y = rng.normal(size=(rows, 2)), rng.integers(groups, size=rows), rng.normal(size=rows)
+    group = np.sort(group) if is_sorted else group
+    g = Model(factorisation="mean-field")
+    w, noise = g.add("w", MvNormalMeanCovariance, np.zeros(2), np.eye(2)), g.add("noise", GammaShapeRate, 2, 1)
+    with g.plate(groups):
+        intercept = g.add("intercept", NormalMeanPrecision, 0, 1)
+    with g.plate(rows) as t:
+        level = g.add("level", t.each(X) @ w + intercept[t.each(group)] + 3)
+        g.add("y", NormalMeanPrecision, level, noise, observed=y)
+    found = infer(g, tolerance=1e-12).posteriors
+    design, precision = np.c_[X, np.eye(groups)[group]], found["noise"].mean
+    covariance = np.linalg.inv(np.eye(2 + groups) + precision * design.T @ design)
+    means = 3 + design @ covariance @ design.T @ (precision * (y - 3))
+    variances = np.einsum("ni,ij,nj->n", design, covariance, design)
+    np.testing.assert_allclose(found["level"].params, [means, variances], rtol=1e-9)
+    np.testing.assert_allclose(found["noise"].rate, 1 + ((y - means) ** 2 + variances).sum() / 2, rtol=1e-10)

@@ -326,6 +326,35 @@ def test_a_long_indexed_chain_keeps_classes_that_underflow(leak):
     close(result.log_evidence, special.logsumexp(forward[-1]), 1e-10)
 
 
+@pytest.mark.parametrize("steps", [12, 300])
+@pytest.mark.parametrize("leak", [1.0, 1e-3])
+def test_a_learnt_chain_takes_its_table_from_the_rows_marginals(steps, leak):
+    """With a small leak, exp E[log p] underflows, and the states that are seen force such moves."""
+    rng, concentrations, means = np.random.default_rng(0), leak + np.diag([5.0, 3, 8]), np.array([0.0, 2, 4])
+    y, seen, g = rng.normal(2, 2, steps), np.full(steps, np.nan), Model(factorisation="mean-field")
+    seen[[2, 6, 7]] = 0, 1, 2
+    with g.plate(3):
+        rows = g.add("rows", Dirichlet, np.ones(3))
+    mean = constants(g, means)
+    with g.plate(steps) as t:
+        z = g.add("z", Categorical, rows[t.previous("z", start=np.eye(3)[1])], observed=seen)
+        g.add("y", N, mean[z], 1, observed=y)
+    result = infer(g, init={"rows": Dirichlet(concentrations)}, iterations=1)
+    moves = special.digamma(concentrations) - special.digamma(concentrations.sum(1, keepdims=True))
+    logs = np.where(
+        np.isnan(seen[:, None]) | (seen[:, None] == range(3)), stats.norm(means).logpdf(y[:, None]), -np.inf
+    )
+    forward, backward = [moves[1] + logs[0]], [np.zeros(3)]
+    for later, earlier in zip(logs[1:], logs[:0:-1], strict=True):
+        forward.append(later + special.logsumexp(forward[-1] + moves.T, 1))
+        backward.append(special.logsumexp(moves + earlier + backward[-1], 1))
+    forward, backward = np.array(forward), np.array(backward[::-1])
+    states = special.softmax(forward + backward, 1)
+    pairs = special.softmax(forward[:-1, :, None] + moves + (logs + backward)[1:, None], (1, 2))
+    close(result.posteriors["z"].mean, states)
+    close(result.posteriors["rows"].a, 1 + pairs.sum(0) + np.outer(np.eye(3)[1], states[0]))
+
+
 def test_a_learnt_hidden_markov_model_equals_the_one_with_a_table():
     y = np.random.default_rng(3).normal(np.repeat([0, 10, np.nan], [10, 10, 3]))
 

@@ -23,6 +23,7 @@ from mprules.engine.cells.rule_cells import Energy, PushedForward, RuleCell, Rul
 from mprules.engine.fallback.dispatch import FallbackDispatcher, Purpose
 from mprules.engine.fallback.lines import FitsLine
 from mprules.engine.messages.stacked_messages import Stacks
+from mprules.engine.messages.transitions import transition_of
 from mprules.engine.model.functions import is_function
 from mprules.engine.model.variables import PENDING
 from mprules.engine.topology.factor_graph import FactorGraph
@@ -319,6 +320,10 @@ class MessageGraph:
 
     def _rule_inputs(self, cell: RuleCell) -> list[Cell]:
         node, call = cell.node, cell.call
+        if node.size and call.message_indices and (outputs := self._transition(node)):
+            return [
+                self._read(node, *key, form, None) if key[0] == "m" else outputs for key, form in call.forms.items()
+            ]
         inputs = [self._read(node, channel, key, form, cell.k) for (channel, key), form in call.forms.items()]
         if type(call) is not FallbackDispatcher:
             return inputs
@@ -332,6 +337,10 @@ class MessageGraph:
                 return [*inputs, self.received(node, 0)]
             inputs.append(self.site_cavity(edge) if edge else self.flat)
         return inputs
+
+    @made_once
+    def _transition(self, node: Node) -> Cell | None:
+        return transition_of(node, self.context, self.marginal)
 
     def _read(self, node: Node, channel: Channel, key: Key, form: Form, k: int | None) -> Cell:
         if not isinstance(key, str):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,11 +12,14 @@ from mprules.distributions import (
     Composite,
     Contingency,
     Distribution,
+    MatrixPointMass,
     MixtureDistribution,
     Value,
+    VectorPointMass,
     prod,
 )
 from mprules.distributions.elementwise import weighted
+from mprules.engine.batch.plate_values import FLAT, as_value
 from mprules.tracing import lifted
 
 
@@ -28,6 +31,39 @@ class SwitchJoint(Composite):
     def entropy(self) -> Value:
         switch, *outputs = self._parts
         return switch.entropy() + sum(map(weighted, switch.p.T, (each.entropy() for each in outputs)))
+
+
+class ComponentOutputs(Composite):
+    """Each component's message to the output, with its log scale. Those of classes are also the columns of a table."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, outputs: Sequence[tuple[Distribution, Value]]) -> Self:
+        table = class_table(outputs)
+        whole = Composite(MatrixPointMass.unvalidated(table[0]), as_value(table[1])) if table else FLAT
+        scales = VectorPointMass.unvalidated(np.array([scale for _, scale in outputs], float))
+        return cls(whole, scales, *(message for message, _ in outputs))
+
+    @property
+    def table(self) -> tuple[Value, Value] | None:
+        whole = self._parts[0]
+        return None if whole is FLAT else (whole.parts[0].value, whole.parts[1].value)
+
+    def of_component(self, component: int) -> tuple[Distribution, Value]:
+        return self._parts[2 + component], self._parts[1].value[component]
+
+
+def class_table(outputs: Sequence[tuple[Distribution, Value]]) -> tuple[Value, Value] | None:
+    """Messages with log scales as columns with a common one, if they are classes that a batch shares."""
+    columns: Any
+    columns, scales = zip(*outputs, strict=True)
+    if not all(isinstance(each, Categorical) and each.batch_size is None for each in columns):
+        return None
+    if any(map(np.ndim, scales)):
+        return None
+    logs = side_by_side(scales)
+    return side_by_side([each.p for each in columns]) * np.exp(logs - (peak := logs.max())), peak
 
 
 def side_by_side(values: Sequence[Value]) -> Value:

@@ -26,7 +26,16 @@ from mprules.distributions import (
 from mprules.distributions.class_labels import class_numbers
 from mprules.distributions.elementwise import log, none_faint, weighted
 from mprules.engine.batch.plate_values import FLAT, assemble, select
-from mprules.engine.switch.beliefs import SwitchJoint, class_distribution, class_joint, mixture, product, side_by_side
+from mprules.engine.switch.beliefs import (
+    ComponentOutputs,
+    SwitchJoint,
+    class_distribution,
+    class_joint,
+    class_table,
+    mixture,
+    product,
+    side_by_side,
+)
 from mprules.engine.switch.components import BaseRules, Layout
 from mprules.rules.call.binding import Context
 from mprules.rules.call.rule_result import RuleResult
@@ -39,6 +48,7 @@ class SwitchCall:
     """One call. `values` are by position, and are marginals unless their positions are among the `messages`.
 
     `joint` is the marginal over the positions `in_joint`. Each message comes with its log scale, or None.
+    The components' inputs may all be replaced by the `ComponentOutputs` that they give.
     """
 
     def __init__(
@@ -54,6 +64,8 @@ class SwitchCall:
         self._messages = {at for at in messages if not isinstance(values[at], PointMass)}
         self._in_joint, self._joint = joint
         self._components = range(len(layout.components))
+        first_input = values.get(len(layout.shapes))
+        self._outputs = first_input if type(first_input) is ComponentOutputs else None
         self._has_logscale = not self._in_joint and all(
             at in messages or isinstance(each, PointMass) for at, each in values.items()
         )
@@ -91,6 +103,9 @@ class SwitchCall:
         given = (out if isinstance(out, PointMass) else prod(self._output(c)[0], out) for c in self._components)
         return SwitchJoint(switch, *given)
 
+    def outputs(self) -> list[tuple[Any, Value]]:
+        return [*map(self._output, self._components)]
+
     def _through_table(self, position: int) -> tuple[Distribution, Value] | None:
         """A message between one switch and an output that is a class too, unless it needs logarithms."""
         if position > 1 or not self._is_transition(1 - position) or not (found := self._table):
@@ -109,14 +124,7 @@ class SwitchCall:
 
     @cached_property
     def _table(self) -> tuple[Value, Value] | None:
-        """The components' messages as columns, with a common log scale, if they are classes that a batch shares."""
-        columns, scales = zip(*map(self._output, self._components), strict=True)
-        if not all(isinstance(each, Categorical) and each.batch_size is None for each in columns):
-            return None
-        if any(map(np.ndim, scales)):
-            return None
-        scales = side_by_side(scales)
-        return side_by_side([each.p for each in columns]) * np.exp(scales - (peak := scales.max())), peak
+        return self._outputs.table if self._outputs else class_table(self.outputs())
 
     def _towards_switch(self, position: int) -> tuple[Distribution, Value]:
         layout = self._layout
@@ -146,11 +154,13 @@ class SwitchCall:
 
     def _forward(self) -> tuple[list[Value], list[Any]]:
         """The log weight of each component in the message to the output, and its own message."""
-        outputs = [*map(self._output, self._components)]
+        outputs = self.outputs()
         return [self._log_prior(c) + scale for c, (_, scale) in enumerate(outputs)], [each for each, _ in outputs]
 
     def _output(self, component: int, may_lack_scale: bool = False) -> tuple[Any, Value]:
         """A component's message to the output, and the logarithm of what that integrates to."""
+        if self._outputs:
+            return self._outputs.of_component(component)
         positions = self._layout.components[component]
         if self._layout.base is None:
             return self._values[positions[1]], 0.0
@@ -167,7 +177,7 @@ class SwitchCall:
 
     def _log_likelihood(self, component: int) -> Value:
         out = self._values[0]
-        if 0 not in self._messages:
+        if 0 not in self._messages and not self._outputs:
             try:
                 return -self._run(component, None).value
             except RuleNotFoundError:
