@@ -115,10 +115,14 @@ class _Step(NamedTuple):
 
 
 class Cliques:
-    """The plan for factors over `scopes`. Within a batch of scopes, the variables of a column have equal `classes`."""
+    """The plan for factors over `scopes`. Within a batch of scopes, the variables of a column have equal `classes`.
 
-    def __init__(self, classes: Integers, scopes: Sequence[Scopes], sweep: Integers) -> None:
-        self._tree = tree = cheapest_tree(classes, scopes, sweep)
+    It may serve many independent `copies` of that problem. Those of variable or row i are numbered from i * copies.
+    """
+
+    def __init__(self, classes: Integers, scopes: Sequence[Scopes], sweep: Integers, copies: int = 1) -> None:
+        self._copies = copies
+        self._tree = tree = cheapest_tree(classes, scopes, sweep, copies)
         # Axes go in the order of elimination, so that a separator's have the same order in the parent.
         order = np.lexsort((tree.members, tree.clique_of[tree.members], tree.cliques))
         self._axis = np.empty_like(order)
@@ -127,12 +131,12 @@ class Cliques:
         members[tree.cliques, self._axis - 1] = tree.members
         shapes = np.where(members == ABSENT, 0, classes[members])
         self._kind = _labels(shapes.T)
-        counts, examples = np.bincount(self._kind), shapes[np.unique(self._kind, return_index=True)[1]]
+        counts, examples = copies * np.bincount(self._kind), shapes[np.unique(self._kind, return_index=True)[1]]
         self._shapes = [(count, *filter(None, shape)) for count, shape in zip(counts, examples.tolist(), strict=True)]
         self._slot = np.empty_like(self._kind)
         self._steps = self._plan_steps()
         self._placements = [[*self._place(batch)] for batch in scopes]
-        self._batch_shapes = [(len(batch), *classes[batch[0]]) for batch in scopes]
+        self._batch_shapes = [(copies * len(batch), *classes[batch[0]]) for batch in scopes]
 
     def _plan_steps(self) -> list[_Step]:
         tree, members = self._tree, self._members
@@ -147,7 +151,7 @@ class Cliques:
         by_kind = np.lexsort((labels, self._kind))
         self._slot[by_kind] = numbers - np.searchsorted(self._kind[by_kind], self._kind[by_kind])
         steps = []
-        for cliques in _groups(labels):
+        for cliques in self._together(labels):
             first = cliques[0]
             kind, start, above = (
                 int(self._kind[first]),
@@ -156,17 +160,32 @@ class Cliques:
             )
             frontal = tuple(range(1, len(self._shapes[kind]) - len(above)))
             separators = self._placement(parents[cliques], np.arange(len(cliques)), above) if above else None
-            steps.append(_Step(kind, slice(start, start + len(cliques)), frontal, separators, cliques))
+            slots = slice(start * self._copies, (start + len(cliques)) * self._copies)
+            steps.append(_Step(kind, slots, frontal, separators, cliques))
         return steps
 
     def _place(self, scopes: Scopes) -> Iterator[_Placement]:
         homes = self._tree.homes(scopes)
         axes = self._axis[self._tree.memberships(homes, scopes)]
-        for rows in _groups(_labels([self._kind[homes], *axes.T])):
+        for rows in self._together(_labels([self._kind[homes], *axes.T])):
             yield self._placement(homes[rows], rows, tuple(axes[rows[0]].tolist()))
+
+    def _together(self, labels: Integers) -> list[Integers]:
+        """The items that share a batch. The copies of one are batch enough, and lie side by side."""
+        order = np.argsort(labels, kind="stable")
+        ends = range(1, len(order) + 1) if self._copies > 1 else np.bincount(labels).cumsum().tolist()
+        return [order[start:stop] for start, stop in pairwise([0, *ends])]
+
+    def _members_of(self, cliques: Integers) -> Integers:
+        """A row of variables for each copy of each."""
+        members = self._members[cliques, None] * self._copies + np.arange(self._copies)[:, None]
+        return np.reshape(members, (-1, members.shape[-1]))
 
     def _placement(self, homes: Integers, rows: Integers, axes: tuple[int, ...]) -> _Placement:
         kind, slots, firsts = int(self._kind[homes[0]]), self._slot[homes], None
+        if (copies := self._copies) > 1:
+            own, home = (slice(each.item() * copies, (each.item() + 1) * copies) for each in (rows, slots))
+            return _Placement(kind, axes, own, home, None, copies)
         if len(rows) > 1:
             order = np.argsort(slots, kind="stable")
             rows, slots = rows[order], slots[order]
@@ -191,10 +210,10 @@ class Cliques:
 
     def draws(self, beliefs: "Beliefs", n: int, rng: np.random.Generator) -> Integers:
         """A row of `n` joint draws for each variable: down the tree, each clique's frontal ones given its separator."""
-        classes = np.zeros((len(self._tree.clique_of), n), np.intp)
+        classes = np.zeros((len(self._tree.clique_of) * self._copies, n), np.intp)
         for kind, slots, frontal_axes, _, cliques in reversed(self._steps):
             logs, frontal = beliefs.cliques[kind][slots], len(frontal_axes)
-            members, sizes = self._members[cliques].T, logs.shape[1:]
+            members, sizes = self._members_of(cliques).T, logs.shape[1:]
             case = np.zeros((len(logs), n), np.intp)
             for member, size in zip(members[frontal:], sizes[frontal:], strict=False):
                 case = case * size + classes[member]
@@ -209,7 +228,7 @@ class Cliques:
         own -= np.maximum(message, _LOWEST)
         peaks = message.max(tuple(range(1, message.ndim)), keepdims=True)
         if not (scale := float(peaks.sum())) > -np.inf:
-            raise ImpossibleError(int(self._members[step.cliques[peaks.argmin()], 0]))
+            raise ImpossibleError(int(self._members_of(step.cliques)[peaks.argmin(), 0]))
         if step.separators is not None:
             step.separators.add(cliques, (message - peaks).squeeze(step.frontal_axes)[step.separators.rows])
         return scale
@@ -251,11 +270,6 @@ def _labels(columns: Iterable[Integers]) -> Integers:
             labels = np.unique(labels, return_inverse=True)[1]
         labels = labels * base + column
     return np.unique(labels, return_inverse=True)[1]
-
-
-def _groups(labels: Integers) -> list[Integers]:
-    order = np.argsort(labels, kind="stable")
-    return [order[start:stop] for start, stop in pairwise([0, *np.bincount(labels).cumsum().tolist()])]
 
 
 def _as_slice(index: Integers) -> Integers | slice:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,29 +32,32 @@ _HUB = 32
 _MOST_FOR_MIN_FILL = 3000
 
 
-def cheapest_tree(classes: Integers, scopes: Sequence[Scopes], sweep: Integers) -> JunctionTree:
-    """`sweep` lists the variables in the model's own order of time. Raises `TooWideError` past the limits."""
+def cheapest_tree(classes: Integers, scopes: Sequence[Scopes], sweep: Integers, copies: int = 1) -> JunctionTree:
+    """`sweep` lists the variables in the model's own order of time. The tree will be worked for `copies` at once.
+
+    Raises `TooWideError` past the limits.
+    """
     widths = np.log2(np.maximum(classes, 2))
     given = sum(float(np.exp2(widths[batch].sum(1)).sum()) for batch in scopes)
-    limit = max(MOST_ENTRIES, GROWTH * given)
+    limit, step = max(MOST_ENTRIES / copies, GROWTH * given), _STEP / copies
     best, least = None, np.inf
     with suppress(TooWideError):
-        tree = JunctionTree(widths, scopes, _ROUNDS)
+        tree = JunctionTree(widths, scopes, _ROUNDS if copies == 1 else replace(_ROUNDS, trivial=0))
         if _entries(tree, widths) <= limit:
-            best, least = tree, _cost(tree, widths)
-    if least > _STEP * (len(classes) + 1):
+            best, least = tree, _cost(tree, widths, step)
+    if least > step * (len(classes) + 1):
         factors = incidence(scopes, len(classes))
         if (factors @ widths).max(initial=0) <= WIDEST:
             neighbours = (factors.T @ factors).tocsr()
             for order in _orders(neighbours, widths, sweep):
                 with suppress(TooWideError):
                     tree = _TreeInOrder(widths, neighbours, order, min(limit, least))
-                    if _cost(tree, widths) < least:
-                        best, least = tree, _cost(tree, widths)
-                if least <= 2 * _STEP * len(classes):
+                    if _cost(tree, widths, step) < least:
+                        best, least = tree, _cost(tree, widths, step)
+                if least <= 2 * step * len(classes):
                     break
     if best is None:
-        raise TooWideError(f"it needs a table of over 2^{WIDEST} entries, or over {limit:.3g} entries in all")
+        raise TooWideError(f"it needs a table of over 2^{WIDEST} entries, or over {limit * copies:.3g} entries in all")
     return best
 
 
@@ -61,8 +65,8 @@ def _entries(tree: JunctionTree, widths: NDArray[Any]) -> float:
     return float(np.exp2(np.add.reduceat(widths[tree.members], tree.starts[:-1])).sum())
 
 
-def _cost(tree: JunctionTree, widths: NDArray[Any]) -> float:
-    return _entries(tree, widths) + _STEP * (len(tree.rounds) - 1)
+def _cost(tree: JunctionTree, widths: NDArray[Any], step: float) -> float:
+    return _entries(tree, widths) + step * (len(tree.rounds) - 1)
 
 
 def _orders(neighbours: scipy.sparse.csr_array, widths: NDArray[Any], sweep: Integers) -> Iterator[Integers]:

@@ -54,6 +54,39 @@ def test_many_random_models_match_enumeration(shape):
         assert_matches_enumeration(RandomNetwork(seed, **SHAPES[shape]))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_long_plate_of_loops_is_solved_and_drawn_element_by_element(seed):
+    rng, size = np.random.default_rng(seed), 70
+    classes, ring = rng.integers(2, 5, 5), rng.permutation(5).tolist()
+    pairs = [*itertools.pairwise([*ring, ring[0]]), *(rng.permutation(5)[:2].tolist() for _ in range(seed % 3))]
+    tables = [rng.dirichlet(np.ones(classes[i]), classes[j]).T for i, j in pairs]
+    priors = [rng.dirichlet(np.ones(k), size) for k in classes]
+    g = Model()
+    with g.plate(size) as t:
+        x = [g.add(f"x{i}", Categorical, t.each(prior)) for i, prior in enumerate(priors)]
+        for (i, j), table in zip(pairs, tables, strict=True):
+            g.factor(DiscreteTransition, x[i], x[j], table)
+    operands = [*zip(tables, pairs, strict=True), *((prior, (5, i)) for i, prior in enumerate(priors))]
+    joint = np.einsum(*itertools.chain(*operands), [5, *range(5)])
+    totals, result = joint.reshape(size, -1).sum(1), infer(g)
+    assert result.is_exact and result.log_evidence == pytest.approx(np.log(totals).sum(), abs=1e-9)
+    for i in range(5):
+        expected = np.einsum(joint, [5, *range(5)], [5, i]) / totals[:, None]
+        np.testing.assert_allclose(result.posteriors[f"x{i}"].p, expected, rtol=1e-10)
+    draws = result.sample(2500, 0)
+    found = np.einsum("dni,dnj->nij", draws["x0"], draws["x2"]) / 2500
+    np.testing.assert_allclose(found, np.einsum("niajbc,n->nij", joint, 1 / totals), atol=0.045)  # 4.5 sd at most.
+
+
+def test_one_contradictory_element_of_a_long_plate_is_refused():
+    g = Model()
+    with g.plate(100):
+        a = g.add("a", Bernoulli, 0.3)
+        g.add("never", AND, a, g.add("b", NOT, a), observed=np.arange(100) == 77)
+    with pytest.raises(ContradictionError, match=r"rules out every class of '[ab]'"):
+        infer(g)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_elimination_gives_each_scope_its_marginal(seed):
     rng, truth = np.random.default_rng(seed), Enumeration()

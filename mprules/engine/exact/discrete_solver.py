@@ -23,6 +23,9 @@ from mprules.engine.topology.couplings import Coupling
 from mprules.engine.topology.regions import Region, sender_kind
 from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 
+_MANY_COPIES = 64
+"""From this many elements, a batch for each clique is no slower than a batch for each round."""
+
 
 class _Plan(NamedTuple):
     """Each unknown has a scope of its own, for all that flows in. They lie in a batch for each number of classes."""
@@ -125,10 +128,22 @@ class DiscreteSolver(Solver):
         for coupling in self._couplings:
             scopes[coupling] = unknowns.scopes(coupling.vertices, coupling.node.size, coupling.mask)
         places = {key: batches.place(key, each) for key, each in scopes.items()}
+        classes, factors, sweep = unknowns.classes, batches.scopes(), unknowns.sweep
+        if (copies := self._copies) > 1:
+            classes, factors = classes[::copies], [each[::copies] // copies for each in factors]
+            sweep = np.arange(len(classes))
         try:
-            return _Plan(Cliques(unknowns.classes, batches.scopes(), unknowns.sweep), batches, singles, places)
+            return _Plan(Cliques(classes, factors, sweep, copies), batches, singles, places)
         except TooWideError as error:
             raise TablesTooLargeError(f"the loops are too many to eliminate: {error}", self._region.name) from None
+
+    @property
+    def _copies(self) -> int:
+        """The size of the region's plate, if it has many elements that are alike and apart. They share one plan."""
+        vertices, couplings = self._region.vertices, self._region.couplings
+        size, *others = {each.size or 1 for each in vertices}
+        are_apart = not others and all(each.mask is True and not each.node.is_copy for each in couplings)
+        return size if are_apart and size >= _MANY_COPIES else 1
 
     @cached_property
     def _tabulations(self) -> dict[Coupling, Cell]:
