@@ -83,7 +83,7 @@ class MatrixVariateNormal(ExponentialFamily):
     def row_covariance(self) -> Value:
         raise self._lacks(
             "row or column covariance",
-            "only a MatrixNormalWeightedMeanPrecision or a MatrixNormalMeanCovariance can hold it",
+            "its entries are correlated in another way, which a MatrixNormalWeightedMeanPrecision can hold",
         )
 
     column_covariance = row_covariance

@@ -22,13 +22,10 @@ from mprules.engine.cells.routing_cells import Gather, Passed, Relay, Without
 from mprules.engine.cells.rule_cells import Energy, PushedForward, RuleCell, RuleContext
 from mprules.engine.fallback.dispatch import FallbackDispatcher, Purpose
 from mprules.engine.fallback.lines import FitsLine
-from mprules.engine.messages.stacked_messages import Stacks
-from mprules.engine.messages.transitions import transition_of
 from mprules.engine.model.functions import is_function
 from mprules.engine.model.variables import PENDING
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.projections import has_written_site
-from mprules.engine.topology.stacks import SWITCH
 from mprules.engine.topology.vertices_and_nodes import Edge, Mask, Node, Vertex
 from mprules.rules.spec.selectors import Channel, Form, Key, Selector
 from mprules.rules.spec.services import Services
@@ -59,8 +56,6 @@ def made_once(make: Callable[[_Graph, _Key], _Made]) -> Callable[[_Graph, _Key],
 class MessageGraph:
     """In a `variational` graph, nodes read the marginals of other blocks, which are held between commits."""
 
-    may_stack = True
-
     def __init__(self, topology: FactorGraph, variational: bool, services: Services, callbacks: Callbacks) -> None:
         self.topology = topology
         self.variational = variational
@@ -76,7 +71,6 @@ class MessageGraph:
         self.initial_marginals: dict[Vertex, Cell] = {}
         self.initial_messages: dict[Vertex, Cell] = {}
         self.made: defaultdict[object, dict[Any, Any]] = defaultdict(dict)
-        self._stacks = Stacks(topology.nodes if variational and self.may_stack else (), self.context, self.marginal)
 
     def initialise(self, marginals: Mapping[Vertex, Distribution], messages: Mapping[Vertex, Distribution]) -> None:
         """Take initial values. The marginals carry on through deterministic nodes and along chains."""
@@ -108,11 +102,12 @@ class MessageGraph:
     @made_once
     def arriving(self, edge: Edge) -> Cell:
         """The messages from a node's elements to a variable, taken back through the edge's index map."""
+        return self._new_arriving(edge)
+
+    def _new_arriving(self, edge: Edge) -> Cell:
         node = edge.node
         if node.is_copy and not node.is_indexing:
             return self._through_copy(edge)
-        if (bundle := self._stacks.bundles.get(edge)) and len(bundle.edges) == 1:
-            return bundle.product()
         if isinstance(edge.map, Indexed):
             return GroupProducts(self.sent(edge), edge.map.groups, edge.vertex)
         if node.size and edge.map.is_many_to_one:
@@ -147,8 +142,6 @@ class MessageGraph:
         """The message that each element of a node sends."""
         if (node := edge.node).is_indexing:
             return Passed(size=node.size, find=lambda: [self.received(node, 1 - edge.position)])
-        if edge.position == SWITCH and (stacked := self._stacks.with_energies.get(node)):
-            return stacked.towards_copy_of_switch()
         return self.rule(edge.node, edge.position, edge.position > 0 or self.predicts_apart)
 
     def rule(self, node: Node, position: int, is_gated: bool = True) -> Cell:
@@ -226,28 +219,22 @@ class MessageGraph:
         return all_but_one(self._all_arriving(vertex), vertex)
 
     def _all_arriving(self, vertex: Vertex, but: Edge | None = None) -> list[Cell]:
-        cells = [self.arriving(edge) for edge in vertex.edges if edge is not but]
-        return cells + self._observed(vertex)
+        return self._with_observed(vertex, [self.arriving(edge) for edge in vertex.edges if edge is not but])
 
-    def _bundled(self, vertex: Vertex) -> list[Cell]:
-        """The same product, with one cell for all the components of a stack."""
-        cells = []
-        for edge in vertex.edges:
-            if (bundle := self._stacks.bundles.get(edge)) is None or len(bundle.edges) == 1:
-                cells.append(self.arriving(edge))
-            elif edge is bundle.edges[0]:
-                cells.append(bundle.product())
-        return cells + self._observed(vertex)
+    def _factors(self, edges: list[Edge]) -> list[Cell]:
+        """Cells whose product is that of all that arrives on these edges."""
+        return [*map(self.arriving, edges)]
 
-    def _observed(self, vertex: Vertex) -> list[Cell]:
-        return [] if vertex.value is None or vertex.value is FLAT else [self.known(vertex)]
+    def _with_observed(self, vertex: Vertex, cells: list[Cell]) -> list[Cell]:
+        return cells if vertex.value is None or vertex.value is FLAT else [*cells, self.known(vertex)]
 
     @made_once
     def belief(self, vertex: Vertex) -> Cell:
         """The product of all the messages on a variable."""
         if (node := vertex.node) and node.is_indexing and node.edges:
             return copied(node, self.belief)
-        return product(with_disjoint_joined(self._bundled(vertex)), vertex, vertex.size)
+        factors = self._with_observed(vertex, self._factors(vertex.edges))
+        return product(with_disjoint_joined(factors), vertex, vertex.size)
 
     @made_once
     def marginal(self, vertex: Vertex) -> Cell:
@@ -309,8 +296,6 @@ class MessageGraph:
 
     def energy(self, node: Node) -> Cell:
         """A stochastic node's average energy."""
-        if stacked := self._stacks.with_energies.get(node):
-            return stacked.energy()
         return Energy(self.context, node, node.wiring.energy(), None, node.active is not True)
 
     @made_once
@@ -320,10 +305,6 @@ class MessageGraph:
 
     def _rule_inputs(self, cell: RuleCell) -> list[Cell]:
         node, call = cell.node, cell.call
-        if node.size and call.message_indices and (outputs := self._transition(node)):
-            return [
-                self._read(node, *key, form, None) if key[0] == "m" else outputs for key, form in call.forms.items()
-            ]
         inputs = [self._read(node, channel, key, form, cell.k) for (channel, key), form in call.forms.items()]
         if type(call) is not FallbackDispatcher:
             return inputs
@@ -337,10 +318,6 @@ class MessageGraph:
                 return [*inputs, self.received(node, 0)]
             inputs.append(self.site_cavity(edge) if edge else self.flat)
         return inputs
-
-    @made_once
-    def _transition(self, node: Node) -> Cell | None:
-        return transition_of(node, self.context, self.marginal)
 
     def _read(self, node: Node, channel: Channel, key: Key, form: Form, k: int | None) -> Cell:
         if not isinstance(key, str):

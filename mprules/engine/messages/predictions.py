@@ -5,7 +5,8 @@ from mprules.engine.cells.callbacks import Callbacks
 from mprules.engine.cells.cell import Cell, Finder
 from mprules.engine.cells.routing_cells import Choice
 from mprules.engine.cells.rule_cells import RuleContext
-from mprules.engine.messages.message_graph import MessageGraph, by_interface, copied, gate, made_once
+from mprules.engine.messages.message_graph import by_interface, copied, gate, made_once
+from mprules.engine.messages.switch_graph import SwitchGraph
 from mprules.engine.model.observations import is_whole
 from mprules.engine.predict.predictor import Findings, Predictor
 from mprules.engine.topology.factor_graph import FactorGraph
@@ -14,7 +15,7 @@ from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 from mprules.rules.spec.services import Services
 
 
-class PredictiveGraph(MessageGraph):
+class PredictiveGraph(SwitchGraph):
     """A message graph that also reaches the nodes that dropped out."""
 
     def __init__(self, topology: FactorGraph, variational: bool, services: Services, callbacks: Callbacks) -> None:

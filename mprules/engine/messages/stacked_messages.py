@@ -1,8 +1,8 @@
 """The messages and the energy of a mixture whose components run in one batch."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,40 +17,13 @@ from mprules.engine.cells.product_cells import PlateProduct
 from mprules.engine.cells.routing_cells import Gather
 from mprules.engine.cells.rule_cells import RuleCell, RuleContext
 from mprules.engine.switch.beliefs import class_distribution
-from mprules.engine.topology.stacks import SWITCH, Reach, Stack, stack_of
-from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex
-
-
-class Bundle(NamedTuple):
-    """Some edges of a variable, and a way to make one cell for the product of the messages that arrive on them."""
-
-    edges: list[Edge]
-    product: Callable[[], Cell]
-
-
-class Stacks:
-    """Those among some nodes. `marginal` gives a variable's cell."""
-
-    def __init__(self, nodes: Iterable[Node], context: RuleContext, marginal: Callable[[Vertex], Cell]) -> None:
-        self.bundles: dict[Edge, Bundle] = {}
-        self.with_energies: dict[Node, StackedMessages] = {}
-        """The nodes whose energy rules take batches. Their messages to the switch come from those."""
-        for stack in filter(None, map(stack_of, nodes)):
-            cells = StackedMessages(stack, context, marginal)
-            for slot, reach in enumerate(stack.reaches):
-                if reach:
-                    self._add(Bundle(reach.edges, partial(cells.towards, slot, reach)))
-            if stack.rules.is_batched(None):
-                self.with_energies[stack.node] = cells
-                vertex, groups, edges = stack.switch
-                if vertex is not stack.node.vertices[SWITCH]:
-                    self._add(Bundle(edges, partial(cells.towards_switch, groups, vertex.size)))
-
-    def _add(self, bundle: Bundle) -> None:
-        self.bundles |= dict.fromkeys(bundle.edges, bundle)
+from mprules.engine.topology.stacks import SWITCH, Reach, Stack
+from mprules.engine.topology.vertices_and_nodes import Vertex
 
 
 class StackedMessages:
+    """`marginal` gives a variable's cell."""
+
     def __init__(self, stack: Stack, context: RuleContext, marginal: Callable[[Vertex], Cell]) -> None:
         self.stack, self._context, self._marginal = stack, context, marginal
         self._marginals: dict[int, Cell] = {}

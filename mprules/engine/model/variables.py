@@ -329,7 +329,9 @@ class Variable:
     def _matrix_product(self, left: object, right: object, site: Site) -> Variable:
         first, second = self._operands(left, right)
         if () in (first.shape, second.shape):
-            raise ModelError(f"{first.label} @ {second.label} has a scalar operand. Write * to scale.")
+            waiting = [each.name for each in (first, second) if each.shape == () and each.name and not each.factor]
+            hint = f", or give its length, as in g.data({waiting[0]!r}, shape=(3,))" if waiting else ""
+            raise ModelError(f"{first.label} @ {second.label} has a scalar operand. Write * to scale{hint}.")
         if len(first.shape or ()) == 2:
             return self.model.operate(operator.mul, [first, second], site)
         if len(second.shape or ()) < 2:
