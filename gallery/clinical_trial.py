@@ -16,7 +16,7 @@ arms, patients = ["aspirin", "placebo"], [11_037, 11_034]
 outcomes = {"heart attack": [104, 189], "stroke": [119, 98]}
 
 
-def no_effect(cases, patients):
+def no_effect(arms, cases, patients):
     g = Model()
     risk = g.add("risk", Beta, 1, 99)
     with g.plate(arms) as t:
@@ -24,7 +24,7 @@ def no_effect(cases, patients):
     return g
 
 
-def an_effect(cases, patients):
+def an_effect(arms, cases, patients):
     g = Model()
     with g.plate(arms) as t:
         g.add("cases", Binomial, t.each(patients), g.add("risk", Beta, 1, 99), observed=cases)
@@ -34,7 +34,7 @@ def an_effect(cases, patients):
 bayes_factors = {}
 _, axes = plt.subplots(2, sharex=True, layout="constrained")
 for ax, (outcome, cases) in zip(axes, outcomes.items(), strict=True):
-    same, different = infer(no_effect(cases, patients)), infer(an_effect(cases, patients))
+    same, different = infer(no_effect(arms, cases, patients)), infer(an_effect(arms, cases, patients))
     bayes_factors[outcome] = np.exp(different.log_evidence - same.log_evidence)
     print(f"{outcome}: the Bayes factor for an effect is {bayes_factors[outcome]:.2g}")
     different.plot("risk", kind="density", data=False, ax=ax).set(title=outcome, ylabel="density")

@@ -43,13 +43,17 @@ class Beta(ExponentialFamily):
         return self.a * self.b / (total * total * (total + 1))
 
     @cached
+    def _digamma_of_total(self) -> Value:
+        return digamma(self._total)
+
+    @cached
     def mean_log(self) -> Value:
-        return digamma(self.a) - digamma(self._total)
+        return digamma(self.a) - self._digamma_of_total
 
     @cached
     def mean_log_complement(self) -> Value:
         """E[log(1 - x)]."""
-        return digamma(self.b) - digamma(self._total)
+        return digamma(self.b) - self._digamma_of_total
 
     @property
     def mean_inverse(self) -> Value:

@@ -212,7 +212,7 @@ def _is_binary(x: Value) -> Value:
 
 
 def _is_count(x: Value) -> Value:
-    return (x >= 0) & (x % 1 == 0)
+    return (x >= 0) & (x == np.floor(x))
 
 
 def _is_count_vector(x: Value) -> Value:

@@ -82,11 +82,13 @@ def relevance(page, times):
 
 def clinical_trial(page, times):
     cases, patients = page.outcomes["stroke"], page.patients
+    cases, patients = repeated(times, cases, patients) if times > 1 else (cases, patients)
+    arms = len(cases) if times > 1 else page.arms
     return (
-        "2 arms, 2 models",
-        lambda: [infer(model(cases, patients)).log_evidence for model in (page.no_effect, page.an_effect)],
+        f"{len(cases)} arms, 2 models",
+        lambda: [infer(model(arms, cases, patients)).log_evidence for model in (page.no_effect, page.an_effect)],
         "BayesPy",
-        lambda: [bayespy.trial(cases, patients, risks).iterate(1).lower_bound() for risks in (1, 2)],
+        lambda: [bayespy.trial(cases, patients, risks).iterate(1).lower_bound() for risks in (1, len(cases))],
     )
 
 
@@ -111,6 +113,13 @@ def gaussian_mixture(page, times):
     Y, labels = repeated(times, page.iris.data, page.iris.target)
     model, peer = lambda: page.gaussian_mixture(Y, 3), lambda: bayespy.gaussian_mixture(Y, 3, labels)
     return against_bayespy(f"{len(Y)} points", model, "mean", peer, {"z": Categorical(np.eye(3)[labels])})
+
+
+def gaussian_mixture_of_twenty(page, times):
+    labels = RNG.integers(20, size=500 * times)
+    Y = RNG.normal(4 * RNG.normal(size=(20, 2))[labels])
+    model, peer = lambda: page.gaussian_mixture(Y, 20), lambda: bayespy.gaussian_mixture(Y, 20, labels)
+    return against_bayespy(f"{len(Y)} points", model, "mean", peer, {"z": Categorical(np.eye(20)[labels])})
 
 
 def dawid_skene(page, times):
@@ -256,10 +265,11 @@ REPEATS = {
     random_intercepts: 500,
     random_intercepts_settled: None,
     relevance: 200,
-    clinical_trial: None,
+    clinical_trial: 50_000,
     pca: 100,
     matrix_factorisation: 50,
     gaussian_mixture: 500,
+    gaussian_mixture_of_twenty: None,
     dawid_skene: 100,
     hidden_markov: 50,
     linear_dynamics: 25,
@@ -292,7 +302,8 @@ def main(*names):
     print("| model | size | mprules, ms | unaided, ms | peer | peer, ms | peer / mprules | largest difference |")
     print("|---" * 8 + "|")
     for job in (job for job in REPEATS if job.__name__ in names or not names):
-        page = run_here(script_as_markdown(ROOT / f"gallery/{job.__name__.removesuffix('_settled')}.py"))
+        script = next(each for each in ROOT.glob("gallery/*.py") if job.__name__.startswith(each.stem))
+        page = run_here(script_as_markdown(script))
         for times in filter(None, (1, REPEATS[job])):
             size, ours, peer, theirs, *unaided = job(page, times)
             (own, found), (other, expected) = best_time(ours), best_time(theirs)
