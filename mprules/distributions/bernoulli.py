@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from scipy.special import expit, log_expit
 
-from mprules.tracing import lifted
+from mprules.tracing import is_traced, lifted
 
 from . import domains
 from .base import Distribution, cached, read_only
@@ -117,8 +117,9 @@ class Bernoulli(KeepsLogs, ExponentialFamily):
         return -weighted(q.mean, log_expit(self.log_odds)) - weighted(q.complement, log_expit(-self.log_odds))
 
     def logpdf(self, x: Value) -> Value:
-        x = np.asarray(x)
-        return np.where(self.support.holds(x), log_expit(np.where(x, self.log_odds, -self.log_odds)), -np.inf)[()]
+        x = x if is_traced(x) else np.asarray(x)
+        log_mass = log_expit(np.where(x == 1, self.log_odds, -self.log_odds))
+        return np.where((x == 0) | (x == 1), log_mass, -np.inf)[()]
 
     def entrywise(self) -> Law:
         return BinaryLaw(self.complement, self.p)

@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
+from mprules.tracing import is_traced
+
 from . import domains, linalg
 from .base import cached, read_only, require_same_shape
 from .elementwise import (
@@ -148,9 +150,9 @@ class _Table(KeepsLogs):
         return -sum_last(weighted(q.mean, self.log_probabilities), 2)
 
     def logpdf(self, x: Value) -> Value:
-        x = np.asarray(x, dtype=float)
-        log_mass = sum_last(np.where(x == 1, self.log_probabilities, 0.0), self.support.rank)
-        return np.where(self.support.holds(x), log_mass, -np.inf)[()]
+        x, rank = x if is_traced(x) else np.asarray(x, dtype=float), self.support.rank
+        is_one_hot = (sum_last(x == 1, rank) == 1) & (sum_last(x != 0, rank) == 1)
+        return np.where(is_one_hot, sum_last(np.where(x == 1, self.log_probabilities, 0.0), rank), -np.inf)[()]
 
     def _flat(self) -> Value:
         return self.p.reshape(*self.sample_shape(None), -1)

@@ -88,11 +88,17 @@ class LogPdf(Composite, Nonconjugate):
 
     @cached
     def _grids(self) -> list[Grid | None]:
-        elements = [take(self, index) for index in range(self.batch_size or 1)]
+        """Equal elements, as a plate's predictions often are, share one."""
+        firsts = places = np.zeros(1, np.intp)
+        if size := self.batch_size:
+            ranked = zip(self.params, self.param_ranks, strict=True)
+            rows = np.hstack([each.reshape(size, -1) for each, rank in ranked if np.ndim(each) > rank])
+            _, firsts, places = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        elements = [take(self, index) for index in firsts.tolist()]
         grids = [discretise(element.unnormalised, *element.bounds) for element in elements]
         if any(grid is not None and grid.log_integral == -np.inf for grid in grids):
             raise ContradictionError(f"the evidence is contradictory: {self!r} is zero everywhere")
-        return grids
+        return [grids[place] for place in places.ravel().tolist()]
 
     @property
     def is_proper(self) -> bool:

@@ -106,6 +106,20 @@ def test_hidden_markov_models(k):
     assert_same(model, factorisation=[["table"]], init=init, iterations=2)
 
 
+@pytest.mark.parametrize("is_binary", [True, False])
+def test_a_chain_whose_states_are_partly_observed(is_binary):
+    rng, g = np.random.default_rng(0), Model()
+    seen = np.where(rng.random(600) < 0.2, rng.integers(2, size=600), np.nan)
+    start = g.add("start", Bernoulli, 0.5) if is_binary else g.add("start", Categorical, [0.5, 0.5])
+    with g.plate(2) as k:
+        mean, rises = k.each([0, 1]), k.each([0.2, 0.7])
+    with g.plate(len(seen)) as t:
+        before = t.previous("z", start=start)
+        node = (Bernoulli, rises[before]) if is_binary else (DiscreteTransition, before, [[0.8, 0.3], [0.2, 0.7]])
+        g.add("y", NormalMeanVariance, mean[g.add("z", *node, observed=seen)], 1, observed=rng.normal(size=600))
+    assert_same(g, moments=["mean"], share=0.9)
+
+
 def test_a_class_too_faint_for_a_float_comes_back():
     labels = np.repeat([0, 1], [400, 401])
     result = assert_same(hidden_markov(np.eye(2), [[0.99, 0.01], [0.01, 0.99]], labels), ("log_probabilities",))

@@ -172,3 +172,11 @@ def test_a_component_ruled_out_for_part_of_a_batch_loses_its_weight_there():
     mixture = MixtureDistribution([0.5, 0.5], [PointMass([-1, 0.0001], batched=True), GammaShapeRate(1, 1)])
     spike = np.exp(-0.0001)
     assert prod(mixture, GammaShapeRate(1, 1)).weights[:, 0] == pytest.approx([0, spike / (spike + 0.5)])
+
+
+def test_a_log_density_with_repeated_elements_gives_each_its_own_moments():
+    centres = np.array([3.0, -1, 3, 0, -1])
+    message = LogPdf(
+        lambda x, centre, precision: -precision * (x - centre) ** 2 / 2, centres, np.array([1.0, 4, 1, 1, 2])
+    )
+    np.testing.assert_allclose([message.mean, message.variance], [centres, [1, 0.25, 1, 1, 0.5]], atol=1e-9)

@@ -1,5 +1,7 @@
 """Runs that are given no initial values, and when they stop."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
@@ -260,6 +262,35 @@ def test_an_unrolled_mixture_behind_noise_is_started(prior):
 
 def two_clusters():
     return np.random.default_rng(0).normal(np.repeat([-5, 5], 50))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("known", ["weights", "values"])
+def test_components_that_are_not_interchangeable_get_their_own_clusters(known, seed):
+    rng, means, g = np.random.default_rng(seed), np.array([0, 5, -6, 11, -12]), Model(factorisation="mean-field")
+    weights = 2.0 ** np.arange(5) / 31 if known == "weights" else np.full(5, 0.2)
+    true, gaps = rng.choice(5, 1500, p=weights), np.full(5, np.nan)
+    first, second = (gaps, gaps) if known == "weights" else (np.r_[0, gaps[1:]], np.r_[np.nan, 1, gaps[2:]])
+    with g.plate(5):
+        mean = g.add("mean", NormalMeanVariance, 0, 100, observed=first)
+        precision = g.add("precision", GammaShapeRate, 2, 2, observed=second)
+    with g.plate(len(true)):
+        z = g.add("z", Categorical, weights)
+        g.add("y", NormalMeanPrecision, mean[z], precision[z], observed=rng.normal(means[true]))
+    found = infer(g).posteriors["mean"].mean
+    np.testing.assert_allclose(*((found, means) if known == "weights" else np.sort([found, means])), atol=0.5)
+
+
+@pytest.mark.parametrize("means", list(permutations([0, 5, -6])))
+def test_a_known_left_to_right_chain_meets_its_states_in_order(means):
+    g = Model(factorisation="mean-field")
+    with g.plate(3) as k:
+        mean, moves = g.add("mean", NormalMeanVariance, 0, 100), k.each([[0.99, 0.01, 0], [0, 0.99, 0.01], [0, 0, 1]])
+    start = g.add("start", Categorical, np.ones(3) / 3)
+    with g.plate(240) as t:
+        z = g.add("z", Categorical, moves[t.previous("z", start=start)])
+        g.add("y", NormalMeanVariance, mean[z], 1, observed=np.random.default_rng(0).normal(np.repeat(means, 80)))
+    np.testing.assert_allclose(infer(g).posteriors["mean"].mean, means, atol=0.4)
 
 
 def test_spare_components_are_left_empty():

@@ -20,9 +20,12 @@ from mprules import (
     domains,
     infer,
 )
-from mprules.distributions import Gamma, MixtureDistribution, PointMass, take
+from mprules.distributions import ContradictionError, Gamma, MixtureDistribution, PointMass, take
+from mprules.engine.topology import stacks
 from stdrules import (
     Bernoulli,
+    Beta,
+    Binomial,
     Categorical,
     Dirichlet,
     DirichletCollection,
@@ -353,6 +356,43 @@ def test_a_learnt_chain_takes_its_table_from_the_rows_marginals(steps, leak):
     pairs = special.softmax(forward[:-1, :, None] + moves + (logs + backward)[1:, None], (1, 2))
     close(result.posteriors["z"].mean, states)
     close(result.posteriors["rows"].a, 1 + pairs.sum(0) + np.outer(np.eye(3)[1], states[0]))
+
+
+@pytest.mark.parametrize("is_stacked", [True, False])
+def test_a_known_option_may_rule_out_what_the_start_gives_it(is_stacked, monkeypatch):
+    monkeypatch.setattr(stacks, "MOST_IN_ALL", stacks.MOST_IN_ALL * is_stacked)
+    y, g = np.random.default_rng(0).binomial(5, np.tile([0, 0.5], 200)), Model(factorisation="mean-field")
+    with g.plate(2):
+        p = g.add("p", Beta, 1, 1, observed=[0, np.nan])
+    with g.plate(len(y)):
+        g.add("y", Binomial, 5, p[g.add("z", Bernoulli, 0.5)], observed=y)
+    a, b = 1 + y.sum(), 1.0
+    for _ in range(200):
+        second = np.where(y, 1, special.expit(5 * (special.digamma(b) - special.digamma(a + b))))
+        b = 1 + second @ (5 - y)
+    posteriors = infer(g).posteriors
+    close(posteriors["z"].p, second)
+    close(posteriors["p"][1].params, (a, b))
+
+
+def test_a_change_point_has_a_row_that_is_known():
+    g = Model(factorisation="mean-field")
+    with g.plate(2) as k:
+        moves, mean = g.add("moves", Dirichlet, [1, 1], observed=[[np.nan, np.nan], [0, 1]]), k.each([0, 9])
+    with g.plate(6) as t:
+        z = g.add("z", Categorical, moves[t.previous("z", start=[1.0, 0])])
+        g.add("y", N, mean[z], 1, observed=[0, 0, 0, 9, 9, 9])
+    close(infer(g).posteriors["moves"][0].a, [1 + 3, 1 + 1])
+
+
+def test_data_that_no_known_or_unknown_option_allows_are_refused():
+    g = Model(factorisation="mean-field")
+    with g.plate(2):
+        p = g.add("p", Beta, 1, 1, observed=[0, np.nan])
+    with g.plate(3):
+        g.add("y", Binomial, 5, p[g.add("z", Bernoulli, 0.5, observed=[0, np.nan, np.nan])], observed=[2, 0, 1])
+    with pytest.raises(ContradictionError):
+        infer(g)
 
 
 def test_a_learnt_hidden_markov_model_equals_the_one_with_a_table():

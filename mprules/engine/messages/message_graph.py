@@ -9,7 +9,7 @@ import numpy as np
 
 from mprules.distributions import Distribution, PointMass
 from mprules.engine.batch.index_maps import Indexed, Previous
-from mprules.engine.batch.plate_values import FLAT, where_present
+from mprules.engine.batch.plate_values import FLAT, MixedBatch, where_present
 from mprules.engine.cells.callbacks import Callbacks
 from mprules.engine.cells.cell import Cell, Held, Source
 from mprules.engine.cells.chain_cells import FirstElement, Shift
@@ -18,11 +18,13 @@ from mprules.engine.cells.index_cells import GroupProducts, OthersInGroup, Picke
 from mprules.engine.cells.logscale_cells import logscale
 from mprules.engine.cells.product_cells import OtherElements, PlateProduct, all_but_one, numbers_per_element, product
 from mprules.engine.cells.pushforward_cells import Projected, projects, shortcut_input
-from mprules.engine.cells.routing_cells import Gather, Passed, Relay, Without
+from mprules.engine.cells.routing_cells import Choice, Gather, Passed, Relay, Without
 from mprules.engine.cells.rule_cells import Energy, PushedForward, RuleCell, RuleContext
 from mprules.engine.fallback.dispatch import FallbackDispatcher, Purpose
 from mprules.engine.fallback.lines import FitsLine
+from mprules.engine.model.arguments import domain_of
 from mprules.engine.model.functions import is_function
+from mprules.engine.model.observations import is_whole
 from mprules.engine.model.variables import PENDING
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.projections import has_written_site
@@ -223,7 +225,7 @@ class MessageGraph:
 
     def _factors(self, edges: list[Edge]) -> list[Cell]:
         """Cells whose product is that of all that arrives on these edges."""
-        return [*map(self.arriving, edges)]
+        return with_disjoint_joined([*map(self.arriving, edges)])
 
     def _with_observed(self, vertex: Vertex, cells: list[Cell]) -> list[Cell]:
         return cells if vertex.value is None or vertex.value is FLAT else [*cells, self.known(vertex)]
@@ -233,8 +235,13 @@ class MessageGraph:
         """The product of all the messages on a variable."""
         if (node := vertex.node) and node.is_indexing and node.edges:
             return copied(node, self.belief)
-        factors = self._with_observed(vertex, self._factors(vertex.edges))
-        return product(with_disjoint_joined(factors), vertex, vertex.size)
+        edges, in_gaps = vertex.edges, []
+        if self.variational and type(vertex.value) is MixedBatch and not domain_of(vertex.variable).discrete:
+            # Other blocks' marginals are only guesses, so they cannot rule out a parameter's observed elements.
+            edges, guesses = ([each for each in edges if _reads_marginals(each) is kind] for kind in (False, True))
+            said = product(self._factors(guesses), vertex, vertex.size) if guesses else self.flat
+            in_gaps = [Choice([self.flat, said, gate(is_whole(vertex.value), vertex.size)], vertex.size)]
+        return product(self._with_observed(vertex, self._factors(edges) + in_gaps), vertex, vertex.size)
 
     @made_once
     def marginal(self, vertex: Vertex) -> Cell:
@@ -339,6 +346,13 @@ class MessageGraph:
 
     def _input(self, node: Node, channel: Channel, position: int) -> Cell:
         return self.received(node, position) if channel == "m" else self.marginal(node.vertices[position])
+
+
+def _reads_marginals(edge: Edge) -> bool:
+    """Whether the message from a reader, or from those of an `x[index]`, depends on an unknown's marginal."""
+    if edge.position and edge.node.is_indexing:
+        return any(map(_reads_marginals, edge.node.vertices[0].edges))
+    return edge.position > 0 and not edge.node.is_copy and edge.node.wiring.reads_marginals
 
 
 def _from_next_element(vertex: Vertex) -> Edge | None:

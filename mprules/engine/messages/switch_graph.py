@@ -52,13 +52,9 @@ class SwitchGraph(MessageGraph):
         return bundle.product() if bundle and len(bundle.edges) == 1 else super()._new_arriving(edge)
 
     def _factors(self, edges: list[Edge]) -> list[Cell]:
-        cells = []
-        for edge in edges:
-            if (bundle := self._bundles.get(edge)) is None or len(bundle.edges) == 1:
-                cells.append(self.arriving(edge))
-            elif edge is bundle.edges[0]:
-                cells.append(bundle.product())
-        return cells
+        bundles = {edge: bundle for edge in edges if (bundle := self._bundles.get(edge)) and len(bundle.edges) > 1}
+        together = [bundle.product() for edge, bundle in bundles.items() if edge is bundle.edges[0]]
+        return super()._factors([edge for edge in edges if edge not in bundles]) + together
 
     def rule(self, node: Node, position: int, is_gated: bool = True) -> Cell:
         if position == SWITCH and node in self._stacked:

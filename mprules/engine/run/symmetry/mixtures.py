@@ -1,6 +1,6 @@
 """Mixtures, told by the graph alone: a latent class is the input of a node that also reads unknown parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
@@ -106,6 +106,20 @@ class Mixture:
                 for j, k in combinations(range(logs.shape[1]), 2)
                 if (abs(logs[:, j] - logs[:, k]) < _ALIKE).all()
             ]
+
+    def unlike_classes(self, alike: Collection[tuple[int, int]], weights: Points) -> list[tuple[int, int]]:
+        """The pairs that cannot exchange their data at no cost. `weights` are the first element's prior probabilities.
+
+        Their parameters have other priors or some known values, or a chain's moves are known or favour one of them.
+        """
+        has_values = any(_origin(each)[0].value is not None for each in self.parameters)
+        if self.is_sequence:
+            unknown = (each for switch in self.switches if switch.node for each in _unknown(switch.node))
+            moves = [_origin(each)[0] for each in unknown if role_of(each) is not Role.CLASS]
+            has_values |= not moves or any(each.value is not None for each in moves)
+        is_favoured = ~np.isclose(weights[:, None], weights) & self.is_sequence
+        pairs = combinations(range(len(weights)), 2)
+        return [pair for pair in pairs if has_values or pair not in alike or is_favoured[pair]]
 
     def probabilities(self, graph: ExactGraph, read: Reader) -> Points:
         """Those of each class, with the rows of `points`."""

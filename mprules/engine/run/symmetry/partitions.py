@@ -1,6 +1,6 @@
 """Guesses at the classes of some points, from their geometry alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 
 import numpy as np
@@ -94,6 +94,18 @@ def rearrangements(points: Points, labels: Labels, classes: int) -> Iterator[Lab
             rearranged = np.where(labels == freed, kept, labels)
             rearranged[members[label][splits[label][1]]] = freed
             yield rearranged
+
+
+def named_by_size(labels: Labels, weights: Points) -> Labels:
+    """The same partition, in which a larger class has a label of more weight."""
+    names = np.empty(len(weights), np.intp)
+    names[np.argsort(np.bincount(labels, minlength=len(weights)), kind="stable")] = np.argsort(weights, kind="stable")
+    return names[labels]
+
+
+def swaps(labels: Labels, pairs: Iterable[tuple[int, int]]) -> Iterator[Labels]:
+    """For each pair of classes, the labels with those two exchanged."""
+    return (np.where(labels == j, k, np.where(labels == k, j, labels)) for j, k in pairs)
 
 
 def _covariance(points: Points) -> Points:

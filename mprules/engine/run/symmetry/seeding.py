@@ -6,16 +6,25 @@ Several seeds are each given a few iterations, and the run goes on from the one 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 
 from mprules.distributions import Bernoulli, Categorical
+from mprules.engine.batch.plate_values import is_batched, select
 from mprules.engine.cells.cell import Held
 from mprules.engine.messages.exact_graph import ExactGraph
 from mprules.engine.run.schedule import Schedule
 from mprules.engine.run.symmetry.class_counts import named_after_votes
 from mprules.engine.run.symmetry.mixtures import Mixture, Reader
-from mprules.engine.run.symmetry.partitions import Labels, partitions, rearrangements, standardised
+from mprules.engine.run.symmetry.partitions import (
+    Labels,
+    named_by_size,
+    partitions,
+    rearrangements,
+    standardised,
+    swaps,
+)
 from mprules.engine.run.symmetry.products import Seed, product_seeds
 
 _ADAPTING_ROUNDS = 3
@@ -104,19 +113,26 @@ class Seeding:
         cells = [cell for each in mixture.switches if type(cell := graph.marginal(each)) is Held]
         if len(cells) < len(mixture.switches) or any(cell.initial or cell.vertex.value is not None for cell in cells):
             return
-        is_symmetric = True
+        alike = None
         with suppress(LookupError, ValueError):
-            is_symmetric = bool(mixture.alike_classes(graph, read))
+            alike = set(mixture.alike_classes(graph, read))
+        is_symmetric = alike is None or bool(alike)
         if not is_symmetric and not mixture.parameters.isdisjoint(graph.initial_marginals):
             return
-        shape = cells[0].vertex.variable.shape
+        shape, prior = cells[0].vertex.variable.shape, self._schedule.priors[cells[0].vertex]
         if shape is None:
-            shape = self._schedule.priors[cells[0].vertex].event_shape
+            shape = prior.event_shape
         classes, documents = shape[0] if shape else 2, mixture.documents
         points = mixture.points(graph, read, classes)
         are_classes = np.isin(points, (0, 1)).mean() > 0.5 and len(np.unique(points[:, 0])) <= 3
         blur = _BLUR if are_classes or documents is not None or mixture.pools_classes else 0.0
         are_votes = mixture.pools_classes and points.shape[1] == classes
+
+        weights = np.broadcast_to(getattr(select(prior, 0), "probabilities", 1.0), classes)
+        is_shared = not (mixture.is_sequence or is_batched(prior)) and documents is None
+
+        def by_size(labels: Labels) -> Labels:
+            return named_by_size(labels, weights) if is_shared and np.ptp(weights) else labels
 
         def seed(labels: Labels) -> Seed:
             labels = named_after_votes(labels, points) if are_votes else labels
@@ -137,11 +153,13 @@ class Seeding:
             _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
             if (key := hash(first[inverse].tobytes())) not in seen:
                 seen.add(key)
-                yield seed(labels)
-        mended = None
+                yield seed(by_size(labels))
+        mended, unlike = None, [] if alike is None or are_votes else mixture.unlike_classes(alike, weights)
         while documents is None and self._best is not mended and (mended := self._best):
             self._schedule.assign(mended)
             labels = mixture.probabilities(graph, read).argmax(1)
-            for rearranged in rearrangements(standardised(points), labels, classes):
+            # A partition's labels are arbitrary, unlike those that the priors alone have led to.
+            swapped = swaps(labels, unlike if self._seeds[mixture] else [])
+            for rearranged in chain(map(by_size, rearrangements(standardised(points), labels, classes)), swapped):
                 if self._best is mended:
                     yield seed(rearranged)
