@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import special
 
-from mprules import Model, infer
+from mprules import Model, Stochastic, define_average_energy, define_factor_node, define_message_update_rule, infer
+from mprules.distributions import PointMass
 from mprules.engine.topology import stacks
 from stdrules import (
     Bernoulli,
@@ -182,6 +183,32 @@ def test_one_batch_gives_what_a_call_for_each_component_does(name, monkeypatch):
     assert stacked.free_energy_shares == pytest.approx(apart.free_energy_shares, abs=1e-10)
     for variable, expected in apart.posteriors.items():
         np.testing.assert_allclose(stacked.posteriors[variable].mean, expected.mean, rtol=1e-10, atol=1e-14)
+
+
+@pytest.mark.parametrize("is_batched", [True, False])
+def test_an_authors_rule_gets_each_option_in_its_own_parametrisation(is_batched):
+    @define_factor_node(type=Stochastic, interfaces=["out", "centre"])
+    def blurred(centre):
+        return MvNormalMeanCovariance(centre, np.eye(2))
+
+    @define_message_update_rule(blurred, "centre", q=["out"], batched=is_batched)
+    def towards_centre(out: PointMass) -> MvNormalMeanCovariance:
+        return MvNormalMeanCovariance(out.value, np.eye(2))
+
+    @define_average_energy(blurred, q=["out", "centre"], batched=is_batched)
+    def energy(out: PointMass, centre: MvNormalMeanCovariance) -> float:
+        mean, covariance = centre.params
+        return (((out.value - mean) ** 2).sum(-1) + np.einsum("...ii", covariance)) / 2 + np.log(2 * np.pi)
+
+    def fill(g, *node):
+        with g.plate(K):
+            mean = g.add("mean", MvNormalMeanCovariance, np.zeros(2), 100 * np.eye(2))
+        with g.plate(N):
+            g.add("y", node[0], mean[switch(g)], *node[1:], observed=POINTS)
+
+    own = run(lambda g: fill(g, blurred), free_energy=True)
+    standard = run(lambda g: fill(g, MvNormalMeanPrecision, np.eye(2)), free_energy=True)
+    np.testing.assert_allclose(own.free_energy, standard.free_energy, rtol=1e-10)
 
 
 def test_votes_with_gaps_follow_the_updates_in_numpy():

@@ -382,7 +382,9 @@ def test_a_change_point_has_a_row_that_is_known():
     with g.plate(6) as t:
         z = g.add("z", Categorical, moves[t.previous("z", start=[1.0, 0])])
         g.add("y", N, mean[z], 1, observed=[0, 0, 0, 9, 9, 9])
-    close(infer(g).posteriors["moves"][0].a, [1 + 3, 1 + 1])
+    result = infer(g, free_energy=True)
+    close(result.posteriors["moves"][0].a, [1 + 3, 1 + 1])
+    close(result.free_energy[-1], -special.betaln(4, 2) - 6 * stats.norm.logpdf(0))
 
 
 def test_data_that_no_known_or_unknown_option_allows_are_refused():

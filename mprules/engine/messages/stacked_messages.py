@@ -100,7 +100,9 @@ class StackedMessages:
         if reach := stack.reaches[slot]:
             cell = self._marginal(reach.vertex)
             if reach.vertex.size:
-                cell = Computed(partial(_repeated, reach.groups, slot == 0 and stack.has_labels), [cell], stack.size)
+                cell = Computed(
+                    partial(_by_labels if stack.has_labels else _repeated, reach.groups), [cell], stack.size
+                )
         else:
             options = [self._marginal(stack.node.vertices[at]) for at in stack.positions[slot]]
             cell = Computed(self._end_to_end, options, stack.size)
@@ -150,14 +152,17 @@ class _ToSwitch(Computed):
         return f"the message to {self.node.factor.variables[SWITCH].label!r} from {self.node.factor}"
 
 
-def _repeated(groups: Groups, is_label: bool, marginal: PlateValue) -> Any:
-    """A marginal at each pair. However few the classes, no vector over them is built unless a rule reads it."""
+def _repeated(groups: Groups, marginal: PlateValue) -> Any:
+    """A marginal at each pair, in its own class, as a rule would get it from one component."""
+    return select(marginal, groups.labels) if isinstance(marginal, Dirichlet) else groups.spread(marginal)
+
+
+def _by_labels(groups: Groups, marginal: PlateValue) -> Any:
+    """The same for a `Categorical` node. Its rules take classes by number, so no vector over them is built."""
     used = groups.of_used(marginal)
     if type(used) is Dirichlet and used.batch_size:
         return RepeatedDirichlet(used, groups.among_used)
-    if is_label and (labels := ClassLabels.of(used)):
-        return select(labels, groups.among_used)
-    return groups.spread(marginal, is_marginal=True)
+    return select(ClassLabels.of(used) or used, groups.among_used)
 
 
 def _filled(value: Any, shape: tuple[int, ...], name: str) -> Value:

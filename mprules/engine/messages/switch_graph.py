@@ -33,7 +33,6 @@ class SwitchGraph(MessageGraph):
         super().__init__(topology, variational, services, callbacks)
         self._bundles: dict[Edge, _Bundle] = {}
         self._stacked: dict[Node, StackedMessages] = {}
-        """The nodes whose energy rules take batches. Their messages to the switch come from those."""
         for stack in filter(None, map(stack_of, topology.nodes if variational and self.may_stack else ())):
             cells, (switch, groups, edges) = StackedMessages(stack, self.context, self.marginal), stack.switch
             bundles = [
@@ -41,10 +40,9 @@ class SwitchGraph(MessageGraph):
                 for slot, reach in enumerate(stack.reaches)
                 if reach
             ]
-            if stack.rules.is_batched(None):
-                self._stacked[stack.node] = cells
-                if switch is not stack.node.vertices[SWITCH]:
-                    bundles.append(_Bundle(edges, partial(cells.towards_switch, groups, switch.size)))
+            if switch is not stack.node.vertices[SWITCH]:
+                bundles.append(_Bundle(edges, partial(cells.towards_switch, groups, switch.size)))
+            self._stacked[stack.node] = cells
             self._bundles |= {edge: bundle for bundle in bundles for edge in bundle.edges}
 
     def _new_arriving(self, edge: Edge) -> Cell:

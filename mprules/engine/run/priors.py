@@ -16,11 +16,13 @@ from mprules.distributions import (
     PointMass,
     domains,
 )
-from mprules.engine.batch.plate_values import FLAT, as_value, select
-from mprules.engine.cells.cell import Cell
+from mprules.engine.batch.plate_values import FLAT, MixedBatch, as_value, assemble, select
+from mprules.engine.cells.cell import Cell, Held
 from mprules.engine.cells.index_cells import picked
 from mprules.engine.cells.rule_cells import PushedForward
 from mprules.engine.messages.exact_graph import ExactGraph
+from mprules.engine.model.arguments import domain_of
+from mprules.engine.model.observations import is_whole
 from mprules.engine.switch.node import declared_at
 from mprules.engine.topology.projections import is_alone
 from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex
@@ -68,6 +70,16 @@ class Priors:
                 elif graph.variational:
                     values[vertex] = _not_sparse(values[vertex])
         return values[wanted]
+
+    def with_observed(self, held: Held, start: Any) -> Any:
+        """A marginal's start, with any probabilities that are observed. A zero among them rules out classes."""
+        vertex = held.vertex
+        if type(vertex.value) is not MixedBatch or held is not self._graph.marginal(vertex):
+            return start
+        if (domain := domain_of(vertex.variable)).discrete or domain.bounds != (0, 1):
+            return start
+        seen = np.flatnonzero(is_whole(vertex.value))
+        return assemble([(slice(held.size), start), (seen, select(vertex.value, seen))], len(vertex.value.labels))
 
     def _output(self, node: Node) -> Any:
         spec, inputs = node.factor.spec, []

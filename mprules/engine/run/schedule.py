@@ -63,7 +63,7 @@ class Schedule:
         if self._turns is None:
             self._turns = self._ordered()
         initial = {
-            held: pull(held.initial) if held.initial else self._from_prior(held)
+            held: priors.with_observed(held, pull(held.initial) if held.initial else self._from_prior(held))
             for held in self.held
             if held.is_stale and (held.initial or held in self.from_priors or held in self._loops)
         }

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mprules.distributions import Domain, domains
+from mprules.distributions import Categorical
 from mprules.engine.batch.groups import Groups
 from mprules.engine.batch.index_maps import Elements, Indexed
 from mprules.engine.switch.components import BaseRules, Layout
-from mprules.engine.switch.node import declared_at, layout_of
+from mprules.engine.switch.node import layout_of
 from mprules.engine.topology.switch_wiring import SwitchWiring
 from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex
 
@@ -43,14 +43,14 @@ class Stack:
         self.size = len(rows) * len(layout.components)
         self.positions = list(zip(*layout.components, strict=True))
         """For each slot of the base node, the position in each component."""
-        self.has_labels = node.vertices[0].known and self._is_in(0, domains.one_hot)
-        """Whether the output is an observed class, which rules can take by its number."""
+        self.has_labels = node.vertices[0].known and layout.base is not None and layout.base.node is Categorical
+        """Whether it is an observed `Categorical`, whose rules take a class by its number."""
 
     @property
     def is_short(self) -> bool:
         """A vector's distribution holds a matrix. But a label picks one entry of a probability vector, at no cost."""
         shapes = {at: self.node.vertices[at].variable.shape or () for at in self.layout.components[0]}
-        if self.has_labels and all(self._is_in(at, domains.simplex) for at in shapes if at):
+        if self.has_labels:
             return self.size * prod(shapes[0]) <= MOST_IN_ALL
         numbers = max(prod(shape * 2 if len(shape) == 1 else shape) for shape in shapes.values())
         return len(self.rows) * numbers <= MOST_NUMBERS and self.size * numbers <= MOST_IN_ALL
@@ -72,10 +72,6 @@ class Stack:
         vertex, elements, edge = _origin(self.node, SWITCH, self.rows)
         return Reach(vertex, Groups(elements, vertex.size or 1), [edge] if edge else [])
 
-    def _is_in(self, position: int, domain: Domain) -> bool:
-        spec, name = declared_at(self.node.factor.spec, self.node.factor.slots[position][0])
-        return spec.domain(name).name == domain.name
-
     def _reach(self, positions: tuple[int, ...], slot: int) -> Reach | None:
         origins = {at: _origin(self.node, at, self.rows) for at in dict.fromkeys(positions)}
         vertices, _, edges = zip(*origins.values(), strict=True)
@@ -83,7 +79,7 @@ class Stack:
             return None
         groups = Groups(np.concatenate([origins[at][1] for at in positions]), vertices[0].size or 1)
         is_own = all(edges) and all(used == slot for at in origins for _, used in self.layout.uses[at])
-        return Reach(vertices[0], groups, list(edges) if is_own and self.rules.is_batched(slot) else [])
+        return Reach(vertices[0], groups, list(edges) if is_own else [])
 
 
 def stack_of(node: Node) -> Stack | None:
