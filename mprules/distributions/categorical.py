@@ -28,6 +28,7 @@ from .errors import ContradictionError
 from .exponential_family import ExponentialFamily
 from .kept_logs import KeepsLogs
 from .operations import prod, prod_logscale
+from .support import require_whole_values
 
 _LEAST_LOG = -700.0
 _SOUND = 1e-290
@@ -150,6 +151,7 @@ class _Table(KeepsLogs):
         return -sum_last(weighted(q.mean, self.log_probabilities), 2)
 
     def logpdf(self, x: Value) -> Value:
+        require_whole_values(self, x)
         x, rank = x if is_traced(x) else np.asarray(x, dtype=float), self.support.rank
         is_one_hot = (sum_last(x == 1, rank) == 1) & (sum_last(x != 0, rank) == 1)
         return np.where(is_one_hot, sum_last(np.where(x == 1, self.log_probabilities, 0.0), rank), -np.inf)[()]

@@ -13,6 +13,7 @@ from .errors import ImproperError
 from .limits import Flat
 from .operations import divide, prod, prod_logscale
 from .point_mass import PointMass
+from .support import require_whole_values
 
 
 class ExponentialFamily(Distribution):
@@ -70,6 +71,7 @@ class ExponentialFamily(Distribution):
         return self.cross_entropy(self)
 
     def logpdf(self, x: Value) -> Value:
+        require_whole_values(self, x)
         rank = self.support.rank
         x = np.asarray(x, dtype=float)
         inside = self.support.holds(x)

@@ -16,6 +16,7 @@ from .entry_laws import Law, NormalLaw
 from .exponential_family import ExponentialFamily, total_over_batch
 from .multivariate_normal import MultivariateNormal, MvNormalMeanCovariance, MvNormalWeightedMeanPrecision
 from .point_mass import MatrixPointMass, VectorPointMass
+from .support import require_whole_values
 
 _MATRIX = domains.real_matrix("r", "c")
 
@@ -128,6 +129,7 @@ class MatrixVariateNormal(ExponentialFamily):
         return self.entries.cross_entropy(_entries_of(q))
 
     def logpdf(self, x: Value) -> Value:
+        require_whole_values(self, x)
         return self.entries.logpdf(_in_line(np.asarray(x, dtype=float)))
 
     @classmethod
@@ -214,6 +216,7 @@ class MatrixNormal(MatrixVariateNormal):
         return linalg.outer(linalg.diagonal(self.row_covariance), linalg.diagonal(self.column_covariance))
 
     def logpdf(self, x: Value) -> Value:
+        require_whole_values(self, x)
         (rows, columns), (r, c), error = self._precisions, self.event_shape, np.asarray(x) - self.mean
         log_volume = c * linalg.logdet(self.row_covariance) + r * linalg.logdet(self.column_covariance)
         square = (linalg.matmul(linalg.matmul(rows, error), columns) * error).sum((-2, -1))

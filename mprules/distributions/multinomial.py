@@ -12,6 +12,7 @@ from .binomial import log_rising
 from .dirichlet import Dirichlet
 from .elementwise import Seed, Value, weighted
 from .entry_laws import Law
+from .support import require_whole_values
 
 
 class _Counts(Distribution):
@@ -25,6 +26,7 @@ class _Counts(Distribution):
         return np.expand_dims(self.n, -1)
 
     def logpdf(self, x: Value) -> Value:
+        require_whole_values(self, x)
         inside = self.support.holds(x) & (np.sum(x, -1) == self.n)
         counts = np.where(inside[..., None], x, 0.0)
         return np.where(inside, self._log_terms(counts).sum(-1), -np.inf)[()]

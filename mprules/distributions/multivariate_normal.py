@@ -16,6 +16,7 @@ from .entry_laws import Law, NormalLaw
 from .errors import ImproperError
 from .exponential_family import ExponentialFamily, total_over_batch
 from .normal import NormalMeanVariance, NormalWeightedMeanPrecision
+from .support import require_whole_values
 
 _VECTOR = domains.real_vector("d")
 
@@ -91,6 +92,7 @@ class MultivariateNormal(ExponentialFamily):
         return (distance + linalg.trace_of_product(self.precision, q.covariance)) / 2 + self._log_normaliser()
 
     def logpdf(self, x: Value) -> Value:
+        require_whole_values(self, x)
         x = np.asarray(x, dtype=float)
         if not self.is_proper:
             return linalg.dot(x, self.weighted_mean) - linalg.quadratic_form(self.precision, x) / 2

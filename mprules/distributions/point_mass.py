@@ -11,6 +11,7 @@ from .base import Distribution, cached
 from .domains import as_numbers
 from .elementwise import Seed, Value, describe, has_faint, log, log_gamma, sum_last
 from .entry_laws import Law, NormalLaw
+from .support import require_whole_values
 from .validation import is_checking, owned
 
 
@@ -88,6 +89,7 @@ class PointMass(Distribution):
 
     def logpdf(self, x: Value) -> Value:
         """The log-probability: 0 at the value, and -inf elsewhere."""
+        require_whole_values(self, x)
         return np.where(sum_last(np.not_equal(x, self.value), self.support.rank), -np.inf, 0.0)[()]
 
     def _parameter_unit(self, index: int, changed: Value, floor: float) -> Value:

@@ -11,6 +11,7 @@ from . import domains, linalg
 from .base import Distribution
 from .elementwise import Seed, Value, digamma, log
 from .entry_laws import Law
+from .support import require_whole_values
 
 
 class _Student(Distribution):
@@ -86,6 +87,7 @@ class MvStudentT(_Student):
         return linalg.logdet(self.scale) / 2
 
     def logpdf(self, x: Value) -> Value:
+        require_whole_values(self, x)
         return self._log_density(linalg.quadratic_form(linalg.inverse(self.scale), np.asarray(x) - self.location))
 
     def entrywise(self) -> Law:

@@ -1,4 +1,4 @@
-"""Keeping an author's log-density to the family's support, so that its formula need hold only there."""
+"""Keeping a log-density to the family's values, so that its formula need hold only there."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -22,6 +22,17 @@ def zero_outside_support(logpdf: Callable[..., Value]) -> Callable[..., Value]:
             return np.where(_ruled_out(self, x), -np.inf, logpdf(self, *arguments, **named))[()]
 
     return restricted
+
+
+def require_whole_values(member: Any, x: Value) -> None:
+    """Refuse what numpy would stretch to a value's shape. A lone number may stand for all the entries of a real one."""
+    shape, support = np.shape(x), member.support
+    if not support.rank or not (shape or support.test):
+        return
+    own = shape[-support.rank :]
+    if (len(own) < support.rank or 1 in own) and own != (wanted := member.event_shape):
+        hint = " A class is a one-hot vector, as in np.eye(k)[labels]." if support.is_choice else ""
+        raise ValueError(f"logpdf takes values of shape {wanted} along its last axes, but got the shape {shape}.{hint}")
 
 
 def _interval(member: Any) -> tuple[Value, Value]:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from mprules import distributions as D
 from mprules.distributions import (
     Bernoulli,
     Beta,
@@ -155,3 +156,24 @@ def test_points_far_from_zero_agree_only_to_rounding():
     assert prod(PointMass(stamp + 0.1 + 0.2), PointMass(stamp + 0.3)).value == pytest.approx(stamp + 0.3, abs=1e-6)
     with pytest.raises(ContradictionError):
         prod(PointMass(stamp), PointMass(stamp + 1))
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        D.Categorical([0.2, 0.3, 0.5]),
+        D.Contingency([[0.1, 0.2], [0.3, 0.4]]),
+        D.Dirichlet([2, 3, 4]),
+        D.Multinomial(1, [0.2, 0.3, 0.5]),
+        D.MvNormalMeanCovariance(np.zeros(3), np.eye(3)),
+        D.MvStudentT(4, np.zeros(3), np.eye(3)),
+        D.MatrixNormal(np.zeros((2, 2)), np.eye(2), np.eye(2)),
+        D.Wishart(3, np.eye(2)),
+        D.PointMass([1.0, 1.0]),
+    ],
+    ids=lambda member: type(member).__name__,
+)
+def test_logpdf_does_not_stretch_an_axis_of_length_one(member):
+    for x in np.ones((1,) * member.support.rank), np.ones((2, 1)):
+        with pytest.raises(ValueError, match="logpdf takes values of shape"):
+            member.logpdf(x)

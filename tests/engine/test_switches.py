@@ -387,6 +387,15 @@ def test_a_change_point_has_a_row_that_is_known():
     close(result.free_energy[-1], -special.betaln(4, 2) - 6 * stats.norm.logpdf(0))
 
 
+def test_a_start_is_allowed_for_an_option_that_no_observed_class_picks():
+    g = Model(factorisation="mean-field")
+    with g.plate(2):
+        p = g.add("p", Beta, 2, 1, observed=[0.1, np.nan])
+    with g.plate(3):
+        g.add("y", Binomial, 5, p[g.add("z", Bernoulli, 0.5, observed=[0, 0, 0])], observed=[2, 0, 1])
+    close(infer(g, init={"p": Beta(1, 1)}).predictions["p"].mean, [2 / 3, 2 / 3])
+
+
 def test_data_that_no_known_or_unknown_option_allows_are_refused():
     g = Model(factorisation="mean-field")
     with g.plate(2):

@@ -92,13 +92,15 @@ def initial_values(topology: FactorGraph, given: Initial | None, keyword: str) -
     values = {}
     for name, value in (given or {}).items():
         vertex = topology.named(name)
-        values[vertex] = _checked(value, vertex, f"{keyword}[{vertex.variable.label!r}]")
+        checked = _checked(value, vertex, f"{keyword}[{vertex.variable.label!r}]")
+        if not vertex.has_gaps:  # Else the data happen to bear on none of its unknown elements.
+            values[vertex] = checked
     return values
 
 
 def _checked(value: object, vertex: Vertex, label: str) -> Distribution:
     variable = vertex.variable
-    if vertex.known and variable.value is not None:
+    if vertex.known and variable.value is not None and not vertex.has_gaps:
         raise ModelError(f"{label} is given, but {variable.label!r} is observed. Leave it out.")
     if variable.plate and isinstance(value, Sequence) and value and all(isinstance(v, Distribution) for v in value):
         value = stack(value)

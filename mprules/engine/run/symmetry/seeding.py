@@ -148,13 +148,13 @@ class Seeding:
             yield seed(points.argmax(1))
         if not is_symmetric:
             yield {}
-        seen = set()
+        seen, unlike = set(), [] if alike is None or are_votes else mixture.unlike_classes(alike, weights)
         for labels in partitions(points, classes, mixture.is_sequence, rng):
             _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
             if (key := hash(first[inverse].tobytes())) not in seen:
                 seen.add(key)
                 yield seed(by_size(labels))
-        mended, unlike = None, [] if alike is None or are_votes else mixture.unlike_classes(alike, weights)
+        mended = None
         while documents is None and self._best is not mended and (mended := self._best):
             self._schedule.assign(mended)
             labels = mixture.probabilities(graph, read).argmax(1)
