@@ -26,8 +26,8 @@ def zero_outside_support(logpdf: Callable[..., Value]) -> Callable[..., Value]:
 
 def require_whole_values(member: Any, x: Value) -> None:
     """Refuse what numpy would stretch to a value's shape. A lone number may stand for all the entries of a real one."""
-    shape, support = np.shape(x), member.support
-    if not support.rank or not (shape or support.test):
+    support = member.support
+    if not support.rank or not ((shape := np.shape(x)) or support.test):
         return
     own = shape[-support.rank :]
     if (len(own) < support.rank or 1 in own) and own != (wanted := member.event_shape):

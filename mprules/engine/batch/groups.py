@@ -83,7 +83,9 @@ class Groups:
 
     def totals_of_used(self, x: Value, rank: int) -> Value:
         """The same, without the empty groups."""
-        totals = self.totals(x, rank)
+        return self._without_empty(self.totals(x, rank))
+
+    def _without_empty(self, totals: Value) -> Value:
         return totals if len(self._used) == self.count else totals.T.take(self._used, -1).T
 
     def placed(self, value: Message) -> Any:
@@ -123,9 +125,7 @@ class Groups:
         return [(groups, select(level, elements)) for level, groups, elements in self._finished(value)]
 
     def _from_natural(self, like: ExponentialFamily, natural: list[Value]) -> list[_Products]:
-        if len(self._used) < self.count:
-            natural = [each.T.take(self._used, -1).T for each in natural]
-        return [(self._used, like.from_natural(*natural))]
+        return [(self._used, like.from_natural(*map(self._without_empty, natural)))]
 
     def others(self, value: Message) -> Message:
         """For each element, the product of the others in its group. It never divides, which would lose digits."""

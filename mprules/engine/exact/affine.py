@@ -68,7 +68,7 @@ class Affine:
         return Affine(dict(zip(terms, matrices, strict=True)), offset)
 
     def times(self, matrix: Floats) -> "Affine":
-        if matrix.shape == (1, 1, 1) and matrix.item() == 1:
+        if _is_identity(matrix):
             return self
         terms = {vertex: _product(matrix, own) for vertex, own in self.terms.items()}
         return Affine(terms, _product(matrix, self.offset[..., None])[..., 0])

@@ -28,7 +28,7 @@ from mprules.engine.model.observations import is_whole
 from mprules.engine.model.variables import PENDING
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.projections import has_written_site
-from mprules.engine.topology.vertices_and_nodes import Edge, Mask, Node, Vertex
+from mprules.engine.topology.vertices_and_nodes import Edge, Mask, Node, Vertex, readers
 from mprules.rules.spec.selectors import Channel, Form, Key, Selector
 from mprules.rules.spec.services import Services
 
@@ -350,9 +350,7 @@ class MessageGraph:
 
 def _reads_marginals(edge: Edge) -> bool:
     """Whether the message from a reader, or from those of an `x[index]`, depends on an unknown's marginal."""
-    if edge.position and edge.node.is_indexing:
-        return any(map(_reads_marginals, edge.node.vertices[0].edges))
-    return edge.position > 0 and not edge.node.is_copy and edge.node.wiring.reads_marginals
+    return any(not each.node.is_copy and each.node.wiring.reads_marginals for each in readers([edge]))
 
 
 def _from_next_element(vertex: Vertex) -> Edge | None:

@@ -1,6 +1,6 @@
 """The priors from which a run starts where the user has given no initial value."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -25,7 +25,7 @@ from mprules.engine.model.arguments import domain_of
 from mprules.engine.model.observations import is_whole
 from mprules.engine.switch.node import declared_at
 from mprules.engine.topology.projections import is_alone
-from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex
+from mprules.engine.topology.vertices_and_nodes import Node, Vertex, readers
 from mprules.engine.topology.wiring import Wiring
 from mprules.rules.call.dispatcher import Dispatcher
 from mprules.rules.resolve.registry import registry
@@ -99,10 +99,10 @@ def _needs_a_point(vertex: Vertex, prior: Any) -> bool:
     """
     if not isinstance(prior, Distribution) or prior is FLAT or prior.support.rank or isinstance(prior, PointMass):
         return False
-    readers = [*_readers(vertex)]
-    if not all(is_alone(edge) and not edge.node.factor.spec.is_deterministic for edge in readers):
+    edges = [*readers(vertex.edges)]
+    if not all(is_alone(edge) and not edge.node.factor.spec.is_deterministic for edge in edges):
         return False
-    scales = {declared_at(edge.node.factor.spec, edge.node.factor.slots[edge.position][0]) for edge in readers}
+    scales = {declared_at(edge.node.factor.spec, edge.node.factor.slots[edge.position][0]) for edge in edges}
     return (
         any(spec.domain(name) == domains.positive and not _takes_family(spec, name, prior) for spec, name in scales)
         and prior.is_proper
@@ -118,11 +118,6 @@ def _not_sparse(prior: Any) -> Any:
     else:
         return prior
     return prior.with_params(*(each / least for each in prior.params)) if np.min(least) < 1 else prior
-
-
-def _readers(vertex: Vertex) -> Iterator[Edge]:
-    for edge in (edge for edge in vertex.edges if edge.position):
-        yield from _readers(edge.node.vertices[0]) if edge.node.is_indexing else [edge]
 
 
 def _takes_family(spec: NodeSpec, interface: str, prior: Distribution) -> bool:

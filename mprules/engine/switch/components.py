@@ -37,6 +37,11 @@ class Layout:
         return range(1, len(self.shapes))
 
     @cached_property
+    def is_between_classes(self) -> bool:
+        """Whether it has one switch, and both that and the output are one-hot."""
+        return len(self.switches) == 1 and all(self.shapes)
+
+    @cached_property
     def classes(self) -> tuple[int, ...]:
         return tuple(shape[0] if shape else 2 for shape in self.shapes[1:])
 

@@ -118,9 +118,9 @@ class SwitchCall:
         return message, log(total) + logscale
 
     def _is_transition(self, *read: int) -> bool:
-        layout = self._layout
-        is_one_hot = len(layout.switches) == 1 and all(layout.shapes)
-        return is_one_hot and all(at in self._messages and isinstance(self._values[at], Categorical) for at in read)
+        return self._layout.is_between_classes and all(
+            at in self._messages and isinstance(self._values[at], Categorical) for at in read
+        )
 
     @cached_property
     def _table(self) -> tuple[Value, Value] | None:

@@ -40,7 +40,7 @@ def wire(
     their definitions, `missing` holds the kinds of message that are known to need that. With
     `joins_products`, the factors of a product share a block, as the inputs of any other deterministic node do.
     """
-    registry.drop_reloaded()
+    registry.drop_reloaded()  # The lookups below are remembered, and would not notice a reloaded module.
     products = _products(topology, apart)
     free = [] if factorisation is None or joins_products else [*filter(has_free_output, products)]
     blocks, separated = _separate(topology, factorisation, free)

@@ -12,11 +12,11 @@ import numpy as np
 
 from mprules.distributions import Categorical
 from mprules.engine.batch.groups import Groups
-from mprules.engine.batch.index_maps import Elements, Indexed
+from mprules.engine.batch.index_maps import Elements
 from mprules.engine.switch.components import BaseRules, Layout
 from mprules.engine.switch.node import layout_of
 from mprules.engine.topology.switch_wiring import SwitchWiring
-from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex
+from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex, origin
 
 MOST_NUMBERS = 1 << 14
 """How many numbers one component's work may take. With more, repeating its parameters costs more than a call."""
@@ -69,11 +69,11 @@ class Stack:
     @cached_property
     def switch(self) -> Reach:
         """Over the rows, and not the pairs."""
-        vertex, elements, edge = _origin(self.node, SWITCH, self.rows)
+        vertex, elements, edge = _read_at(self.node, SWITCH, self.rows)
         return Reach(vertex, Groups(elements, vertex.size or 1), [edge] if edge else [])
 
     def _reach(self, positions: tuple[int, ...], slot: int) -> Reach | None:
-        origins = {at: _origin(self.node, at, self.rows) for at in dict.fromkeys(positions)}
+        origins = {at: _read_at(self.node, at, self.rows) for at in dict.fromkeys(positions)}
         vertices, _, edges = zip(*origins.values(), strict=True)
         if len(set(vertices)) > 1:
             return None
@@ -93,15 +93,11 @@ def stack_of(node: Node) -> Stack | None:
     return stack if len(rows) > 1 and stack.is_short and stack.reads_copies else None
 
 
-def _origin(node: Node, position: int, rows: Elements) -> tuple[Vertex, Elements, Edge | None]:
+def _read_at(node: Node, position: int, rows: Elements) -> tuple[Vertex, Elements, Edge | None]:
     """The variable behind any `x[index]`, the element that each row reads, and the edge that carries their messages."""
     vertex, edge = node.vertices[position], node.edges.get(position)
-    elements = rows if vertex.size else np.zeros_like(rows)
-    while (copy := vertex.node) and copy.edges and isinstance(index_map := copy.maps[-1], Indexed):
-        is_only_reader = edge and len(vertex.edges) == 2 and vertex.value is None
-        vertex, elements, edge = (
-            copy.vertices[1],
-            index_map.sources[elements],
-            copy.edges[1] if is_only_reader else None,
-        )
-    return vertex, elements, edge
+    source, elements = origin(vertex)
+    while edge and edge.vertex is not source:
+        copy = edge.vertex
+        edge = copy.node.edges[1] if copy.node and len(copy.edges) == 2 and copy.value is None else None
+    return source, elements[rows] if vertex.size else elements.repeat(len(rows)), edge

@@ -51,9 +51,8 @@ class SwitchWiring(Wiring):
     @property
     def is_transition(self) -> bool:
         """Whether its output is a class, joint with its one switch and apart from some unknown input."""
-        shapes = self._layout.shapes
-        is_between_classes = self._joint == [0, 1] and len(shapes) == 2 and all(shapes)
-        return is_between_classes and self._is_variational and not (self._is_tied or self._reads_own_marginal(0))
+        is_joint = self._layout.is_between_classes and self._joint == [0, 1]
+        return is_joint and self._is_variational and not (self._is_tied or self._reads_own_marginal(0))
 
     def _reads_own_marginal(self, position: int) -> bool:
         uses = self._layout.uses.get(position, ())

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from mprules.engine.batch.index_maps import First, Indexed, IndexMap, Previous, Shared
+import numpy as np
+
+from mprules.engine.batch.index_maps import Elements, First, Indexed, IndexMap, Previous, Shared
 from mprules.engine.model.copies import PREVIOUS
 from mprules.engine.model.variables import Factor, Variable
 from mprules.engine.topology.wiring import Wiring
@@ -97,3 +100,17 @@ class Edge:
 
 Use = tuple[Node, int]
 """A node that a variable is on, and its position there."""
+
+
+def origin(vertex: Vertex) -> tuple[Vertex, Elements]:
+    """For `x[index]`: x, and the element of it that each element is."""
+    elements = np.arange(vertex.size or 1)
+    while (node := vertex.node) and isinstance(index_map := node.maps[-1], Indexed):
+        vertex, elements = node.vertices[1], index_map.sources[elements]
+    return vertex, elements
+
+
+def readers(edges: Iterable[Edge]) -> Iterator[Edge]:
+    """Those on which a node takes an input. In place of an `x[index]` come its own readers."""
+    for edge in (edge for edge in edges if edge.position):
+        yield from readers(edge.node.vertices[0].edges) if edge.node.is_indexing else [edge]

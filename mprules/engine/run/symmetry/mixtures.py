@@ -10,7 +10,6 @@ import numpy as np
 from mprules.distributions import LinearConstraint, PointMass
 from mprules.distributions.class_labels import class_numbers
 from mprules.engine.batch.groups import Groups
-from mprules.engine.batch.index_maps import Indexed
 from mprules.engine.batch.plate_values import FLAT, alike, elementwise, select
 from mprules.engine.cells.cell import Cell, Elementwise
 from mprules.engine.messages.exact_graph import ExactGraph
@@ -18,7 +17,7 @@ from mprules.engine.run.symmetry.class_counts import profiles
 from mprules.engine.run.symmetry.partitions import Labels, Points
 from mprules.engine.run.turn_order import Role, role_of
 from mprules.engine.topology.factor_graph import FactorGraph
-from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex
+from mprules.engine.topology.vertices_and_nodes import Edge, Node, Vertex, origin
 
 Reader = Callable[[Cell], Any]
 
@@ -58,7 +57,7 @@ class Mixture:
     @property
     def pools_classes(self) -> bool:
         """Whether each switch has many observations that are all classes, such as an item's votes."""
-        return all(_origin(edge.vertex)[0] is not edge.vertex and _holds_classes(each) for edge, each in self._data)
+        return all(origin(edge.vertex)[0] is not edge.vertex and _holds_classes(each) for edge, each in self._data)
 
     @property
     def documents(self) -> Labels | None:
@@ -67,7 +66,7 @@ class Mixture:
         node = edge.vertex.node
         if others or node is None or node.is_copy or not _holds_classes(observed):
             return None
-        groups = [_origin(each) for each in _unknown(node) if each is not edge.vertex]
+        groups = [origin(each) for each in _unknown(node) if each is not edge.vertex]
         return next((elements for source, elements in groups if 1 < (source.size or 1) < len(elements)), None)
 
     def points(self, graph: ExactGraph, read: Reader, classes: int) -> Points:
@@ -75,7 +74,7 @@ class Mixture:
         documents = self.documents
 
         def rows(edge: Edge, observed: Vertex) -> Points:
-            switch, groups = _origin(edge.vertex)
+            switch, groups = origin(edge.vertex)
             groups, count = (groups, switch.size or 1) if documents is None else (documents, documents.max() + 1)
             is_pooled = switch is not edge.vertex or documents is not None
             if _holds_classes(observed) and (is_pooled or observed.variable.shape):
@@ -112,10 +111,10 @@ class Mixture:
 
         Their parameters have other priors or some known values, or a chain's moves are known or favour one of them.
         """
-        has_values = any(_origin(each)[0].value is not None for each in self.parameters)
+        has_values = any(origin(each)[0].value is not None for each in self.parameters)
         if self.is_sequence:
             unknown = (each for switch in self.switches if switch.node for each in _unknown(switch.node))
-            moves = [_origin(each)[0] for each in unknown if role_of(each) is not Role.CLASS]
+            moves = [origin(each)[0] for each in unknown if role_of(each) is not Role.CLASS]
             has_values |= not moves or any(each.value is not None for each in moves)
         is_favoured = ~np.isclose(weights[:, None], weights) & self.is_sequence
         pairs = combinations(range(len(weights)), 2)
@@ -145,20 +144,12 @@ def find_mixtures(topology: FactorGraph) -> list[Mixture]:
         for edge in node.edges.values() if len(node.wiring.clusters) > 1 else ():
             is_own = edge.position and edge.vertex.size == node.size
             if is_own and _is_choice(edge) and _parameters(edge) and observed_after(node):
-                edges_of.setdefault(_origin(edge.vertex)[0], []).append(edge)
+                edges_of.setdefault(origin(edge.vertex)[0], []).append(edge)
     mixtures: dict[object, Mixture] = {}
     for switch, edges in edges_of.items():
         components = frozenset(each.component for edge in edges for each in _parameters(edge))
         mixtures.setdefault((components, switch.variable.shape), Mixture()).switches[switch] = edges
     return list(mixtures.values())
-
-
-def _origin(vertex: Vertex) -> tuple[Vertex, Labels]:
-    """For `x[index]`: x, and the element of it that each element is."""
-    elements = np.arange(vertex.size or 1)
-    while (node := vertex.node) and isinstance(index_map := node.maps[-1], Indexed):
-        vertex, elements = node.vertices[1], index_map.sources[elements]
-    return vertex, elements
 
 
 def _holds_classes(vertex: Vertex) -> bool:

@@ -148,14 +148,16 @@ class Seeding:
             yield seed(points.argmax(1))
         if not is_symmetric:
             yield {}
-        seen, unlike = set(), [] if alike is None or are_votes else mixture.unlike_classes(alike, weights)
+        seen = set()
         for labels in partitions(points, classes, mixture.is_sequence, rng):
             _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
             if (key := hash(first[inverse].tobytes())) not in seen:
                 seen.add(key)
                 yield seed(by_size(labels))
-        mended = None
-        while documents is None and self._best is not mended and (mended := self._best):
+        if documents is not None:
+            return
+        mended, unlike = None, [] if alike is None or are_votes else mixture.unlike_classes(alike, weights)
+        while self._best is not mended and (mended := self._best):
             self._schedule.assign(mended)
             labels = mixture.probabilities(graph, read).argmax(1)
             # A partition's labels are arbitrary, unlike those that the priors alone have led to.
