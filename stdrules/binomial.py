@@ -1,11 +1,10 @@
 """f(out, n, p) = C(n, out) p^out (1 - p)^(n - out), for a known n."""
 
 import numpy as np
-from scipy.special import betaln
 
 from mprules import Condition, Scaled, Stochastic, define_average_energy, define_factor_node, define_message_update_rule
 from mprules.distributions import Beta, BetaBinomial, Binomial, PointMass, Value
-from mprules.distributions.elementwise import weighted
+from mprules.distributions.elementwise import log_choose, weighted
 
 from .bernoulli import Probability
 
@@ -34,6 +33,5 @@ def towards_p(out: PointMass, n: PointMass) -> Scaled[Beta]:
 @define_average_energy(Binomial, q=["out", "n", "p"], batched=True)
 def energy(out: PointMass, n: PointMass, p: Probability) -> Value:
     _WITHIN_TRIALS.check(out, n)
-    successes, failures = out.value, n.value - out.value
-    log_ways = -np.log1p(n.value) - betaln(1 + successes, 1 + failures)
+    successes, failures, log_ways = out.value, n.value - out.value, log_choose(n.value, out.value)
     return -log_ways - weighted(successes, p.mean_log) - weighted(failures, p.mean_log_complement)

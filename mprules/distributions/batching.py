@@ -27,7 +27,7 @@ def broadcast(d: _D, n: int) -> _D:
     if isinstance(d, KeepsLogs) and (logs := d.kept_logs) is not None:
         return d.with_logs(*(np.broadcast_to(each, (n, *d.event_shape)) for each in (d.p, logs)))
     ranked = zip(d.params, d.param_ranks, strict=True)
-    return d.with_params(*(np.broadcast_to(p, (n, *np.shape(p)[np.ndim(p) - rank :])) for p, rank in ranked))
+    return d.with_params(*(p if np.ndim(p) > rank else np.broadcast_to(p, (n, *np.shape(p))) for p, rank in ranked))
 
 
 def stack(elements: Sequence[_D]) -> _D:

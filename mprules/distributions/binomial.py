@@ -8,16 +8,11 @@ from scipy.special import betaln, gammaln, xlog1py, xlogy
 
 from . import domains
 from .base import Distribution
-from .elementwise import Seed, Value
+from .elementwise import Seed, Value, log_choose
 from .poisson import entropy_of_counts
 
 _REACH = 40
 """So many standard deviations and as many counts from its mean, a binomial has no mass left."""
-
-
-def log_choose(n: Value, k: Value) -> Value:
-    """The logarithm of the binomial coefficient."""
-    return -np.log1p(n) - betaln(k + 1, n - k + 1)
 
 
 def log_rising(a: Value, k: Value) -> Value:

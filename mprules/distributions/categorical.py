@@ -80,7 +80,7 @@ class _Table(KeepsLogs):
     @classmethod
     def normalise_logs(cls, log_weights: Value) -> tuple[Self, Value]:
         """The distribution proportional to exp(log_weights), and the logarithm of their sum."""
-        axes = tuple(range(-cls.support.rank, 0))
+        axes = -1 if cls.support.rank == 1 else (-2, -1)
         peak = np.maximum.reduce(log_weights, axes, keepdims=True)
         if not peak.min() > -np.inf:
             raise ContradictionError("the evidence is contradictory: it rules out every class")

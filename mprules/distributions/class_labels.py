@@ -37,6 +37,10 @@ class _OfClasses(Composite):
     def labels(self) -> Value:
         return np.asarray(self._parts[0].value, np.intp).reshape(-1)
 
+    @property
+    def batch_size(self) -> int | None:
+        return self._parts[0].batch_size or self._parts[-1].batch_size  # type: ignore[no-any-return]
+
     def _one_hot(self) -> Value:
         return np.asfortranarray(np.equal.outer(self._parts[0].value, np.arange(self.classes)), float)
 
@@ -83,7 +87,7 @@ class ClassLabels(_OfClasses, VectorPointMass):
 
     def counted(self) -> Dirichlet:
         """The Dirichlet whose concentrations are 1, and 2 at the label."""
-        return _Counts(self.classes, self._parts[0].value, 1.0)
+        return _Counts(self.classes, self.labels if self.batch_size else self._parts[0].value, 1.0)
 
 
 def class_numbers(known: PointMass) -> Value:

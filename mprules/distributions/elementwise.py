@@ -47,6 +47,16 @@ def log_gamma(x: Value) -> Value:
     return math.lgamma(x) if type(x) is float and x > 0 else special.gammaln(x)
 
 
+def log_choose(n: Value, k: Value) -> Value:
+    """The logarithm of the binomial coefficient, for 0 ≤ k ≤ n. A long batch of counts reads a table."""
+    if type(k) is np.ndarray and k.size > _CHEAP_TO_SCAN and (most := np.max(n)) < k.size and k.min() >= 0:
+        trials, chosen = np.intp(n), np.intp(k)
+        if everywhere((trials == n) & (chosen == k) & (chosen <= trials)):
+            log_factorials = special.gammaln(np.arange(1, most + 2))
+            return log_factorials.take(trials) - log_factorials.take(chosen) - log_factorials.take(trials - chosen)
+    return -np.log1p(n) - special.betaln(k + 1, n - k + 1)
+
+
 def digamma(x: Value) -> Value:
     return float(special.psi(x)) if type(x) is float else special.psi(x)
 

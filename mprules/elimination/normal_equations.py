@@ -6,7 +6,7 @@ triangularising them. It loses twice the digits, so it gives way to the square-r
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy
@@ -20,6 +20,7 @@ _MOST_ERROR = 1e-6
 """In standard deviations, by an estimate that may be a few times too low."""
 _MOST_KEPT = 10_000_000
 """So many places of entries are kept from one solution to the next."""
+_MANY, _NARROW = 64, 8
 _LARGE = 48
 """From this size, a matrix is inverted from its Cholesky factor, by a call of its own."""
 
@@ -29,10 +30,9 @@ class Scopes:
 
     def __init__(self, unknowns: Integers) -> None:
         first, groups = np.zeros(1, np.intp), np.zeros(len(unknowns), np.intp)
-        for column in unknowns.T[(unknowns != unknowns[first]).any(0)]:
+        for column in unknowns.T[np.ascontiguousarray((unknowns != unknowns[first]).T).any(1)]:
             if len(first) < len(unknowns) and (column != column[first][groups]).any():
-                keys = groups * (column.max() + 2) + column
-                _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
+                first, groups = _distinct(groups * (column.max() + 2) + column + 1)
         self.groups: Integers | None = None if len(first) == len(unknowns) else groups
         self.distinct = unknowns if self.groups is None else unknowns[first]
         self._sparse: dict[int, Any] = {}
@@ -63,7 +63,7 @@ class Scopes:
         if self.groups is None:
             return _times(weighted.mT, rows)
         sums: Floats = self.spread(weighted).T @ rows.reshape(-1, rows.shape[2])
-        return sums.reshape(*self.distinct.shape, -1)
+        return np.asarray(sums.reshape(*self.distinct.shape, -1), order=_order(*self.distinct.shape))
 
     def spread(self, matrix: Floats) -> Any:
         """The items' rows as one sparse matrix, with columns for each distinct scope. The next call reuses it."""
@@ -88,7 +88,7 @@ class PrecisionPlan:
         self.fronts = Fronts(sizes, places, None)
         self._scopes = {id(each): (each, scopes) for (each, _), scopes in zip(batches, self.scopes, strict=True)}
         self._found: dict[int, tuple[Integers, Scopes, list[tuple[int, Placement]]]] = {}
-        self._entries: dict[tuple[int, bool], Integers] = {}
+        self._entries: dict[tuple[int, int], Integers] = {}
         self._room = _MOST_KEPT
 
     def locate(self, unknowns: Integers) -> tuple[Scopes, list[tuple[int, Placement]]]:
@@ -97,17 +97,20 @@ class PrecisionPlan:
             self._found[id(unknowns)] = unknowns, scopes, [*self.fronts.placements(scopes.distinct)]
         return self._found[id(unknowns)][1:]
 
-    def entries(self, placement: Placement, width: int, with_values: bool = False) -> Integers:
-        """Where its items' blocks lie in a front's flattened matrices. ABSENT lands in a spare last row and column.
+    def entries(self, placement: Placement, matrices: Floats) -> Integers:
+        """Where its items' blocks lie in the memory of a front's matrices, or the one block that they all share.
 
-        `with_values`, a column for the weighted means stands before that spare one.
+        ABSENT lands in a spare last row and column. A column for the weighted means may stand before that spare one.
         """
-        if (found := self._entries.get(key := (id(placement), with_values))) is None:
-            _, cliques, columns = placement
-            length = width + 1 + with_values
-            rows = (cliques[:, None] * (width + 1) + columns % (width + 1)) * length
-            columns = np.column_stack([columns % length, *[np.full(len(columns), width)] * with_values])
-            found = rows[..., None] + columns[:, None]
+        _, height, length = matrices.shape
+        if (found := self._entries.get(key := (id(placement), length))) is None:
+            _, cliques, rows = placement
+            if (cliques == cliques[0]).all() and (rows == rows[0]).all():
+                cliques, rows = cliques[:1], rows[:1]
+            columns = np.column_stack([rows % length, *[np.full(len(rows), height - 1)] * (length - height)])
+            steps = np.array(matrices.strides) // matrices.itemsize
+            rows = cliques[:, None] * steps[0] + rows % height * steps[1]
+            found = np.add(rows[..., None], columns[:, None] * steps[2], order=_order(*rows.shape))
             if found.size <= self._room:
                 self._entries[key], self._room = found, self._room - found.size
         return found
@@ -131,7 +134,7 @@ class NormalEquations:
         passed = [*map(Scopes.summed, plan.scopes, batches)]
         self._mean, variance, information = np.zeros((3, plan.fronts.count + 1))
         for scopes, matrices in zip(plan.scopes, passed, strict=False):
-            np.add.at(information, scopes.distinct, abs(matrices.diagonal(0, 1, 2)))
+            np.add.at(information, scopes.distinct.ravel(), abs(matrices.diagonal(0, 1, 2)).ravel())
         self._conditionals = [self._eliminate(front, passed) for front in self._fronts]
         self._covariances: dict[int, Floats] = {}
         for number, front in reversed([*enumerate(self._fronts)]):
@@ -183,7 +186,7 @@ class NormalEquations:
     def _covariances_of(self, unknowns: Integers) -> Floats:
         """One for each distinct scope."""
         scopes, placements = self._plan.locate(unknowns)
-        covariance = np.zeros((*scopes.distinct.shape, unknowns.shape[1]))
+        covariance = _zeros(len(scopes.distinct), unknowns.shape[1], unknowns.shape[1])
         for front, placement in placements:
             covariance[placement.items] = self._block(front, placement)
         return covariance
@@ -201,29 +204,53 @@ class NormalEquations:
         (count, width), frontal, gains = front.columns.shape, front.frontal, conditional.gains[..., :-1]
         shift = np.einsum("nfs,ns->nf", gains, self._mean[front.columns[:, frontal:]])
         self._mean[front.columns[:, :frontal]] = conditional.gains[..., -1] - shift
-        covariance = np.zeros((count, width + 1, width + 1))
+        covariance = _zeros(count, width + 1, width + 1)
         separator = covariance[:, frontal:width, frontal:width]
         for parent, placement in front.parents:
             separator[placement.items] = self._block(parent, placement)
-        across = covariance[:, :frontal, frontal:width] = -(gains @ separator)
+        across = covariance[:, :frontal, frontal:width] = -_times(gains, separator)
         covariance[:, frontal:width, :frontal] = across.mT
-        covariance[:, :frontal, :frontal] = conditional.covariance - across @ gains.mT
+        covariance[:, :frontal, :frontal] = conditional.covariance - _times(across, gains.mT)
         return covariance
 
     def _assembled(self, front: Front, passed: list[Floats]) -> Floats:
         count, width = front.columns.shape
-        matrices = np.zeros((count, width + 1, width + 2))
+        matrices = _zeros(count, width + 1, width + 2)
         for source, placement, _ in front.feeds:
-            entries = self._plan.entries(placement, width, with_values=True)
-            np.add.at(matrices.reshape(-1), entries.ravel(), passed[source][placement.items].ravel())
+            entries, blocks = self._plan.entries(placement, matrices), passed[source][placement.items]
+            order = _order(*entries.shape[:2])
+            blocks = blocks.sum(0) if len(entries) < len(blocks) else blocks
+            np.add.at(matrices.ravel("K"), entries.ravel(order), blocks.ravel(order))
         return matrices[:, :-1, :-1]
 
     def _block(self, front: int, placement: Placement) -> Floats:
-        return self._covariances[front].take(self._plan.entries(placement, self._fronts[front].width))
+        covariances = self._covariances[front]
+        entries, memory = self._plan.entries(placement, covariances), covariances.ravel("K")
+        return memory.take(entries.T).T if entries.flags.f_contiguous else memory.take(entries)
+
+
+def _order(count: int, width: int) -> Literal["C", "F"]:
+    """How a batch of matrices lies in memory. Over many small ones, numpy is quickest with the batch innermost."""
+    return "F" if width <= _NARROW and count >= _MANY else "C"
+
+
+def _zeros(count: int, height: int, width: int) -> Floats:
+    return np.zeros((count, height, width), order=_order(count, height))
 
 
 def _times(a: Floats, b: Floats) -> Floats:
-    return a * b if a.shape[2] == 1 else a @ b
+    if a.shape[2] == 1:
+        return a * b
+    return np.einsum("nij,njk->nik", a, b) if len(a) >= _MANY and a.strides[0] == a.itemsize else a @ b
+
+
+def _distinct(keys: Integers) -> tuple[Integers, Integers]:
+    """A place of each distinct key, and each key's number among those. Keys that lie close need no sorting."""
+    if keys.max() > 2 * len(keys):
+        return np.unique(keys, return_index=True, return_inverse=True)[1:]
+    places = np.full(keys.max() + 1, -1)
+    places[keys] = np.arange(len(keys))
+    return places[places >= 0], ((places >= 0).cumsum() - 1)[keys]
 
 
 def _inverse(matrices: Floats) -> tuple[Floats, float]:

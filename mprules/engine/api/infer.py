@@ -22,9 +22,10 @@ from mprules.engine.model.model import Model
 from mprules.engine.model.variables import Variable
 from mprules.engine.predict.averaged import Averaged
 from mprules.engine.run.attempts import attempted
+from mprules.engine.run.memory import paused_collection
 from mprules.engine.run.options import Options, Settings
 from mprules.engine.run.pilot import first_cavities
-from mprules.engine.run.run import Run, paused_collection
+from mprules.engine.run.run import Run
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.rules.explain.not_found import RuleNotFoundError
 

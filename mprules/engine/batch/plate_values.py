@@ -38,6 +38,9 @@ Apply = Callable[[list[Any], int | None], PlateValue]
 """A function of alike elements' values and of how many elements they stand for (None for one, unbatched)."""
 
 
+_HOLDERS = frozenset({MixedBatch, Group})
+
+
 def as_value(number: object) -> Any:
     """A number, or a batch of numbers, as a point mass; anything else as it is."""
     is_number = isinstance(number, float | int) or hasattr(number, "ndim")
@@ -112,8 +115,8 @@ def _mixed_in(values: Iterable[object]) -> Iterator[MixedBatch]:
             yield from _mixed_in(value)
 
 
-def has_mixed(values: Iterable[object]) -> bool:
-    return next(_mixed_in(values), None) is not None
+def has_mixed(values: Sequence[object]) -> bool:
+    return not _HOLDERS.isdisjoint(map(type, values)) and next(_mixed_in(values), None) is not None
 
 
 def elementwise(apply: Apply, values: list[Any], size: int | None) -> Any:

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -77,10 +78,11 @@ class Affine:
 def side_by_side(arrays: Sequence[np.ndarray]) -> np.ndarray:
     if len(arrays) == 1:
         return arrays[0]
-    if len({len(each) for each in arrays}) > 1:
-        count = max(map(len, arrays))
-        arrays = [np.broadcast_to(each, (count, *each.shape[1:])) for each in arrays]
-    return np.concatenate(arrays, -1)
+    ends = [*accumulate(each.shape[-1] for each in arrays)]
+    whole = np.empty((max(map(len, arrays)), *arrays[0].shape[1:-1], ends[-1]), arrays[0].dtype)
+    for each, end in zip(arrays, ends, strict=True):
+        whole[..., end - each.shape[-1] : end] = each
+    return whole
 
 
 def constant(value: Floats) -> Affine:

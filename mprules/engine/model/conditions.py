@@ -1,5 +1,7 @@
 """Holding a factor's constants and observations to its node's conditions."""
 
+from typing import Any
+
 import numpy as np
 
 from mprules.distributions import PointMass, take
@@ -18,13 +20,14 @@ def check_conditions(factor: Factor) -> None:
 
 def _where_all_present(variables: list[Variable]) -> list[PointMass]:
     """Their values, or nothing. A copy of a whole element fills each gap, which keeps the elements' numbers."""
-    values, present = [each.value for each in variables], np.True_
+    values = [each.value for each in variables]
+    present: Any = True
     for at, value in enumerate(values):
         if type(value) is MixedBatch:
             values[at], present = value.parts[-1], present & (value.labels == len(value.parts) - 1)
-    if not (all(isinstance(value, PointMass) for value in values) and present.any()):
+    if not all(isinstance(value, PointMass) for value in values):
         return []
-    if present.all():
-        return values
+    if present is True or not present.any():
+        return values if present is True else []
     rows = np.where(present, np.arange(present.size), present.argmax())
     return [take(value, rows) for value in values]

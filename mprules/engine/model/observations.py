@@ -14,6 +14,7 @@ from mprules.distributions import (
     domains,
 )
 from mprules.distributions.class_labels import MANY_CLASSES
+from mprules.distributions.elementwise import everywhere
 from mprules.engine.batch.plate_values import FLAT, Message, MixedBatch, alike, select, where_present
 from mprules.engine.errors import ModelError
 from mprules.engine.model.plate_data import along_plate, padded
@@ -46,7 +47,7 @@ def constant(array: Value, label: str, size: int | None = None) -> PointMass:
 
 
 def require_finite(array: Value, label: str) -> None:
-    if not np.isfinite(array).all():
+    if not (math.isfinite(array) if not array.ndim else everywhere(np.isfinite(array))):
         where = np.argwhere(~np.isfinite(array))[0].tolist()
         entry = f" at {where}" if where else ""
         raise ModelError(f"{label} is {array[tuple(where)]}{entry}. A constant must be finite, not NaN or infinite.")

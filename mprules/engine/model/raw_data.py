@@ -28,7 +28,7 @@ _KINDS: dict[str, tuple[type, ...]] = {
 def from_pandas(*names: str) -> tuple[Any, ...]:
     """These attributes of pandas, or none if the user has not imported it."""
     pandas = sys.modules.get("pandas")
-    return tuple(getattr(pandas, name) for name in names) if pandas else ()
+    return tuple([getattr(pandas, name) for name in names]) if pandas else ()
 
 
 def numbers(given: object, label: str) -> Value:

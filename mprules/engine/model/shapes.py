@@ -1,6 +1,7 @@
 """The shape of a node's output, from the shapes of its inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,20 @@ from mprules.engine.model.variables import Shape, Slot
 from mprules.rules.spec.node import NodeSpec
 
 
-def output_shape(spec: NodeSpec, slots: Sequence[Slot], shapes: Sequence[Shape]) -> Shape:
-    """`shapes` line up with `slots`; the output's may be None. Dimensions that do not match raise `ValueError`."""
+@lru_cache(maxsize=256)
+def _named_sizes(spec: NodeSpec, slots: tuple[Slot, ...], shapes: tuple[Shape, ...]) -> Mapping[str, int]:
     known = [(slot, shape) for slot, shape in zip(slots, shapes, strict=True) if shape is not None]
     for (interface, index), shape in known:
         domain = spec.domains.get(interface)
         if domain is not None and all(option.rank != len(shape) for option in domain.alternatives):
             label = member_label(interface, index)
             raise ValueError(f"{spec.name}'s {label} must be {domain.requirement}, but has shape {shape}.")
-    sizes = spec.tie_sizes((slot[0], member_label(*slot), shape) for slot, shape in known)
+    return spec.tie_sizes((slot[0], member_label(*slot), shape) for slot, shape in known)
+
+
+def output_shape(spec: NodeSpec, slots: tuple[Slot, ...], shapes: Sequence[Shape]) -> Shape:
+    """`shapes` line up with `slots`; the output's may be None. Dimensions that do not match raise `ValueError`."""
+    sizes = _named_sizes(spec, slots, tuple(shapes))
     if shapes[0] is not None:
         return shapes[0]
     options = spec.domains[spec.output].alternatives if spec.output in spec.domains else ()
@@ -28,7 +34,7 @@ def output_shape(spec: NodeSpec, slots: Sequence[Slot], shapes: Sequence[Shape])
         return None if None in lengths else tuple(length for length in lengths if length)
     if spec.function is not None and None not in shapes[1:]:
         try:
-            result = spec.function(*_ones(spec, known))
+            result = spec.function(*_ones(spec, slots[1:], shapes[1:]))
             return tuple(np.shape(result) if spec.is_deterministic else result.event_shape)
         except Exception as error:
             # Ones may lie outside the inputs' domains. If they cannot, it is the shapes that the definition refuses.
@@ -45,8 +51,8 @@ def _takes_any_numbers(spec: NodeSpec) -> bool:
     )
 
 
-def _ones(spec: NodeSpec, shapes: Sequence[tuple[Slot, tuple[int, ...]]]) -> list[Any]:
+def _ones(spec: NodeSpec, slots: Sequence[Slot], shapes: Sequence[Shape]) -> list[Any]:
     arguments: dict[str, list[Any]] = {name: [] for name in spec.inputs}
-    for (name, _), shape in shapes:
-        arguments[name].append(np.ones(shape)[()])
+    for (name, _), shape in zip(slots, shapes, strict=True):
+        arguments[name].append(np.ones(shape or ())[()])
     return [values if name in spec.groups else values[0] for name, values in arguments.items()]

@@ -84,6 +84,8 @@ def _places(variable: Variable, subscript: object, length: int, labels: Labels |
     if isinstance(subscript, Column):
         entries = subscript.entries.reshape(plate.shape if plate else ())
     elif isinstance(subscript, PlateAxis):
+        if labels is None and subscript.length <= length:
+            return Places(np.arange(subscript.size) % subscript.length, plate)
         entries = np.broadcast_to(_own_entries(subscript, labels), subscript.shape)
     elif isinstance(subscript, Variable):
         raise ModelError(

@@ -74,7 +74,7 @@ class PlateAxis:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(each.length for each in self.nest)
+        return (*self.outer.shape, self.length) if self.outer else (self.length,)
 
 
 class Builder(Protocol):

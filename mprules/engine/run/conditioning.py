@@ -24,7 +24,7 @@ from mprules.distributions import (
     unchecked,
 )
 from mprules.elimination.triangular import Floats
-from mprules.engine.batch.plate_values import Index, PlateValue, alike, is_batched, select
+from mprules.engine.batch.plate_values import Index, MixedBatch, PlateValue, alike, is_batched, select
 from mprules.engine.cells.cell import Cell
 from mprules.engine.cells.chain_cells import Shift
 from mprules.engine.cells.shortcuts import passing
@@ -217,6 +217,8 @@ def _may_be_singular(vertex: Vertex) -> bool:
 
 def _samples(vertex: Vertex, marginal: Cell, message: Cell | None) -> Iterable[tuple[Vertex, Floats, Floats, Floats]]:
     """Batches of posterior means and covariances, with the covariances before the data."""
+    if not isinstance(marginal.value, MultivariateNormal | MatrixVariateNormal | MixedBatch):
+        return
     values, size = [marginal.value, message.value if message else None], vertex.size
     chosen: Index = slice(None)
     shortcut = passing(message, marginal) if message else None

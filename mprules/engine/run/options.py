@@ -1,7 +1,7 @@
 """How a model is to be run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Literal, Self, TypedDict
 
@@ -64,7 +64,8 @@ class Settings:
         keywords = Options.__optional_keys__
         if unknown := [keyword for keyword in options if keyword not in keywords]:
             raise TypeError(f"Unexpected keyword {unknown[0]!r}. {suggestion(unknown[0], sorted(keywords))}")
-        return replace(cls(model.factorisation, model.init, model.init_messages), **options)
+        defaults = Options(factorisation=model.factorisation, init=model.init, init_messages=model.init_messages)
+        return cls(**defaults | options)
 
     def with_joint_sites(self, topology: FactorGraph) -> FactorGraph:
         has_products = self.fallback and self.factorisation is None

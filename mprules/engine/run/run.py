@@ -1,11 +1,10 @@
 """A run: the graph of cells that `infer` and streams pull on, and the loop that stops at convergence."""
 
-import gc
 import math
 import warnings
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -231,15 +230,3 @@ class Run:
 
 def _warn(message: str) -> None:
     warnings.warn(message, ConvergenceWarning, stacklevel=4)
-
-
-@contextmanager
-def paused_collection() -> Iterator[None]:
-    """A large graph is millions of live objects, which the cycle collector would walk again and again for nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

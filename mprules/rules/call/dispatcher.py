@@ -18,13 +18,24 @@ from mprules.rules.spec.selectors import Form, Read, Selector
 
 _MOST_INPUTS_TO_PERMUTE = 8
 """With more inputs than this, `any_channel` tries them all as messages and then all as marginals."""
+
+
+class _Call:
+    """What all runs' dispatchers for one target and its inputs share."""
+
+    def __init__(self, spec: NodeSpec, kind: Kind, target: Selector | None, reads: tuple[Read, ...]) -> None:
+        self.forms: dict[Input, Form] = {}
+        for channel, selector in reads:
+            key = channel, selector.key
+            self.forms[key] = Form.ALL if key in self.forms else selector.form
+        self.inputs = list(self.forms)
+        self.message_indices = [i for i, (channel, _) in enumerate(self.inputs) if channel == "m"]
+        self.extras = {name for rule in registry.rules_for(spec.node, kind, target) for name in rule.extras}
+
+
+_call = registry.remembered(_Call)
 _bound_rules = registry.new_cache()
 """What earlier runs have looked up. Such a binding depends on the inputs' classes alone."""
-
-
-@registry.remembered
-def _extras(spec: NodeSpec, kind: Kind, target: Selector | None) -> frozenset[str]:
-    return frozenset(name for rule in registry.rules_for(spec.node, kind, target) for name in rule.extras)
 
 
 class Dispatcher:
@@ -44,14 +55,9 @@ class Dispatcher:
     ) -> None:
         self.spec, self.kind, self.target, self.algorithm = spec, kind, target, algorithm
         self._any_channel = any_channel
-        self.forms: dict[Input, Form] = {}
-        for channel, selector in reads:
-            key = channel, selector.key
-            self.forms[key] = Form.ALL if key in self.forms else selector.form
-        self.inputs = list(self.forms)
-        self.message_indices = [i for i, (channel, _) in enumerate(self.inputs) if channel == "m"]
-        extras = _extras(spec, kind, target)
-        self.reads_logscales, self.offers_total = "logscales" in extras, "only_total" in extras
+        call = self._call = _call(spec, kind, target, tuple(reads))
+        self.forms, self.inputs, self.message_indices = call.forms, call.inputs, call.message_indices
+        self.reads_logscales, self.offers_total = "logscales" in call.extras, "only_total" in call.extras
         self.bindings: dict[tuple[object, ...], Binding] = {}
         self.plain_rules: dict[tuple[object, ...], Rule] = {}
         """By the values' classes, the rules whose arguments are just the values: a shortcut for inner loops."""
@@ -75,17 +81,19 @@ class Dispatcher:
         return value.types, type(value[k]) if k is not None and k < len(value) else None
 
     def _look_up(self, values: Sequence[Any], k: int | None) -> Binding:
-        target = self.target and (self.target.key if self.kind is Kind.MARGINAL else member_label(self.target.name, k))
         classes = [tuple(map(type, each)) if type(each) in SEQUENCES else type(each) for each in values]
+        key = self._call, self.algorithm, self._any_channel, k, *classes
+        binding: Binding = _bound_rules.get(key) or self._on_any_channel(values, k)
+        if type(binding) is BoundRule and FactorizedCluster not in classes:
+            _bound_rules[key] = binding
+        return binding
+
+    def _on_any_channel(self, values: Sequence[Any], k: int | None) -> Binding:
+        target = self.target and (self.target.key if self.kind is Kind.MARGINAL else member_label(self.target.name, k))
 
         def with_marginals(chosen: Sequence[int]) -> Binding:
             inputs: list[Input] = [("q" if i in chosen else c, key) for i, (c, key) in enumerate(self.inputs)]
-            given = dict(zip(inputs, values, strict=True))
-            key = self.kind, self.spec, target, self.algorithm, *inputs, *classes
-            binding = _bound_rules.get(key) or bind(self.kind, self.spec.node, target, given, self.algorithm)
-            if type(binding) is BoundRule and FactorizedCluster not in classes:
-                _bound_rules[key] = binding
-            return binding
+            return bind(self.kind, self.spec.node, target, dict(zip(inputs, values, strict=True)), self.algorithm)
 
         try:
             return with_marginals(())

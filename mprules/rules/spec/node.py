@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 from mprules._text import name_of, plural, suggestion
@@ -68,15 +69,15 @@ class NodeSpec(Displayable):
         """The first paragraph of the node's own docstring, on one line."""
         return " ".join(inspect.cleandoc(self.node.__doc__ or "").split("\n\n")[0].split())
 
-    @property
+    @cached_property
     def output(self) -> str:
         return self.interfaces[0]
 
-    @property
+    @cached_property
     def inputs(self) -> tuple[str, ...]:
         return self.interfaces[1:]
 
-    @property
+    @cached_property
     def is_deterministic(self) -> bool:
         return self.type is Deterministic
 
