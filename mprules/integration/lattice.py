@@ -53,11 +53,19 @@ class Lattice(NamedTuple):
     log_integral: float
     steps: Array
     is_on_rim: NDArray[np.bool_]
+    indices: Array
+    """The points, as whole numbers of steps from one of them."""
 
     def along(self, axis: int) -> tuple[Array, Array, Array]:
         """The distinct coordinates on an axis, their weights, and each point's number among them."""
         coordinates, numbers = np.unique(self.points[:, axis], return_inverse=True)
         return coordinates, np.bincount(numbers, self.weights), numbers
+
+    def moved_by(self, shifts: Array) -> NDArray[np.intp]:
+        """For each point and each row of steps, the number of the point that lies there, or -1."""
+        number = {index: at for at, index in enumerate(map(tuple, self.indices.tolist()))}
+        targets = (self.indices[:, None] + shifts).tolist()
+        return np.array([[number.get(tuple(each), -1) for each in row] for row in targets])
 
 
 class Lattices:
@@ -71,7 +79,7 @@ class Lattices:
         mode = self._climbed(start, 1.0)
         self._settle_on([mode, *self._other_modes(mode)])
         while True:
-            indices, logs = self._filled(_DEPTH)
+            indices, logs = self._filled(_DEPTH, self._steps)
             if not np.isfinite(logs.max()):
                 raise OutOfReach(f"its log-density reaches {logs.max()}")
             if logs.max() > logs[0] + _DEPTH / 2:  # The search stopped on a plateau.
@@ -83,11 +91,14 @@ class Lattices:
                 return
             self._steps: Array = self._steps / (1 + is_coarse)
 
-    def to_depth(self, depth: float) -> Lattice:
-        indices, logs = self._filled(depth)
-        total, steps = scipy.special.logsumexp(logs), self._steps
+    def to_depth(self, depth: float, halvings: Array | int = 0) -> Lattice:
+        """With the step along each axis halved so often."""
+        steps = self._steps / 2.0**halvings
+        indices, logs = self._filled(depth, steps)
+        total = scipy.special.logsumexp(logs)
         points, log_integral = self._modes[0] + steps * indices, float(total + np.log(steps).sum())
-        return Lattice(points, np.exp(logs - total), log_integral, steps, logs <= logs.max() - self._spread - depth)
+        is_on_rim = logs <= logs.max() - self._spread - depth
+        return Lattice(points, np.exp(logs - total), log_integral, steps, is_on_rim, indices)
 
     def _height(self, point: Array) -> float:
         with suppress(ValueError, ArithmeticError), warnings.catch_warnings(action="ignore"):
@@ -122,9 +133,9 @@ class Lattices:
         longest = [*enumerate(axis.longest_step for axis in self._axes)]
         self._steps = np.min([[_step(self._height, mode, *each) for each in longest] for mode in self._modes], 0)
 
-    def _filled(self, depth: float) -> tuple[Array, Array]:
+    def _filled(self, depth: float, steps: Array) -> tuple[Array, Array]:
         """The points, as numbers of steps from the highest mode, and their log-densities."""
-        origin, steps = self._modes[0], self._steps
+        origin = self._modes[0]
         logs: dict[_Index, float] = {}
         waiting, peak = [tuple(map(round, (mode - origin) / steps)) for mode in self._modes], -math.inf
         for index in waiting:

@@ -11,6 +11,7 @@ from stdrules import (
     Between,
     GammaShapeRate,
     GreaterThan,
+    HalfNormal,
     JaakkolaJordan,
     Logistic,
     Max,
@@ -75,3 +76,23 @@ def test_a_gap_behind_a_link_draws_the_factors_of_its_product():
 def test_a_uniform_with_its_bounds_reversed_is_refused_when_it_is_added():
     with pytest.raises(ModelError, match=r"a is 3\.0 and b is 1\.0"):
         Model().add("x", Uniform, 3, 1)
+
+
+@pytest.mark.parametrize("floor", [0.2, 0.35, 0.5])
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_floor_under_a_probability(floor, is_first):
+    g = Model()
+    p = g.add("p", Beta, 6, 12)
+    g.add("floored", Max, *((p, floor) if is_first else (floor, p)))
+    found = infer(g).posteriors["floored"]
+    values = np.maximum(stats.beta(6, 12).ppf((np.arange(100_000) + 0.5) / 100_000), floor)
+    assert (found.mean, found.std) == pytest.approx((values.mean(), values.std()), abs=2e-5)
+
+
+def test_kinks_and_steps_that_defeat_a_grid():
+    g = Model()
+    g.add("better", Max, g.add("a", Beta, 2, 1), g.add("b", Beta, 3, 1))
+    g.add("above", GreaterThan, g.add("spread", HalfNormal, 1), 1)
+    found, greatest = infer(g).posteriors, stats.beta(5, 1)
+    assert (found["better"].mean, found["better"].std) == pytest.approx((greatest.mean(), greatest.std()), abs=1e-4)
+    assert found["above"].p == pytest.approx(2 * stats.norm.sf(1), abs=1e-4)

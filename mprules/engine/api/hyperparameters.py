@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 import scipy
 
-from mprules.distributions import ImproperError, LogPdf, MixtureDistribution, Value
+from mprules.distributions import ImproperError, LogPdf, MixtureDistribution, PointMass, Value
 from mprules.distributions.domains import Domain
 from mprules.engine.api.joint_draws import Names
 from mprules.engine.errors import ModelError
@@ -39,6 +39,9 @@ class Hyperparameter:
 
     def value_at(self, coordinate: float) -> float:
         return float(self.chart.entries(np.asarray(coordinate))[0])
+
+    def values_at(self, coordinates: Value) -> PointMass:
+        return PointMass.of_rank(0, self.chart.entries(coordinates)[0])
 
     def log_jacobian(self, coordinate: float) -> float:
         return float(self.chart.entries(np.asarray(coordinate))[1])

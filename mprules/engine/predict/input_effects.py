@@ -1,6 +1,7 @@
 """How the mean and the covariance of a node's output depend on each input, found by moving it along lines.
 
-The lines lie all over the inputs' domains, at many scales, so what is found holds for any distributions of them.
+The lines lie all over the inputs' domains, at many scales, so what is found holds for any distributions of them. A
+function bends where an input passes another, so all take the node's own domains, and some keep the known values.
 """
 
 from collections.abc import Sequence
@@ -83,6 +84,9 @@ def _probes(
     start, end = _scattered(domain, shape, layout[-1], rng), _scattered(domain, shape, layout[-1], rng)
     if domain.discrete and isinstance(given, PointMass):
         start = rng.integers(1, 9, start.shape) * 1.0
+    if isinstance(given, PointMass):
+        known = np.reshape(given.value, (-1, *shape))
+        start[3::4] = known[np.linspace(0, len(known) - 1, len(start) // 4).astype(np.intp)]
     values = np.tile(start, (*layout[:-1], *(1,) * start.ndim))
     if rows := [row for row, members in enumerate(moved) if index in members]:
         stops = _STOPS.reshape(-1, *(1,) * start.ndim)
@@ -96,7 +100,7 @@ def _probes(
 def _domain(conditional: Conditional, given: PointMass, index: int) -> Domain:
     declared = conditional.declared(conditional.slots[index][0], given.event_shape)
     if not isinstance(given, PointMass):
-        return given.support if given.support.test or not declared else declared
+        return declared or given.support
     is_batch = given.batch_size is not None
     return declared or next((each for each in _GUESSED_DOMAINS if each.contains(given.value, is_batch)), given.support)
 

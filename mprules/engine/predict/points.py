@@ -5,6 +5,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from mprules.distributions import MatrixVariateNormal, MvNormalMeanCovariance, NormalMeanVariance, take
 from mprules.engine.errors import NoPredictionError
@@ -64,6 +65,13 @@ def quadrature(index: int, distribution: Any, effort: int, dimensions: int) -> P
     count = max(len(weights) for _, weights in clouds)
     values = [np.pad(points, [(0, count - len(points)), (0, 0)], "edge") for points, _ in clouds]
     return Points({index: np.stack(values, 1)}, np.stack([np.pad(w, (0, count - len(w))) for _, w in clouds], 1))
+
+
+def quasi_random(inputs: dict[int, Any], count: int, seed: int) -> Points:
+    """Sobol points for independent numbers. They suit a function with a kink or a step, but reach no far tail."""
+    levels = scipy.stats.qmc.Sobol(len(inputs), bits=52, seed=seed).random(count).T[..., None]
+    values = {index: each.quantile(own)[..., None] for (index, each), own in zip(inputs.items(), levels, strict=True)}
+    return Points(values, np.full((count, 1), 1 / count))
 
 
 @lru_cache(maxsize=64)

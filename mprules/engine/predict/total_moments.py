@@ -9,11 +9,14 @@ from mprules.distributions import PointMass, take
 from mprules.engine.errors import NoPredictionError
 from mprules.engine.predict.conditional import Conditional, Inputs
 from mprules.engine.predict.outcomes import Moments, Shape, combined, moments_of
-from mprules.engine.predict.points import Points, quadrature, sigma_points
+from mprules.engine.predict.points import Points, quadrature, quasi_random, sigma_points
 from mprules.integration.methods import EFFORTS
 
 _TOLERANCE = 1e-4
 """How closely two grids must agree, in standard deviations, for the finer to be trusted."""
+_SOBOL_POINTS, _SOBOL_TOLERANCE, _MOST_SOBOL_ELEMENTS = 1 << 15, 2e-3, 32
+_NEARBY = 0.1
+"""A grid reaches far into the tails. If it comes this close to Sobol points, then little lies beyond those."""
 _ROUNDING = 1e-9
 _TILE = 1 << 20
 """How many numbers are worked on at once."""
@@ -36,10 +39,17 @@ class TotalMoments:
         coarse = None
         for effort in EFFORTS[1:]:
             fine = _finite(self._integrated(inputs, size, 0, effort))
-            if coarse is not None and _agree(coarse, fine):
+            if coarse is not None and _agree(coarse, fine, _TOLERANCE):
                 return fine
             coarse = fine
-        raise NoPredictionError("the integrals for its mean and variance do not settle, and may be infinite")
+        general = {index: inputs[index] for index in self.general}
+        is_scalar = not any(each.event_shape for each in general.values())
+        if is_scalar and size <= _MOST_SOBOL_ELEMENTS:
+            designs = (quasi_random(general, _SOBOL_POINTS, seed) for seed in range(2))
+            first, second = (_finite(self._in_tiles(each, inputs, size, len(general), 0)) for each in designs)
+            if _agree(second, first, _SOBOL_TOLERANCE) and _agree(fine, first, _NEARBY):
+                return Moments((first.mean + second.mean) / 2, (first.covariance + second.covariance) / 2)
+        raise NoPredictionError("the integrals for its mean and variance do not settle: it jumps, or they are infinite")
 
     def _integrated(self, inputs: Inputs, size: int, done: int, effort: int) -> Moments:
         """The first `done` of the grids and sets of sigma points have been put in. A rule may finish the rest."""
@@ -52,10 +62,13 @@ class TotalMoments:
             points = quadrature(index, inputs[index], effort, dimensions)
         else:
             points = sigma_points({index: inputs[index] for index in self.quadratic[done - len(self.general)]})
+        return self._in_tiles(points, inputs, size, done + 1, effort)
+
+    def _in_tiles(self, points: Points, inputs: Inputs, size: int, done: int, effort: int) -> Moments:
         numbers = prod(self.shape) ** 2 + sum(prod(each.event_shape) for each in inputs)
         step = max(1, _TILE // (len(points.weights) * numbers))
         tiles = [np.arange(start, min(start + step, size)) for start in range(0, size, step)]
-        parts = [self._over(points, inputs, elements, done + 1, effort) for elements in tiles]
+        parts = [self._over(points, inputs, elements, done, effort) for elements in tiles]
         return Moments(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _over(self, points: Points, inputs: Inputs, elements: np.ndarray, done: int, effort: int) -> Moments:
@@ -81,8 +94,8 @@ def _finite(moments: Moments) -> Moments:
     return moments
 
 
-def _agree(coarse: Moments, fine: Moments) -> bool:
+def _agree(coarse: Moments, fine: Moments, tolerance: float) -> bool:
     spread = np.sqrt(abs(fine.covariance.diagonal(0, 1, 2)))
-    is_centred = abs(coarse.mean - fine.mean) <= _TOLERANCE * spread
-    is_spread = abs(coarse.covariance - fine.covariance) <= _TOLERANCE * spread[:, None] * spread[..., None]
+    is_centred = abs(coarse.mean - fine.mean) <= tolerance * spread
+    is_spread = abs(coarse.covariance - fine.covariance) <= tolerance * spread[:, None] * spread[..., None]
     return bool(is_centred.all() and is_spread.all())
