@@ -21,8 +21,10 @@ from stdrules import (
     Categorical,
     DirichletCollection,
     DiscreteTransition,
+    GammaShapeRate,
     Linearisation,
     MvNormalMeanCovariance,
+    NormalMeanPrecision,
     NormalMeanVariance,
     Unscented,
     Wishart,
@@ -445,3 +447,16 @@ def test_a_sum_in_a_step_with_gaps(shape):
         return infer(g).posteriors["x"].mean
 
     np.testing.assert_allclose(walk(True), walk(False), atol=1e-12)
+
+
+def test_a_chain_that_is_too_short_for_one_sweep_compiles_in_a_run_that_iterates():
+    def walk(precision):
+        g = Model()
+        tau = g.add("tau", GammaShapeRate, 2, 1) if precision is None else precision
+        with g.plate(12) as t:
+            x = g.add("x", NormalMeanPrecision, t.previous("x", start=0.0), tau)
+            g.add("y", NormalMeanVariance, x, 1.0, observed=np.sin(np.arange(12)))
+        return g
+
+    assert not any(sweep.compiled_steps for sweep in infer(walk(2.0)).sweeps)
+    assert_same(walk(None), factorisation=[["tau"]], iterations=5)

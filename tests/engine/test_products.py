@@ -383,8 +383,10 @@ def test_a_product_is_drawn_from_its_factors():
 def test_a_prediction_does_not_take_a_product_as_independent_of_its_factor():
     g = two_factors(lambda g, a, b: g.add("p", a * b))
     g.add("sum", g["p"] + g["a"])
-    with pytest.raises(ModelError, match="depend on each other"):
-        _ = infer(g, factorisation="mean-field").posteriors["sum"].variance
+    found = infer(g, factorisation="mean-field").posteriors
+    a, b = found["a"], found["b"]
+    variance = (a.mean**2 + a.variance) * ((1 + b.mean) ** 2 + b.variance) - (a.mean * (1 + b.mean)) ** 2
+    assert found["sum"].variance == pytest.approx(variance, rel=0.02)
 
 
 def test_a_plate_of_gammas_times_normals_is_answered_with_quadrature():

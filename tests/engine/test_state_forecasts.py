@@ -2,9 +2,18 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from mprules import Model, infer
-from stdrules import Autoregressive, ContinuousTransition, GammaShapeRate, MatrixNormal, MvNormalMeanCovariance, Wishart
+from stdrules import (
+    Autoregressive,
+    ContinuousTransition,
+    GammaShapeRate,
+    MatrixNormal,
+    MvNormalMeanCovariance,
+    NormalMeanVariance,
+    Wishart,
+)
 
 SEEN, AHEAD, DRAWS = 25, 4, 100_000
 
@@ -45,3 +54,31 @@ def test_a_transition_matrix():
     result = forecast(ContinuousTransition, prior, (Wishart, 4, np.eye(2)))
     found = result.posteriors
     check(result, found["parameter"].sample(np.random.default_rng(0), DRAWS), found["noise"].mean_inverse)
+
+
+def test_a_learnt_autoregression_round_an_unknown_level():
+    """The level is joint with the last state, so only joint draws give the forecast."""
+    n, y = 12, 3 + np.sin(np.arange(12.0))
+    y[5] = np.nan
+    g = Model(factorisation="mean-field")
+    theta = g.add("theta", MvNormalMeanCovariance, [0.5], [[0.02]])
+    gamma, level = g.add("gamma", GammaShapeRate, 8, 4), g.add("level", NormalMeanVariance, 0, 25)
+    with g.plate(n + 3) as t:
+        x = g.add("x", Autoregressive, t.previous("x", start=np.zeros(1)), theta, gamma)
+        g.add("y", NormalMeanVariance, x[0] + level, 0.1, observed=np.r_[y, np.full(3, np.nan)])
+    result = infer(g)
+    theta, gamma = result.posteriors["theta"], result.posteriors["gamma"]
+
+    power = [stats.norm(theta.mean[0], theta.std[0]).moment(k) for k in range(7)]
+    precision, seen = np.zeros((n + 1, n + 1)), np.c_[np.eye(n), np.ones(n)][~np.isnan(y)]
+    steps = np.diag(np.r_[np.full(n - 1, 1 + power[2]), 1]) - power[1] * (np.eye(n, k=1) + np.eye(n, k=-1))
+    precision[:n, :n], precision[n, n] = gamma.mean * steps, 1 / 25
+    covariance = np.linalg.inv(precision + seen.T @ seen / 0.1)
+    mean = covariance @ seen.T @ y[~np.isnan(y)] / 0.1
+    second = covariance + np.outer(mean, mean)
+    for at, state, k in (5, 5, 0), (n, n - 1, 1), (n + 2, n - 1, 3):
+        expected = power[k] * mean[state] + mean[n]
+        square = power[2 * k] * second[state, state] + 2 * power[k] * second[state, n] + second[n, n]
+        std = (square + gamma.mean_inverse * sum(power[: 2 * k : 2]) + 0.1 - expected**2) ** 0.5
+        found = result.predictions["y"][at]
+        assert (found.mean, found.std) == pytest.approx((expected, std), abs=0.015 * std)

@@ -30,7 +30,7 @@ from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.rules.explain.not_found import RuleNotFoundError
 
 _EARLY_CHECKS = (12, 100)
-"""Iterations after which a long run is checked for lost digits, which may be why it does not settle."""
+"""Iterations after which a long run is checked for what would make it start again, such as lost digits."""
 
 
 def infer(
@@ -120,6 +120,7 @@ def _infer(run: Run, wants_free_energy: bool, tick: Tick) -> InferenceResult:
     for iteration in run.iterate():
         if iteration in _EARLY_CHECKS:
             run.require_digits()
+            run.require_solvable()
         if wants_free_energy:
             energies.append(run.read(run.free_energy))
         tick("iterations", iteration, run.settings.iterations)
@@ -132,6 +133,6 @@ def _infer(run: Run, wants_free_energy: bool, tick: Tick) -> InferenceResult:
                 tick("posteriors", count, len(cells))
         run.require_digits()
         for (name, vertex), cell in zip(latent.items(), cells, strict=True):
-            if not cell.is_stale:
+            if not (cell.is_stale or vertex in run.graph.left_to_draws):
                 posteriors[name] = presented(cell.value, vertex.size, name)
     return InferenceResult(run, posteriors, energies if wants_free_energy else None)

@@ -9,6 +9,7 @@ import numpy as np
 from mprules._text import suggestion
 from mprules.distributions import Value
 from mprules.distributions.elementwise import Seed
+from mprules.engine.api.drawn_predictions import with_draws
 from mprules.engine.api.evidence import log_evidence
 from mprules.engine.api.exactness import fallbacks, is_exact
 from mprules.engine.api.joint_draws import Draws, Names, joint_draws
@@ -106,8 +107,9 @@ class InferenceResult(Displayable, Summarised):
             if variable.name and vertex.value is not None and vertex.node is not None
         }
         missing = {name: vertex for name, vertex in observed.items() if vertex.value is FLAT}
-        self.posteriors: Mapping[str, Any] = ByName(run, run.latent() | missing, run.graph.posterior, posteriors)
-        self.predictions: Mapping[str, Any] = ByName(run, observed, run.graph.imputation, {})
+        posterior, imputation = (partial(with_draws, run, each) for each in (run.graph.posterior, run.graph.imputation))
+        self.posteriors: Mapping[str, Any] = ByName(run, run.latent() | missing, posterior, posteriors)
+        self.predictions: Mapping[str, Any] = ByName(run, observed, imputation, {})
         """For each observed variable, what the rest of the model says of it."""
 
     @property

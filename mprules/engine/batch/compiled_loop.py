@@ -61,8 +61,12 @@ class CompiledLoop:
         self.reason: str | None = None
         """Why some path was left to Python, if one could not be compiled."""
 
-    def run(self, given: Sequence[PlateValue], rows: NDArray[np.int64]) -> list[PlateValue]:
-        """The columns' values. Raises `Untraceable` if the work had better be done in another way from the start."""
+    def run(self, given: Sequence[PlateValue], rows: NDArray[np.int64], runs: int = 1) -> list[PlateValue]:
+        """The columns' values. Raises `Untraceable` if the work had better be done in another way from the start.
+
+        `runs` is how many like this one are expected.
+        """
+        self._expected_steps = runs * len(rows)
         try:
             self._prepare([*map(Given, given)], rows)
             position, count, last_compiled = 0, len(rows), 0
@@ -139,7 +143,7 @@ class CompiledLoop:
         kind = tuple([each.label(int(self._rows[position])) for each in self._inputs])
         self._misses[kind] += 1
         misses = self._misses[kind]
-        in_all = misses * len(self._rows) / (position + 1)
+        in_all = misses * self._expected_steps / (position + 1)
         if misses < 2 * 3 ** self._attempts[kind] or 2 * in_all < FEWEST_STEPS:
             return False
         self._attempts[kind] += 1

@@ -13,6 +13,10 @@ from mprules.engine.cells.python_sweep import PythonSweep
 from mprules.engine.cells.step import Step
 from mprules.tracing import Untraceable
 
+_TOO_SHORT = "it is too short to repay compiling"
+_USUAL_SWEEPS = 10
+"""A chain in a run that iterates is taken to be swept this often, which repays compiling a shorter one."""
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -48,7 +52,7 @@ class Recurrence(Cell):
         self._steps = self.size - self.size // shifts[0].length
         self._refusal = "callbacks must see every call" if self._step.has_callbacks else None
         if self._steps < compiled_loop.FEWEST_STEPS:
-            self._refusal = "it is too short to repay compiling"
+            self._refusal = self._refusal or _TOO_SHORT
         self.sent = outputs
         self.keeps_sent = self.may_compile and shifts[0].forward and shifts[0].length == self.size
         self._steps += self.keeps_sent
@@ -59,10 +63,16 @@ class Recurrence(Cell):
     def may_compile(self) -> bool:
         return self._refusal is None
 
+    @property
+    def _sweeps(self) -> int:
+        return 1 if self.dependents is None else _USUAL_SWEEPS
+
     def compute(self, values: list[PlateValue]) -> list[PlateValue]:
         first = self._shifts[0]
         starts, given = values[: len(self._shifts)], values[len(self._shifts) :]
         order = range(first.length) if first.forward else range(first.length)[::-1]
+        if self._refusal is _TOO_SHORT and self._steps * self._sweeps >= compiled_loop.FEWEST_STEPS:
+            self._refusal = None
         solved, compiled_steps, reason = None, 0, self._refusal
         if self.may_compile:
             try:
@@ -86,8 +96,8 @@ class Recurrence(Cell):
             self._loop = compiled_loop.CompiledLoop(self._step, self._columns, order.step, self.dependents is not None)
         rows = (sequences[:, :-1] if order.step > 0 else sequences[::-1, :0:-1]).flatten()
         if not self.keeps_sent:
-            return self._loop.run(given, rows), self._loop
-        columns = self._loop.run(given, sequences[0])
+            return self._loop.run(given, rows, self._sweeps), self._loop
+        columns = self._loop.run(given, sequences[0], self._sweeps)
         return [select(column, part) for part in (slice(-1), slice(1, None)) for column in columns], self._loop
 
     def _interpreted(self, starts: list[PlateValue], given: list[PlateValue], order: range) -> list[PlateValue]:

@@ -153,9 +153,19 @@ class ExactGraph(PredictiveGraph):
             return self._predicted_exactly(vertex)
         if vertex in self.forecasts:
             return self.forecast(vertex)
-        if vertex.node and (vertex in self._tied or (vertex in self._simulated and self._finder.solves_loops)):
-            return _refusal(vertex.node)
-        return super().prediction(vertex)
+        return _refusal(vertex.node) if vertex.node and vertex in self._refused else super().prediction(vertex)
+
+    @cached_property
+    def _refused(self) -> set[Vertex]:
+        needy = {*self._tied, *(self._simulated if self._finder.solves_loops else ())}
+        return {each for each in needy if each not in self.forecasts and not self._is_predicted_by_region(each)}
+
+    @cached_property
+    def left_to_draws(self) -> set[Vertex]:
+        """In a variational run, the variables with a prediction that only joint draws can give."""
+        if not (self.variational and self._refused):
+            return set()
+        return self._refused | descendants(self.topology, self._refused, lambda each: each.needed is not True)
 
     @made_once
     def forecast(self, vertex: Vertex) -> Cell:
@@ -284,7 +294,7 @@ class ExactGraph(PredictiveGraph):
 def _refusal(node: Node) -> Cell:
     reason = (
         f"There is no prediction from {node.factor}. Its inputs depend on each other through nodes that cannot be "
-        "eliminated. With loops='propagate' they are taken as independent, which is an approximation. "
-        "In a plate, the other elements can be read by index."
+        "eliminated. result.sample() may give draws of it. With loops='propagate' they are taken as independent, "
+        "which is an approximation. In a plate, the other elements can be read by index."
     )
     return Source(PartlyKnown(reason), node.size)

@@ -35,7 +35,7 @@ Steps = dict[Element, list[Element]]
 """Dropped elements with the elements that they read, each after those."""
 
 
-class _Estimate(NamedTuple):
+class Estimate(NamedTuple):
     moments: Moments
     error: float
     support: Domain
@@ -147,9 +147,9 @@ class Averaged(Cell):
             if step in self._wanted:
                 yield step, output
 
-    def _estimates(self, given: dict[Vertex, Any], posteriors: list[Any]) -> dict[Element, _Estimate | str]:
+    def _estimates(self, given: dict[Vertex, Any], posteriors: list[Any]) -> dict[Element, Estimate | str]:
         """For each wanted step that is tied, its moments or the reason why it has none."""
-        body, found = self._forecast.body, dict[Element, _Estimate | str]()
+        body, found = self._forecast.body, dict[Element, Estimate | str]()
         waiting = self._wanted.keys() - self._untied.keys()
         if any(each is FLAT or isinstance(each, PartlyKnown) or not each.is_proper for each in posteriors):
             return dict.fromkeys(waiting, self._reason("which has no proper distribution"))
@@ -157,7 +157,7 @@ class Averaged(Cell):
             left = len(waiting)
             for step, output in self._walk(self._steps, given | self._placed(cubature), cubature.weights.shape[1]):
                 if step in waiting:
-                    estimate = found[step] = _estimate(body[step[0]], output, cubature.weights)
+                    estimate = found[step] = estimated(body[step[0]], output, cubature.weights)
                     if isinstance(estimate, str) or estimate.error <= self._tolerance:
                         waiting.remove(step)
                     if not (left := left - 1):
@@ -187,20 +187,22 @@ class Averaged(Cell):
         )
 
     def _prediction(
-        self, vertex: Vertex, untied: Mapping[Element, Any], estimates: Mapping[Element, _Estimate | str]
+        self, vertex: Vertex, untied: Mapping[Element, Any], estimates: Mapping[Element, Estimate | str]
     ) -> Any:
-        entries: list[tuple[Any, Any]] = []
-        settled: dict[int, _Estimate] = {}
-        for at in _dropped(vertex):
-            if isinstance(estimate := estimates.get((vertex, at)), _Estimate):
-                settled[at] = estimate
-            else:
-                entries.append((at, PartlyKnown(estimate) if estimate else untied[vertex, at]))
-        if settled:
-            moments, _, supports, shapes = zip(*settled.values(), strict=True)
-            rows = Moments(*map(np.array, zip(*moments, strict=True)))
-            entries.append((np.array([*settled]), matched(rows, supports[0], shapes[0], vertex.variable.label)))
-        return assemble([(slice(vertex.size), FLAT), *entries], vertex.size) if vertex.size else entries[0][1]
+        return placed(vertex, FLAT, {at: estimates.get((vertex, at)) or untied[vertex, at] for at in _dropped(vertex)})
+
+
+def placed(vertex: Vertex, rest: Any, elements: Mapping[int, Any]) -> Any:
+    """A variable's value from some `elements`: distributions, estimates, or the reasons why there are none."""
+    settled = {at: each for at, each in elements.items() if isinstance(each, Estimate)}
+    entries: list[tuple[Any, Any]] = [
+        (at, PartlyKnown(each) if isinstance(each, str) else each) for at, each in elements.items() if at not in settled
+    ]
+    if settled:
+        moments, _, supports, shapes = zip(*settled.values(), strict=True)
+        rows = Moments(*map(np.array, zip(*moments, strict=True)))
+        entries.append((np.array([*settled]), matched(rows, supports[0], shapes[0], vertex.variable.label)))
+    return assemble([(slice(vertex.size), rest), *entries], vertex.size) if vertex.size else entries[0][1]
 
 
 def _is_dropped(vertex: Vertex, element: int) -> bool:
@@ -219,7 +221,7 @@ def _predicted(predictor: Predictor, inputs: list[Any], size: int | None) -> Any
         return PartlyKnown(f"There is no prediction from {predictor.node.factor}: {error}")
 
 
-def _estimate(node: Node, output: Any, weights: Array) -> _Estimate | str:
+def estimated(node: Node, output: Any, weights: Array) -> Estimate | str:
     """By total expectation and total variance. The error is the checks' root mean square distance from the answer."""
     example, count = output.parts[0] if type(output) is MixedBatch else output, weights.shape[1]
     support = declared(node.factor.spec, node.factor.spec.output, example.event_shape) or example.support
@@ -242,4 +244,4 @@ def _estimate(node: Node, output: Any, weights: Array) -> _Estimate | str:
         errors = [shifts[1:] / spread, (np.array(checks) - total) / spread / spread[:, None] / 2]
     error = np.max([np.sqrt((each**2).mean(0)).max() for each in errors])
     moments = Moments(centre + shifts[0], (total + total.T) / 2)
-    return _Estimate(moments, float(error) if error < inf else inf, support, example.event_shape)
+    return Estimate(moments, float(error) if error < inf else inf, support, example.event_shape)

@@ -15,8 +15,10 @@ from mprules.engine.predict.outcomes import PartlyKnown
 from mprules.engine.topology.vertices_and_nodes import Vertex
 from mprules.numerics.adapters import NORMALS
 
-_PATHS = 1 << 16, 1 << 20
-_GROUPS = 16
+PATHS = 1 << 16, 1 << 20
+GROUPS = 16
+GROUP_WEIGHTS = (1 + np.vstack([np.zeros(GROUPS), GROUPS * np.eye(GROUPS) - 1]) / np.sqrt(GROUPS - 1)) / GROUPS
+"""For groups of paths: the whole, and then each group, drawn in so that it shows the standard error of the whole."""
 _MOST_WORK = 1 << 27
 """Steps times paths, beyond which no more paths are tried."""
 
@@ -46,13 +48,10 @@ class Simulated(Averaged):
         return self._forecast.body[vertex].is_copy
 
     def _cubatures(self, posteriors: list[Any]) -> Iterator[Cubature]:
-        """The checks are groups of the paths, drawn in so that they show the standard error of the whole."""
         self._rng = np.random.default_rng(0)
-        for paths in _PATHS:
-            if paths == _PATHS[0] or paths * len(self._steps) <= _MOST_WORK:
-                checks = (_GROUPS * np.eye(_GROUPS) - 1) / np.sqrt(_GROUPS - 1)
-                weights = (1 + np.vstack([np.zeros(_GROUPS), checks])) / paths
-                yield Cubature([], weights.repeat(paths // _GROUPS, 1))
+        for paths in PATHS:
+            if paths == PATHS[0] or paths * len(self._steps) <= _MOST_WORK:
+                yield Cubature([], GROUP_WEIGHTS.repeat(paths // GROUPS, 1) * (GROUPS / paths))
 
     def _passed_on(self, element: Element, value: Any, size: int | None) -> Any:
         if size is None or isinstance(value, PointMass):

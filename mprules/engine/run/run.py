@@ -14,7 +14,7 @@ from mprules.distributions import unchecked
 from mprules.engine.cells.callbacks import checked_callbacks
 from mprules.engine.cells.cell import Cell, Held, pull
 from mprules.engine.cells.recurrence import Recurrence, Sweep
-from mprules.engine.errors import ConvergenceWarning, StalledError
+from mprules.engine.errors import ConvergenceWarning, StalledError, UnsolvableError
 from mprules.engine.messages.exact_graph import ExactGraph
 from mprules.engine.messages.free_energy import FreeEnergy
 from mprules.engine.messages.projected_graph import ProjectedGraph
@@ -110,6 +110,16 @@ class Run:
     def require_digits(self, vertices: Iterable[Vertex] = ()) -> None:
         """Raise `LostDigitsError` if rounding may have spoilt the computed posteriors of these, or of all variables."""
         require_digits(self.graph, vertices or self.latent().values(), self.settings.strategy.solves_trees)
+
+    def require_solvable(self) -> None:
+        """Raise `UnsolvableError` for a region that no iteration reads, such as a forecast's."""
+        for cell in self.solutions():
+            try:
+                self.read(cell)
+            except UnsolvableError:
+                raise
+            except (ValueError, ArithmeticError):
+                continue  # The last iteration may not have this fault.
 
     def prepare(self, roots: Iterable[Cell]) -> bool:
         """Make cells ready to pull, and say whether that gave the iterations more to do."""

@@ -25,6 +25,7 @@ from mprules.engine.run.symmetry.partitions import (
     standardised,
     swaps,
 )
+from mprules.engine.run.symmetry.paths import Paths
 from mprules.engine.run.symmetry.products import Seed, product_seeds
 
 _ADAPTING_ROUNDS = 3
@@ -61,6 +62,7 @@ class Seeding:
         self._best: Seed | None = None
         self._least = math.inf
         self._trials_left = _MOST_TRIALS
+        self._paths = Paths()
 
     def run(self, mixtures: list[Mixture]) -> None:
         """Leave the held cells as the best trial did."""
@@ -87,6 +89,7 @@ class Seeding:
         with suppress(LookupError, ValueError, ArithmeticError), np.errstate(all="ignore"):
             for _ in range(_ADAPTING_ROUNDS if seed else 0):
                 schedule.adapt_to({held.component for held in seed})
+            self._paths.end_trial()
             energy = self._descend() if self._trials_left or self._best else None
             if energy is None:
                 self._best, self._trials_left = schedule.values(), 0
@@ -94,7 +97,7 @@ class Seeding:
                 self._best, self._least, self._seeds = schedule.values(), energy, seeds
 
     def _descend(self) -> float | None:
-        """Iterate until the free energy levels off, or falls too slowly to catch up with the best."""
+        """Iterate until the free energy levels off, falls too slowly to catch up with the best, or follows a known path."""
         self._schedule.iterate()
         energy = self._free_energy()
         for strides_left in reversed(range(_MOST_STRIDES)):
@@ -105,7 +108,16 @@ class Seeding:
             before, energy = energy, self._free_energy()
             if energy is None or before - energy < max(_WORTHWHILE, (energy - self._least) / (strides_left + 1)):
                 break
+            if self._has_joined(energy):
+                break
         return energy
+
+    def _has_joined(self, energy: float) -> bool:
+        """Only where one mixture is all that is seeded do its classes tell the whole state."""
+        owner, *others = self._seeds
+        if others or not isinstance(owner, Mixture):
+            return False
+        return self._paths.has_joined(owner.probabilities(self._graph, self._read), energy)
 
     def _for_mixture(self, mixture: Mixture) -> Iterator[Seed]:
         """The priors alone if they tell the classes apart; then partitions of the data; then mends of the best."""
