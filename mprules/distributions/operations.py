@@ -72,9 +72,13 @@ class Operation(Dispatcher):  # type: ignore[misc]
                 f"{self.name}({pair}) is not defined, because the shapes differ: "
                 f"a value of the first is {RANK_NAMES[first]}, but one of the second is {RANK_NAMES[second]}"
             )
-        return MissingOperationError(
-            f"{self.name}({pair}) is not defined. Define it with @{self.name}.register({pair}){self._advice}"
-        )
+        advice = f"Define it with @{self.name}.register({pair}){self._advice}"
+        if not first and a.support.bounds != b.support.bounds:
+            advice = (
+                f"A value of the first is {a.support.requirement}, but one of the second is {b.support.requirement}, "
+                f"so a link such as np.exp or scipy.special.expit may be missing. If not: {advice}"
+            )
+        return MissingOperationError(f"{self.name}({pair}) is not defined. {advice}")
 
 
 prod = Operation(

@@ -1,7 +1,7 @@
 """The frontal matrices of a junction tree over vectors: which cliques make a batch, and where each equation goes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ from mprules.elimination.junction_tree import ABSENT, Budget, Integers, Junction
 
 BUDGET = Budget(widest=1000, cheap=1000, trivial=24, dense_share=0.3, most_fill=2e6)
 PRECISION_BUDGET = Budget(widest=2000, cheap=200, trivial=24, dense_share=0.15, most_fill=2e6)
+FEW_EQUATIONS, _WIDEST_LAST = 2000, 128
+"""With so few equations a round's overhead outweighs its work, and the last clique may be this wide."""
 MOST_NUMBERS = 300_000_000
 """In all the frontal matrices and the cliques' covariances together."""
 MOST_OPERATIONS = 1e11
@@ -73,9 +75,10 @@ class Fronts:
         self.count = int(sizes.sum())
         self._owner = np.append(np.repeat(np.arange(len(sizes)), sizes), ABSENT)
         self._first = np.append(sizes.cumsum() - sizes, ABSENT)
-        self._tree = tree = JunctionTree(
-            sizes, [self._scopes(each) for each, _ in batches], PRECISION_BUDGET if last is None else BUDGET, last
-        )
+        budget = PRECISION_BUDGET if last is None else BUDGET
+        if sum(len(unknowns) * max(height, 1) for unknowns, height in batches) <= FEW_EQUATIONS:
+            budget = replace(budget, trivial=_WIDEST_LAST)
+        self._tree = tree = JunctionTree(sizes, [self._scopes(each) for each, _ in batches], budget, last)
         ends = np.append(0, sizes[tree.members].cumsum())
         self._offsets = ends[:-1] - ends[tree.starts[tree.cliques]]
         self._widths = np.diff(ends[tree.starts])

@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.special import expit, log_softmax, logsumexp, softmax
 
 from mprules import Condition, DeclarationError, Model, ModelError, Stochastic, define_factor_node, infer
+from mprules.distributions import MissingOperationError
 from stdrules import (
     Beta,
     Binomial,
@@ -221,3 +222,19 @@ def test_a_malformed_condition_is_refused(conditions, message):
         define_factor_node(type=Stochastic, interfaces=["out", "n", "parts..."], conditions=conditions)(
             lambda n, parts: 0
         )
+
+
+@pytest.mark.parametrize("trials", [40, np.arange(2000) % 90, np.full(2000, 1e9)], ids=["shared", "own", "huge"])
+def test_the_evidence_of_many_binomials(trials):
+    counts = np.random.default_rng(0).binomial(np.int64(trials), 0.3, 2000)
+    g = Model()
+    with g.plate(2000) as t:
+        g.add("k", Binomial, t.each(trials) if np.ndim(trials) else trials, g.add("p", Beta, 1, 1), observed=counts)
+    assert infer(g).log_evidence == pytest.approx(-np.log1p(np.broadcast_to(trials, 2000)).sum(), rel=1e-7)
+
+
+def test_a_missing_link_is_named():
+    g = Model()
+    g.add("k", Binomial, 5, g.add("score", NormalMeanVariance, 0, 1), observed=3)
+    with pytest.raises(MissingOperationError, match="a link such as"):
+        infer(g)
