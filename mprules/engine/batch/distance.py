@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mprules.distributions import Distribution, MultivariateNormal, PointMass, UnivariateNormal, Value
 from mprules.distributions.base import moment_distance
+from mprules.distributions.elementwise import everywhere
 from mprules.distributions.row_projections import RowProjections
 from mprules.engine.batch.plate_values import PlateValue, alike, select
 
@@ -75,10 +76,10 @@ def _in_spreads(new: Distribution, old: Distribution) -> float:
     shift, rounding, widening = abs(mean - old.mean), ROUNDING * abs(mean), abs(variance - old.variance)
     if type(shift) is float and type(widening) is float and 0 < variance < math.inf:
         return float(max((shift - rounding) / math.sqrt(variance), widening / variance))
-    if not np.isfinite(variance).all():
+    if not everywhere(np.isfinite(variance)):
         raise ValueError("it has no spread to measure by")
     # An entry that a constraint fixes has no spread, and is measured by its neighbours'.
-    unit = variance if np.all(variance > 0) else np.where(variance > 0, variance, np.max(variance) or 1.0)
+    unit = variance if everywhere(variance > 0) else np.where(variance > 0, variance, np.max(variance) or 1.0)
     spread = np.sqrt(unit)
     moved = max(_largest((shift - rounding) / spread), _largest(widening / unit))
     if isinstance(new, MultivariateNormal) and isinstance(old, MultivariateNormal):
@@ -89,5 +90,5 @@ def _in_spreads(new: Distribution, old: Distribution) -> float:
 
 def _largest(values: Value) -> float:
     """NaN is within no tolerance."""
-    largest = float(np.max(values))
+    largest = float(np.maximum.reduce(values, None))
     return math.inf if math.isnan(largest) else largest

@@ -58,6 +58,10 @@ class Groups:
         is_long = len(self.labels) >= _LONG_RUN * self.count and len(self._used) == self.count
         return self.sizes.cumsum() - self.sizes if is_long and (self.labels[1:] >= self.labels[:-1]).all() else None
 
+    @cached_property
+    def _are_single(self) -> bool:
+        return len(self.labels) == self.count and np.array_equal(self.labels, np.arange(self.count))
+
     def of_used(self, value: PlateValue) -> Any:
         """A value over the groups, without the empty ones."""
         return value if len(self._used) == self.count else select(value, self._used)
@@ -73,6 +77,8 @@ class Groups:
         """Each group's sum of a value of this rank, which the elements may share."""
         if np.ndim(x) == rank:
             return np.multiply.outer(x.T if rank else x, self.sizes).T
+        if self._are_single:
+            return x
         if self._starts is not None:
             return np.add.reduceat(x.T, self._starts, -1).T
         columns = x.reshape(len(x), -1, order="F")

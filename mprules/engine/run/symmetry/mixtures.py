@@ -25,6 +25,7 @@ _ELEMENTS = 256
 """So many of a plate's elements are looked at to tell its classes apart."""
 _ALIKE = 0.05
 """Two classes are alike if no observation's log-likelihood differs between them by this much."""
+_CLEAR = 0.6
 _FEWEST_OBSERVATIONS = 8
 """Fewer might all lie midway between two classes by chance."""
 
@@ -128,9 +129,14 @@ class Mixture:
         """A warning, if two classes that both hold data have ended identical."""
         if sum(each.size or 1 for each in self.switches) < _FEWEST_OBSERVATIONS:
             return None
+        first, *others = self.switches
+        shares_prior = not others and first.node and not any(each.size for each in first.node.vertices[1:])
+        probabilities = self.probabilities(graph, read)
+        if shares_prior and len(first.edges) == 1 + len(self.switches[first]) and probabilities.max(0).min() > _CLEAR:
+            return None  # Only the components can have given each class an element of its own.
         for pair in self.alike_classes(graph, read):
-            if self.probabilities(graph, read)[:, pair].sum(0).min() >= 1:
-                switch = next(iter(self.switches)).variable.label
+            if probabilities[:, pair].sum(0).min() >= 1:
+                switch = first.variable.label
                 return (
                     f"The components {pair[0]} and {pair[1]} of the mixture over {switch!r} ended identical. If init= "
                     "starts them alike, leave it out; otherwise the data may hold fewer components."

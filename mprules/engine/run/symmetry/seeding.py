@@ -97,7 +97,7 @@ class Seeding:
                 self._best, self._least, self._seeds = schedule.values(), energy, seeds
 
     def _descend(self) -> float | None:
-        """Iterate until the free energy levels off, falls too slowly to catch up with the best, or follows a known path."""
+        """Iterate until the free energy levels off or cannot catch up with the best, or the path is a known one."""
         self._schedule.iterate()
         energy = self._free_energy()
         for strides_left in reversed(range(_MOST_STRIDES)):
