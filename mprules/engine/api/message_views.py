@@ -10,7 +10,7 @@ from mprules.engine.cells import logscale_cells
 from mprules.engine.cells.cell import Cell, Computed, Held, beneath
 from mprules.engine.cells.rule_cells import RuleCell
 from mprules.engine.errors import LostDigitsError, ModelError
-from mprules.engine.exact.gaussian_solver import Quotient
+from mprules.engine.exact.gaussian_marginals import Quotient
 from mprules.engine.run.run import Run
 from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 from mprules.rules.spec.rule import Undefined

@@ -12,25 +12,20 @@ from mprules.distributions import (
     ContradictionError,
     Distribution,
     ImproperError,
-    MatrixVariateNormal,
-    MultivariateNormal,
-    MvNormalMeanCovariance,
-    NormalMeanVariance,
     PointMass,
-    divide,
-    linalg,
 )
 from mprules.elimination.fronts import BUDGET
 from mprules.elimination.gaussian import InconsistentError, UndeterminedError
 from mprules.elimination.junction_tree import TooWideError
 from mprules.elimination.normal_equations import NormalEquations
 from mprules.elimination.triangular import Floats
-from mprules.engine.batch.plate_values import alike, as_value, elementwise, select, shifted
+from mprules.engine.batch.plate_values import as_value, elementwise, shifted
 from mprules.engine.cells.cell import Cell, Computed
 from mprules.engine.errors import ImproperPosteriorError, ModelError, UnsolvableError
 from mprules.engine.exact.affine import Affine, Measurements, constant, from_moments, means, measurements, total
+from mprules.engine.exact.gaussian_marginals import Quotient, divided_out, normal_of, without_site
 from mprules.engine.exact.gaussian_system import GaussianSystem, Posterior, Residuals, Unknowns
-from mprules.engine.exact.linearisation import Conditional, Linearisation, Shape, moments
+from mprules.engine.exact.linearisation import Conditional, Linearisation, Shape
 from mprules.engine.exact.potentials import Potential
 from mprules.engine.exact.solver import Inflow, Solver, Surroundings
 from mprules.engine.model.shapes import output_shape
@@ -39,10 +34,6 @@ from mprules.engine.topology.regions import Region, sender_kind
 from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 
 _MOST_SLOPES = 50_000_000
-_LEAST_SHARE = 1e-9
-"""The part of a marginal's precision that must be left when a message is divided out."""
-_MOST_DEVIATIONS = 1e12
-"""A marginal's mean may be this many standard deviations from zero, times the square root of that part."""
 
 
 class _Solution(NamedTuple):
@@ -50,17 +41,6 @@ class _Solution(NamedTuple):
     quantities: dict[Vertex, Affine]
     noises: dict[Coupling, Residuals]
     fillers: list[Residuals]
-
-
-class Quotient(Computed):
-    """A marginal over one of its messages. Where that message is nearly all of it, what is left is rounding error."""
-
-    __slots__ = ()
-
-    def has_digits(self) -> bool:
-        values = [each.value for each in self.inputs]
-        parts = [[select(each, at) for each in values] for at, _ in alike(values, self.size)] if self.size else [values]
-        return all(_leaves_digits(*part) for part in parts)
 
 
 class GaussianSolver(Solver):
@@ -76,7 +56,7 @@ class GaussianSolver(Solver):
     def marginal(self, vertex: Vertex) -> Cell:
         def compute(solution: _Solution) -> Distribution:
             posterior, quantity, shape = solution.posterior, solution.quantities[vertex], self._shapes[vertex]
-            return (not shape and posterior.many_numbers(quantity)) or _normal(*posterior.moments(quantity), shape)
+            return (not shape and posterior.many_numbers(quantity)) or normal_of(*posterior.moments(quantity), shape)
 
         return Computed(compute, [self.solution], vertex.size)
 
@@ -95,12 +75,12 @@ class GaussianSolver(Solver):
     def joint_of(self, vertices: Sequence[Vertex], size: int | None = None) -> Cell:
         def compute(solution: _Solution) -> Distribution:
             stacked = _stacked(vertices, solution.quantities)
-            return _normal(*solution.posterior.moments(stacked), stacked.offset.shape[1:])
+            return normal_of(*solution.posterior.moments(stacked), stacked.offset.shape[1:])
 
         return Computed(compute, [self.solution], size)
 
     def cavity(self, vertex: Vertex, sent: Cell, size: int | None) -> Cell:
-        return Quotient(lambda *values: elementwise(_cavity, [*values], size), [self.marginal(vertex), sent], size)
+        return Quotient(lambda *values: elementwise(divided_out, [*values], size), [self.marginal(vertex), sent], size)
 
     def draws(self, solution: _Solution, n: int, rng: np.random.Generator) -> Callable[[Vertex], Floats]:
         x = solution.posterior.solution.draws(n, rng)
@@ -114,7 +94,7 @@ class GaussianSolver(Solver):
 
     def cavity_by_moments(self, vertex: Vertex, site: Cell, size: int | None) -> Cell:
         """That of a site on a vector, which is proper but may be singular."""
-        return Computed(lambda *values: elementwise(_without, [*values], size), [self.marginal(vertex), site], size)
+        return Computed(lambda *values: elementwise(without_site, [*values], size), [self.marginal(vertex), site], size)
 
     def free_energy(self) -> Iterator[tuple[Node, Cell]]:
         def energy_of(coupling: Coupling) -> Callable[[_Solution], PointMass]:
@@ -310,50 +290,6 @@ def _stacked(vertices: Sequence[Vertex], quantities: dict[Vertex, Affine]) -> Af
     members = [quantities[vertex] for vertex in vertices]
     lengths = [member.offset.shape[1] for member in members]
     return total(map(Affine.times, members, np.split(np.eye(sum(lengths))[None], np.cumsum(lengths)[:-1], 2)))
-
-
-def _normal(mean: Floats, covariance: Floats, shape: Shape) -> Distribution:
-    if len(shape) == 2:
-        entries: Any = _normal(mean, covariance, (math.prod(shape),))
-        return MatrixVariateNormal.of_entries(entries, shape)
-    params = [array.reshape(-1, *shape * rank) for array, rank in ((mean, 1), (covariance, 2))]
-    family = MvNormalMeanCovariance if shape else NormalMeanVariance
-    return family.unvalidated(*(each[0] if len(each) == 1 else np.asfortranarray(each) for each in params))
-
-
-def _cavity(values: list[Any], size: int | None) -> Any:
-    marginal, sent = values
-    with suppress(ImproperError):
-        return divide(marginal, sent)
-    with suppress(ImproperError, AttributeError, np.linalg.LinAlgError):
-        # Some element has a direction without variance, and so no precision.
-        (mean, covariance), (pull, precision) = moments(marginal), sent.natural
-        length = mean.shape[1]
-        growth = np.linalg.inv(np.eye(length) - covariance @ np.reshape(precision, (-1, length, length)))
-        shifted_mean = mean[..., None] - covariance @ np.reshape(pull, (-1, length, 1))
-        covariance = growth @ covariance
-        return _normal(growth @ shifted_mean, (covariance + covariance.mT) / 2, marginal.event_shape)
-    return marginal  # The message is a constraint itself.
-
-
-def _leaves_digits(marginal: Any, sent: Any) -> bool:
-    try:
-        (mean, covariance), (_, precision) = moments(marginal), sent.natural
-    except (ImproperError, AttributeError, np.linalg.LinAlgError):
-        return True  # The message is flat or a constraint, so no precision is subtracted.
-    shares = np.linalg.eigvals(covariance @ np.reshape(precision, (-1, *covariance.shape[1:]))).real
-    left, variance = 1 - shares.max(1, keepdims=True), covariance.diagonal(0, 1, 2)
-    is_far = (variance > 0) & (mean**2 > _MOST_DEVIATIONS**2 * left * variance)
-    return not np.any(is_far | (left < _LEAST_SHARE))
-
-
-def _without(values: list[Any], size: int | None) -> Any:
-    marginal, site = values
-    if not isinstance(site, MultivariateNormal):
-        return _cavity(values, size)
-    offset = marginal.mean - linalg.matvec(marginal.covariance, site.weighted_mean)
-    covariance, mean = linalg.parallel_sum(marginal.covariance, -site.precision, offset)
-    return MvNormalMeanCovariance.unvalidated(mean, covariance)
 
 
 def _shapes(region: Region, graph: Surroundings) -> dict[Vertex, Shape]:

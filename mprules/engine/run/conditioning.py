@@ -5,7 +5,6 @@ such as a timestamp, and on the way from a vague start to a precise posterior. E
 which lose half as many, so such a run is repeated with it.
 """
 
-import math
 from collections.abc import Iterable
 from itertools import accumulate, compress
 
@@ -13,14 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mprules.distributions import (
-    Composite,
     ImproperError,
     MatrixVariateNormal,
     MultivariateNormal,
     MvNormalMeanCovariance,
     PointMass,
     Value,
-    linalg,
     unchecked,
 )
 from mprules.elimination.triangular import Floats
@@ -28,30 +25,28 @@ from mprules.engine.batch.plate_values import Index, MixedBatch, PlateValue, ali
 from mprules.engine.cells.cell import Cell
 from mprules.engine.cells.chain_cells import Shift
 from mprules.engine.cells.shortcuts import passing
-from mprules.engine.errors import LostDigitsError
 from mprules.engine.messages.exact_graph import ExactGraph
+from mprules.engine.run.magnification import (
+    HARMLESS_DEVIATIONS,
+    HARMLESS_SHRINKAGE,
+    MARGIN,
+    MOST_MAGNIFICATION,
+    NOTABLE_RISE,
+    condition_numbers,
+    imbalances,
+    lost_digits,
+    stored_matrix,
+)
 from mprules.engine.topology.vertices_and_nodes import Vertex
 
-_MOST_MAGNIFICATION = 1e11
-"""How far rounding errors may be magnified, in standard deviations, before elimination takes over."""
-_MARGIN = 1e-2
 _HOPELESS = 1e12
 """The condition number from which a result is refused, if rules must still read that matrix."""
-_LEAST_CORRELATION = 0.1
-"""One on a plate, or not zero before the data, counts as at least this: however faint, it can become a pivot."""
-_HARMLESS_SHRINKAGE = 1e4
-"""What all entries share of it is discounted up to here. Beyond, rounding alone may have shrunk one of them."""
-_HARMLESS_DEVIATIONS = 1e3
-"""A mean that lies further from zero magnifies the error of such an imbalance."""
 _PINNED = 1e3
 """Above this condition number, data have pinned a combination of entries."""
 _ELEMENTS = 48
 """So many of a plate's first elements are looked at, as many from along the rest, and as many jumps."""
 _JUMP = 1e3
 _AROUND_A_JUMP = np.arange(-1, 3)
-_HARMLESS_COLLINEARITY = 100.0
-_NOTABLE_RISE = 10.0
-_RIDGE = 1e-13
 
 
 def require_digits(graph: ExactGraph, vertices: Iterable[Vertex], is_last_resort: bool) -> None:
@@ -74,7 +69,7 @@ def require_digits(graph: ExactGraph, vertices: Iterable[Vertex], is_last_resort
         with np.errstate(all="ignore"):
             measures = np.maximum(_magnifications(mean, both, least_variance, is_on_plate), 1)
         after, before, deviations, others = np.maximum.reduceat(measures, starts, 1)
-        is_doubtful = ((after * before - 1) * deviations > _MOST_MAGNIFICATION) | (others > _MOST_MAGNIFICATION)
+        is_doubtful = ((after * before - 1) * deviations > MOST_MAGNIFICATION) | (others > MOST_MAGNIFICATION)
         for vertex in compress(owners, after > _HOPELESS if is_last_resort else is_doubtful):
             if not (is_last_resort and _may_be_singular(vertex)):
                 raise lost_digits(vertex)
@@ -92,117 +87,19 @@ def _magnifications(mean: Floats, both: Floats, least_variance: Floats, is_on_pl
     """
     variance, earlier_variance = both.diagonal(0, 1, 2).reshape(2, *mean.shape)
     spread = np.where(variance > 0, variance, np.inf)
-    after, before = _condition(both).reshape(2, -1)
+    after, before = condition_numbers(both).reshape(2, -1)
     shrinkage = np.maximum(earlier_variance / spread, 1)
     ranked = np.sort(np.c_[np.ones(len(mean)), shrinkage])
     deviations = _deviations(mean, both[: len(mean)], spread, after)
-    imbalance = _imbalance(shrinkage, both[: len(mean)], both[len(mean) :], is_on_plate[:, None])
+    imbalance = imbalances(shrinkage, both[: len(mean)], both[len(mean) :], is_on_plate[:, None])
     # Data that pin a combination of entries have a precision of about the condition number times the shrinkage.
-    pinning = (after > _PINNED) * after * ranked[:, -1] / _HARMLESS_SHRINKAGE
+    pinning = (after > _PINNED) * after * ranked[:, -1] / HARMLESS_SHRINKAGE
     # Where they are more precise than a chain's noise, that noise hides from the next element what was collinear.
-    is_hidden = (least_variance > _NOTABLE_RISE * spread).any(1)
-    hidden = is_hidden * ranked[:, -2] * after * deviations / _NOTABLE_RISE
-    others = np.fmax.reduce([imbalance * np.maximum(deviations / _HARMLESS_DEVIATIONS, 1), pinning, hidden])
+    is_hidden = (least_variance > NOTABLE_RISE * spread).any(1)
+    hidden = is_hidden * ranked[:, -2] * after * deviations / NOTABLE_RISE
+    others = np.fmax.reduce([imbalance * np.maximum(deviations / HARMLESS_DEVIATIONS, 1), pinning, hidden])
     # A singular message is harmless, unless the data then shrink it by as much.
     return [after, np.minimum(before, ranked[:, -1]), deviations, others]
-
-
-def lost_digits(vertex: Vertex) -> LostDigitsError:
-    return LostDigitsError(
-        f"The entries of {vertex.variable.label!r} are so nearly collinear that rounding error would "
-        "decide the result. Centre and scale the inputs, or give it a narrower prior."
-    )
-
-
-def require_digits_of_prediction(vertex: Vertex, prediction: object) -> None:
-    """Of one that a filter feeds back across a gap. Its rounding errors show only when data shrinks it."""
-    if isinstance(prediction, MultivariateNormal) and prediction.is_proper:
-        with np.errstate(all="ignore"):
-            if _condition(prediction.covariance[None])[0] > _MOST_MAGNIFICATION:
-                raise lost_digits(vertex)
-
-
-def has_digits_to_spare(posterior: object, prior: object, messages: Iterable[object]) -> bool:
-    """Whether a quick bound on all that the other checks measure is harmless, as at most of a filter's steps."""
-    if not (type(posterior) is type(prior) is MvNormalMeanCovariance and posterior.covariance.ndim == 2):
-        return False
-    wide = [each.covariance for each in (prior, *messages) if type(each) is MvNormalMeanCovariance]
-    if any(each.ndim > 2 for each in wide):
-        return False
-    variances, means = posterior.covariance.diagonal().tolist(), posterior.mean.tolist()
-    try:
-        # The smallest eigenvalue of a correlation matrix is above its determinant over e.
-        condition = math.exp(1 + sum(map(math.log, variances)) - linalg.logdet(posterior.covariance))
-    except (ValueError, OverflowError):
-        return False
-    shrinkage = max(max(each.diagonal().tolist()) for each in (posterior.covariance, *wide)) / min(variances)
-    square = 1 + sum(mean * mean / variance for mean, variance in zip(means, variances, strict=True))
-    return bool(condition * shrinkage * (condition * square) ** 0.5 < _MOST_MAGNIFICATION * _MARGIN)
-
-
-def is_shrunk_too_far(posterior: object, messages: Iterable[object]) -> bool:
-    """Whether one of the messages in a filter's step is so much wider than its posterior that rounding errors show.
-
-    The posterior itself may look harmless, as when the step both adds a shock and observes it. This can be traced.
-    """
-    wide = [each for each in messages if type(each) is MvNormalMeanCovariance and each.covariance.ndim == 2]
-    if not wide or (matrix := _matrix(posterior)) is None:
-        return False
-    precisions, limit = np.where(matrix.diagonal() > 0, matrix.diagonal(), np.inf), _MOST_MAGNIFICATION
-    if type(posterior) is MvNormalMeanCovariance:
-        precisions = 1 / precisions
-        limit /= (1 + linalg.dot(posterior.mean, posterior.mean * precisions)) ** 0.5
-    if np.concatenate([each.covariance.diagonal() for each in wide]).max() * precisions.max() <= limit:
-        return False
-    most_imbalance = np.minimum(_MOST_MAGNIFICATION, _HARMLESS_DEVIATIONS * limit)
-    for message in wide:
-        own = message.covariance.diagonal()
-        is_alike = len(own) == len(precisions)
-        shrinkage = np.maximum(own * (precisions if is_alike else precisions.max()), 1.0)
-        if shrinkage.max() > limit and (
-            collinearity([message]) > limit + len(own)
-            or (is_alike and _imbalance(shrinkage, matrix, message.covariance) > most_imbalance)
-        ):
-            return True
-    return False
-
-
-def _imbalance(shrinkage: Floats, after: Floats, before: Floats, is_on_plate: Value = False) -> Value:
-    """How much further data shrink one variance than another, times that entry's greatest correlation.
-
-    A product of messages magnifies rounding errors by about this much, even if nothing is collinear.
-    """
-    scale = np.where(linalg.diagonal(after) > 0, linalg.diagonal(after), np.inf) ** -0.5
-    correlations = abs(after * linalg.outer(scale, scale)) * (1 - linalg.identity(after.shape[-1]))
-    greatest = np.maximum(correlations.max(-1), _LEAST_CORRELATION * (((before != 0).sum(-1) > 1) | is_on_plate))
-    return (shrinkage * greatest).max(-1) / np.minimum(shrinkage.min(-1), _HARMLESS_SHRINKAGE)
-
-
-def is_well_conditioned(posterior: object) -> bool:
-    """Whether messages would keep their digits, with room to spare, if this were the prior."""
-    if not isinstance(posterior, MultivariateNormal):
-        return True
-    with np.errstate(all="ignore"):
-        deviations = np.max(abs(posterior.mean) / posterior.std, initial=1.0)
-        return bool(_condition(posterior.covariance[None])[0] ** 2 * deviations < _MOST_MAGNIFICATION * _MARGIN)
-
-
-def collinearity(posteriors: Iterable[object]) -> Value:
-    """The sum of the vectors' variance inflation factors: a condition number cheap enough for a filter's step."""
-    total = 0.0
-    for each in posteriors:
-        if (matrix := _matrix(each)) is not None:
-            diagonal = matrix.diagonal(0, -2, -1)
-            ridge = np.where(diagonal > 0, _RIDGE * diagonal, 1.0)[..., None] * linalg.identity(matrix.shape[-1])
-            factors = np.linalg.inv(matrix + ridge).diagonal(0, -2, -1) * abs(diagonal)
-            # Each is at least 1, unless rounding has left the matrix indefinite.
-            total += np.where((diagonal < 0) | (factors < 0.5 * (diagonal > 0)), 1 / _RIDGE, factors).sum()
-    return total
-
-
-def notably_above(level: float) -> float:
-    """The `collinearity` from which a filter that has kept its digits at this level must be checked again."""
-    return _NOTABLE_RISE * max(_HARMLESS_COLLINEARITY, level)
 
 
 def _is_read_by_rules(graph: ExactGraph, vertex: Vertex) -> bool:
@@ -266,7 +163,7 @@ def _near_jumps(messages: PlateValue, size: int) -> NDArray[np.intp]:
     for index, _ in alike([messages], size) if is_batched(messages) else ():
         if isinstance(part := select(messages, index), PointMass) and isinstance(messages, PointMass):
             variances = np.square(part.value).reshape(size, -1).sum(1)[None]
-        elif (matrix := _matrix(part)) is not None:
+        elif (matrix := stored_matrix(part)) is not None:
             variances = np.full((matrix.shape[-1], size), np.nan) if variances is None else variances
             with np.errstate(all="ignore"):
                 diagonal = matrix.diagonal(0, -2, -1)
@@ -280,30 +177,15 @@ def _near_jumps(messages: PlateValue, size: int) -> NDArray[np.intp]:
     return np.ravel(at[:, None] + _AROUND_A_JUMP).clip(0, size - 1)
 
 
-def _matrix(value: object) -> Floats | None:
-    """The covariance or the precision that a normal vector is stored by."""
-    return value.params[-1] if isinstance(value, MultivariateNormal) and not isinstance(value, Composite) else None
-
-
 def _deviations(mean: Floats, covariance: Floats, spread: Floats, condition: Floats) -> Floats:
     """How far each mean is from zero, in standard deviations of an entry or of the combination that is known best."""
     scale = spread**-0.5
     standard = mean * scale
     found: Floats = abs(standard).max(1)
     # A combination is at most sqrt(condition) times as far, which seldom matters.
-    at = np.flatnonzero((condition**1.5 * found > _MOST_MAGNIFICATION * _MARGIN) & (condition < _HOPELESS))
+    at = np.flatnonzero((condition**1.5 * found > MOST_MAGNIFICATION * MARGIN) & (condition < _HOPELESS))
     if at.size:
         correlation = covariance[at] * scale[at, None] * scale[at, :, None]
         squares = np.einsum("ni,nij,nj->n", standard[at], np.linalg.pinv(correlation, hermitian=True), standard[at])
         found[at] = np.maximum(found[at], squares**0.5)
     return found
-
-
-def _condition(covariance: Floats) -> Floats:
-    """Of each correlation matrix; infinite if it is not positive definite. Entries without variance are left out."""
-    deviation = np.sqrt(abs(covariance.diagonal(0, 1, 2)))
-    scale = np.where(deviation, deviation, np.inf)
-    correlation = (
-        covariance / scale[:, None] / scale[..., None] + np.eye(deviation.shape[1]) * (deviation == 0)[:, None]
-    )
-    return 1 / np.maximum(np.linalg.eigvalsh(np.where(np.isfinite(correlation), correlation, 0.0))[:, 0], 0.0)

@@ -11,12 +11,12 @@ import numpy as np
 from mprules.distributions import PointMass, ScalarPointMass, Value, VectorPointMass, unchecked
 from mprules.engine.api.streaming.feedback import Feedback
 from mprules.engine.api.streaming.graphs import StreamGraph, Values
+from mprules.engine.api.streaming.step_digits import collinearity, is_shrunk_too_far, notably_above
 from mprules.engine.batch.columns import Column, Trace
 from mprules.engine.batch.compiled_loop import require_agreement, require_passed
 from mprules.engine.batch.forms import Form
 from mprules.engine.batch.plate_values import FLAT
 from mprules.engine.cells.step import Step
-from mprules.engine.run.conditioning import collinearity, is_shrunk_too_far, notably_above
 from mprules.tracing import Untraceable
 
 STEPS_BEFORE_COMPILING = 40

@@ -12,18 +12,13 @@ from typing import Any
 
 from mprules.engine.api.posteriors import presented, shaped
 from mprules.engine.api.streaming.feedback import Feedback
+from mprules.engine.api.streaming.step_digits import collinearity, has_digits_to_spare, is_shrunk_too_far, notably_above
 from mprules.engine.cells.cell import Cell, Elementwise, Held, State
 from mprules.engine.cells.step import Step, upstream
 from mprules.engine.errors import NoDataError, NoPredictionError
 from mprules.engine.model.variables import PENDING, Factor, Variable
-from mprules.engine.run.conditioning import (
-    collinearity,
-    has_digits_to_spare,
-    is_shrunk_too_far,
-    lost_digits,
-    notably_above,
-    prior_message,
-)
+from mprules.engine.run.conditioning import prior_message
+from mprules.engine.run.magnification import lost_digits
 from mprules.engine.run.run import Run
 from mprules.rules.explain.not_found import RuleNotFoundError
 from mprules.tracing import Untraceable

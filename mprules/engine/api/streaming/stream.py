@@ -17,6 +17,7 @@ from mprules.engine.api.streaming.graphs import CHECK_EVERY, FREE_ENERGY, JointF
 from mprules.engine.api.streaming.joint_feedback import NormalFeedback, is_normal, joint_feedback, no_joint
 from mprules.engine.api.streaming.rows import rows
 from mprules.engine.api.streaming.states import Ahead, Layout, State
+from mprules.engine.api.streaming.step_digits import is_well_conditioned, require_digits_of_prediction
 from mprules.engine.api.streaming.subscriptions import Subscription
 from mprules.engine.batch.plate_values import FLAT
 from mprules.engine.diagnose.diagnosis import explained
@@ -25,7 +26,6 @@ from mprules.engine.model.data_inputs import DataInputs
 from mprules.engine.model.model import Model
 from mprules.engine.model.variables import Variable
 from mprules.engine.run.attempts import attempted
-from mprules.engine.run.conditioning import is_well_conditioned, require_digits_of_prediction
 from mprules.engine.run.options import Options, Settings
 from mprules.engine.run.run import Run
 from mprules.engine.topology.factor_graph import FactorGraph
