@@ -186,3 +186,9 @@ def test_a_frame_streams_by_rows():
     )
     *_, last = Stream(h, feedback={"m": "m"}).run(table[["x", "y"]])
     assert np.allclose(last["m"].mean, [2, 4])
+
+
+@pytest.mark.parametrize("huge", [10**400, [1, 10**400]])
+def test_a_whole_number_beyond_the_floats_is_refused(huge):
+    with pytest.raises(ModelError, match="beyond 1.8e308"):
+        Model().add("y", NormalMeanVariance, 0, 1, observed=huge)

@@ -35,7 +35,7 @@ def numbers(given: object, label: str) -> Value:
     """A private float copy of a number, list, array or pandas object; None, NA and masked entries become NaN."""
     if type(given) is np.ndarray and given.dtype == float:
         return given.copy("K")
-    if isinstance(given, float | int):
+    if isinstance(given, float) or (isinstance(given, int) and given.bit_length() < sys.float_info.max_exp):
         return np.array(float(given))
     if isinstance(given, PointMass):
         given = given.value
@@ -79,8 +79,11 @@ def _from_objects(array: Value, label: str) -> Value | None:
     if markers := kinds.intersection(map(type, (np.ma.masked, *from_pandas("NA")))):
         is_missing = np.array([type(entry) in markers for entry in array.flat]).reshape(array.shape)
         array = np.where(is_missing, np.nan, array)
-    with suppress(TypeError, ValueError):
-        return array.astype(float)
+    try:
+        with suppress(TypeError, ValueError):
+            return array.astype(float)
+    except OverflowError:
+        raise ModelError(f"{label} holds a whole number beyond 1.8e308, the largest float. Change its unit.") from None
     for place, entry in np.ndenumerate(array):
         if isinstance(entry, str) and not _is_number(entry):
             raise ModelError(

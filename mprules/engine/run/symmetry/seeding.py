@@ -33,7 +33,7 @@ _ADAPTING_ROUNDS = 3
 _STRIDE = 4
 """The iterations between two looks at a trial's free energy."""
 _MOST_STRIDES = 10
-_MOST_TRIALS = 40
+_MOST_TRIALS = 100
 _WORTHWHILE = 0.1
 """The least gain in free energy, in nats, for which a trial goes on or replaces the best."""
 _MOST_WORDS_TRIED = 20_000
