@@ -8,6 +8,7 @@ from mprules.distributions import (
     Beta,
     Categorical,
     Gamma,
+    HalfNormal,
     InverseGamma,
     InverseWishart,
     LogPdf,
@@ -15,6 +16,7 @@ from mprules.distributions import (
     MatrixVariateNormal,
     MultivariateNormal,
     ScalarPointMass,
+    Uniform,
     UnivariateNormal,
     VectorPointMass,
     Wishart,
@@ -28,8 +30,8 @@ Vector: TypeAlias = MultivariateNormal | VectorPointMass
 Matrix: TypeAlias = MatrixVariateNormal | MatrixPointMass
 Operand: TypeAlias = Scalar | Vector
 Positive: TypeAlias = Gamma | InverseGamma | LogPdf | ScalarPointMass
-Skewed: TypeAlias = Gamma | InverseGamma | Beta
-"""A rate, a variance or a probability."""
+Skewed: TypeAlias = Gamma | InverseGamma | Beta | HalfNormal | Uniform | LogPdf
+"""A continuous number that is not normal, such as a rate, a scale or a probability."""
 Definite: TypeAlias = Wishart | InverseWishart | MatrixPointMass
 Binary: TypeAlias = Bernoulli | ScalarPointMass
 Class: TypeAlias = Categorical | VectorPointMass

@@ -86,7 +86,17 @@ def test_partly_missing_vectors_in_a_variational_run(factorisation):
     assert np.allclose(result.posteriors["mean"].mean, states[0], atol=1e-5)
     assert np.allclose(result.predictions["y"].mean[np.isnan(y)], means[np.isnan(y)], atol=1e-5)
     assert (np.diff(result.free_energy) < 1e-5).all()
-    assert -1e-4 < result.free_energy[-1] + evidence < (1 if factorisation == "mean-field" else 1e-4)
+    assert abs(result.free_energy[-1] + evidence) < 1e-4
+
+
+@pytest.mark.parametrize("factorisation", ["mean-field", [["mean"]]])
+def test_missing_entries_do_not_count_as_observed_under_a_factorisation(factorisation):
+    y, g = np.ones((100, 2)), Model()
+    y[5:, 0] = np.nan
+    mean = g.add("mean", MvNormalMeanCovariance, np.zeros(2), np.eye(2))
+    with g.plate(100):
+        g.add("y", MvNormalMeanCovariance, mean, np.eye(2), observed=y)
+    assert infer(g, factorisation=factorisation).posteriors["mean"].variance == pytest.approx([1 / 6, 1 / 101])
 
 
 def test_only_a_real_vector_can_be_partly_missing():
@@ -190,5 +200,5 @@ def test_a_frame_streams_by_rows():
 
 @pytest.mark.parametrize("huge", [10**400, [1, 10**400]])
 def test_a_whole_number_beyond_the_floats_is_refused(huge):
-    with pytest.raises(ModelError, match="beyond 1.8e308"):
+    with pytest.raises(ModelError, match="the largest float"):
         Model().add("y", NormalMeanVariance, 0, 1, observed=huge)

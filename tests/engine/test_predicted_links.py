@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from mprules import Model, ModelError, infer
+from mprules import Deterministic, Model, ModelError, define_factor_node, domains, infer
 from stdrules import (
     GCV,
     Beta,
     Between,
     GammaShapeRate,
     GreaterThan,
+    HalfCauchy,
     HalfNormal,
     JaakkolaJordan,
     Logistic,
@@ -96,3 +97,41 @@ def test_kinks_and_steps_that_defeat_a_grid():
     found, greatest = infer(g).posteriors, stats.beta(5, 1)
     assert (found["better"].mean, found["better"].std) == pytest.approx((greatest.mean(), greatest.std()), abs=1e-4)
     assert found["above"].p == pytest.approx(2 * stats.norm.sf(1), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("prior", "law", "low", "high"),
+    [
+        ((Uniform, 0, 100), stats.uniform(0, 100), 30, 32),
+        ((HalfNormal, 4), stats.halfnorm(scale=2), 0.7, 0.71),
+        ((HalfCauchy, 1), stats.halfcauchy(), 1, 1.1),
+    ],
+)
+def test_a_narrow_interval_is_not_missed(prior, law, low, high):
+    @define_factor_node(type=Deterministic, interfaces=["out", "x"], domains={"out": domains.binary})
+    def inside(x):
+        return 1.0 * ((low <= x) & (x < high))
+
+    g = Model()
+    g.add("by_rule", Between, g.add("x", *prior), low, high)
+    expected = law.cdf(high) - law.cdf(low)
+    assert infer(g).posteriors["by_rule"].p == pytest.approx(expected, rel=1e-7)
+    g.add("by_definition", inside, g["x"])
+    result = infer(g)
+    assert result.posteriors["by_definition"].p == pytest.approx(expected, rel=0.02) and not result.is_exact
+
+
+def test_a_uniform_precision():
+    g = Model()
+    g.add("y", NormalMeanPrecision, 0, g.add("precision", Uniform, 1, 10))
+    assert infer(g).posteriors["y"].variance == pytest.approx(np.log(10) / 9)
+
+
+def test_a_link_that_nothing_reads_keeps_to_its_range():
+    g = Model()
+    x = g.add("x", NormalMeanVariance, 1, 2)
+    g.add("rate", np.exp(x))
+    g.add("chance", special.expit(x))
+    found = infer(g).posteriors
+    assert found["rate"].mean == pytest.approx(np.exp(2), rel=1e-5) and found["rate"].quantile(0.01) >= 0
+    assert 0 < found["chance"].quantile(0.001) < found["chance"].quantile(0.999) <= 1

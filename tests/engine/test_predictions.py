@@ -191,12 +191,12 @@ def test_a_third_partys_nodes_are_predicted_from_their_definitions():
     assert moments(q["spread"]) == pytest.approx(np.array([centres, [0.5 + 5 * np.pi**2 / 3] * 3]))
 
 
-def test_a_class_probability_under_any_input_is_exact():
+def test_a_class_probability_by_quadrature_is_right_but_not_called_exact():
     g = Model()
     g.add("y", Probit, g.add("x", GammaShapeRate, 2.0, 3.0))
     result = infer(g)
     assert result.posteriors["y"].mean == pytest.approx(stats.gamma(2, scale=1 / 3).expect(special.ndtr))
-    assert result.is_exact
+    assert not result.is_exact
 
 
 def test_an_infinite_variance_is_refused_and_spoils_nothing_else():

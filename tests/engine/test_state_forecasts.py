@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.linalg import block_diag
 
 from mprules import Model, infer
 from stdrules import (
@@ -11,6 +12,7 @@ from stdrules import (
     GammaShapeRate,
     MatrixNormal,
     MvNormalMeanCovariance,
+    NormalMeanPrecision,
     NormalMeanVariance,
     Wishart,
 )
@@ -82,3 +84,29 @@ def test_a_learnt_autoregression_round_an_unknown_level():
         std = (square + gamma.mean_inverse * sum(power[: 2 * k : 2]) + 0.1 - expected**2) ** 0.5
         found = result.predictions["y"][at]
         assert (found.mean, found.std) == pytest.approx((expected, std), abs=0.015 * std)
+
+
+def walk_with_regressors(is_autoregressive):
+    rng, g = np.random.default_rng(0), Model(factorisation="mean-field")
+    X = rng.normal(size=(80, 2))
+    y = np.r_[rng.normal(size=77).cumsum(), np.full(3, np.nan)] + X @ [1, -1]
+    gamma, w = g.add("gamma", GammaShapeRate, 2, 1), g.add("w", MvNormalMeanCovariance, np.zeros(2), np.eye(2))
+    theta = g.add("theta", MvNormalMeanCovariance, [1.0], [[1e-12]])
+    with g.plate(80) as t:
+        if is_autoregressive:
+            x = g.add("x", Autoregressive, t.previous("x", start=np.zeros(1)), theta, gamma)[0]
+        else:
+            x = g.add("x", NormalMeanPrecision, t.previous("x", start=0.0), gamma)
+        g.add("y", NormalMeanVariance, x + t.each(X) @ w, 0.2, observed=y)
+    return X, y[:77], infer(g)
+
+
+@pytest.mark.parametrize(("is_autoregressive", "error"), [(False, 1e-6), (True, 0.015)])
+def test_a_learnt_walk_with_regressors(is_autoregressive, error):
+    X, y, result = walk_with_regressors(is_autoregressive)
+    gamma, steps, design = result.posteriors["gamma"], np.eye(77) - np.eye(77, k=-1), np.c_[np.eye(77), X[:77]]
+    covariance = np.linalg.inv(block_diag(gamma.mean * steps.T @ steps, np.eye(2)) + design.T @ design / 0.2)
+    last = np.r_[np.eye(77)[-1], X[-1]]
+    mean, std = last @ covariance @ design.T @ y / 0.2, (last @ covariance @ last + 3 * gamma.mean_inverse + 0.2) ** 0.5
+    found = result.predictions["y"][-1]
+    assert (found.mean, found.std) == pytest.approx((mean, std), abs=error * std)

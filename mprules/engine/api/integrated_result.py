@@ -31,7 +31,10 @@ from mprules.integration.between_points import filled_cells, stratified
 from mprules.integration.integrals import OutOfReach
 from mprules.integration.lattice import DEPTHS, MOST_POINTS, Lattice, Lattices, Point
 
-_ADVICE = "Give each a proper prior with a smooth density."
+_ADVICE = (
+    "Each needs a proper prior with a smooth density. If the data barely tell them apart, integrate fewer, or narrow "
+    "their priors."
+)
 _FUNCTION_POINTS = 1 << 16
 """For a function of the hyperparameters alone. A long plate of them takes as few as a sixteenth."""
 Given = Callable[[Point], Any]

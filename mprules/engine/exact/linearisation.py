@@ -10,6 +10,7 @@ import numpy as np
 
 from mprules.distributions import (
     Distribution,
+    LogPdf,
     MatrixVariateNormal,
     MultivariateNormal,
     MvNormalMeanCovariance,
@@ -141,10 +142,12 @@ class _Probe:
     def conditional(self) -> tuple[Conditional, _OutputAt]:
         """With the function that it was read from: the rule at points, else at narrow normals, else the definition."""
         zeros = [np.zeros(self.shapes[at]) for at in self._joined]
+        output = None
         for output_at in (self._at_points, self._at_narrow_normals, self._by_definition):
             with suppress(RuleNotFoundError):
-                offset, covariance = self._moments(output_at(zeros))
-                break
+                if not isinstance(output := output_at(zeros), LogPdf):  # Quadrature is too rough to read a slope from.
+                    break
+        offset, covariance = self._moments(output)
         offset = offset if offset.any() else np.zeros_like(offset[:1])
         slopes = []
         for k, zero in enumerate(zeros):

@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mprules.distributions import Distribution, Domain, ImproperError, MixtureDistribution, PointMass, Value, take
+from mprules.distributions import (
+    Distribution,
+    Domain,
+    ImproperError,
+    LogPdf,
+    MixtureDistribution,
+    PointMass,
+    Value,
+    take,
+)
 from mprules.engine.batch.plate_values import FLAT, MixedBatch, is_batched
 from mprules.engine.errors import NoPredictionError
 from mprules.engine.predict.conditional import Conditional, Inputs
@@ -173,7 +182,7 @@ class Integrated:
         moments = total.of(inputs, self.size if self.size and any(map(is_batched, inputs)) else 1)
         is_linear = survey.is_normal and total.has_constant_noise and not general
         is_normal = is_linear and all(isinstance(inputs[index], NORMALS) for index in quadratic)
-        self.is_matched |= not (is_normal or survey.support.is_choice)
+        self.is_matched |= bool(general) or not (is_normal or survey.support.is_choice)
         return matched(moments, survey.support, survey.shape, self._label)
 
     def _survey(self, inputs: Inputs) -> Survey:
@@ -206,7 +215,9 @@ def keeps_normal(node: Node, inputs: Inputs, output: object) -> bool:
 
 
 def _harmonic_mean(given: Any) -> Value:
-    return np.linalg.inv(given.mean_inverse) if given.event_shape else 1 / given.mean_inverse
+    if given.event_shape:
+        return np.linalg.inv(given.mean_inverse)
+    return 1 / (given if hasattr(given, "mean_inverse") else LogPdf.of(given)).mean_inverse
 
 
 def _typical(given: Any) -> PointMass:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
+from scipy.special import ndtr, ndtri, softmax
 
 from mprules.distributions import MatrixVariateNormal, MvNormalMeanCovariance, NormalMeanVariance, take
 from mprules.engine.errors import NoPredictionError
@@ -15,6 +16,7 @@ from mprules.numerics.adapters import NORMALS
 from mprules.numerics.tables import Array, Quantity
 
 ALL_NORMALS = (*NORMALS, MatrixVariateNormal)
+_WIDENING = 1.8
 
 
 class Points(NamedTuple):
@@ -67,11 +69,17 @@ def quadrature(index: int, distribution: Any, effort: int, dimensions: int) -> P
     return Points({index: np.stack(values, 1)}, np.stack([np.pad(w, (0, count - len(w))) for _, w in clouds], 1))
 
 
-def quasi_random(inputs: dict[int, Any], count: int, seed: int) -> Points:
-    """Sobol points for independent numbers. They suit a function with a kink or a step, but reach no far tail."""
-    levels = scipy.stats.qmc.Sobol(len(inputs), bits=52, seed=seed).random(count).T[..., None]
-    values = {index: each.quantile(own)[..., None] for (index, each), own in zip(inputs.items(), levels, strict=True)}
-    return Points(values, np.full((count, 1), 1 / count))
+def quasi_random(inputs: dict[int, Any], count: int, reach: float) -> Points:
+    """Sobol points for independent numbers, out to the quantiles at `reach` standard deviations of a normal.
+
+    They suit a function with a kink or a step. To cover the tails, they are spread wider and weighted.
+    """
+    uniform = scipy.stats.qmc.Sobol(len(inputs), bits=52, seed=int(reach)).random(count).T[..., None]
+    edge = ndtr(-reach / _WIDENING)
+    scores = _WIDENING * ndtri(edge + (1 - 2 * edge) * uniform)
+    weights = softmax((scores**2).sum(0) * (_WIDENING**-2 - 1) / 2)
+    pairs = zip(inputs.items(), ndtr(scores), strict=True)
+    return Points({index: each.quantile(levels)[..., None] for (index, each), levels in pairs}, weights)
 
 
 @lru_cache(maxsize=64)

@@ -14,9 +14,12 @@ from mprules.integration.methods import EFFORTS
 
 _TOLERANCE = 1e-4
 """How closely two grids must agree, in standard deviations, for the finer to be trusted."""
-_SOBOL_POINTS, _SOBOL_TOLERANCE, _MOST_SOBOL_ELEMENTS = 1 << 15, 2e-3, 32
+_AUDIT_POINTS, _AUDIT_TOLERANCE, _AUDITED = 1 << 12, 5e-3, 8
+_SOBOL_POINTS, _SOBOL_TOLERANCE, _MOST_SOBOL_ELEMENTS = 1 << 16, 2e-3, 32
+_REACHES = 7.5, 6.0
+"""In standard deviations. Two sets of Sobol points that end at these agree only if the tails hold little."""
 _NEARBY = 0.1
-"""A grid reaches far into the tails. If it comes this close to Sobol points, then little lies beyond those."""
+"""Where they disagree, as under a heavy tail, a grid that comes this close stands."""
 _ROUNDING = 1e-9
 _TILE = 1 << 20
 """How many numbers are worked on at once."""
@@ -36,20 +39,42 @@ class TotalMoments:
     def of(self, inputs: Inputs, size: int) -> Moments:
         if not self.general:
             return _finite(self._integrated(inputs, size, 0, 0))
+        grid = self._on_grids(inputs, size)
+        if not any(inputs[index].event_shape for index in self.general):
+            if size <= _MOST_SOBOL_ELEMENTS:
+                grid = self._checked(grid, inputs, size)
+            elif grid is not None:
+                chosen = np.linspace(0, size - 1, _AUDITED).astype(np.intp)
+                sample = Moments(*(each[chosen] for each in grid))
+                is_sound = self._checked(sample, [take(each, chosen) for each in inputs], _AUDITED) is sample
+                grid = grid if is_sound else None
+        if grid is None:
+            raise NoPredictionError("the integrals for its mean and variance do not settle: it jumps, or they diverge")
+        return grid
+
+    def _on_grids(self, inputs: Inputs, size: int) -> Moments | None:
         coarse = None
         for effort in EFFORTS[1:]:
             fine = _finite(self._integrated(inputs, size, 0, effort))
             if coarse is not None and _agree(coarse, fine, _TOLERANCE):
                 return fine
             coarse = fine
-        general = {index: inputs[index] for index in self.general}
-        is_scalar = not any(each.event_shape for each in general.values())
-        if is_scalar and size <= _MOST_SOBOL_ELEMENTS:
-            designs = (quasi_random(general, _SOBOL_POINTS, seed) for seed in range(2))
-            first, second = (_finite(self._in_tiles(each, inputs, size, len(general), 0)) for each in designs)
-            if _agree(second, first, _SOBOL_TOLERANCE) and _agree(fine, first, _NEARBY):
-                return Moments((first.mean + second.mean) / 2, (first.covariance + second.covariance) / 2)
-        raise NoPredictionError("the integrals for its mean and variance do not settle: it jumps, or they are infinite")
+        return None
+
+    def _checked(self, grid: Moments | None, inputs: Inputs, size: int) -> Moments | None:
+        """Grids fail at a kink or a step, or agree in missing a narrow one. Then Sobol points answer, if they agree."""
+
+        def by_sobol(count: int, reach: float) -> Moments:
+            points = quasi_random({index: inputs[index] for index in self.general}, count, reach)
+            return self._in_tiles(points, inputs, size, len(self.general), 0)
+
+        if grid is not None and _agree(by_sobol(_AUDIT_POINTS, _REACHES[0]), grid, _AUDIT_TOLERANCE):
+            return grid
+        far, near = (by_sobol(_SOBOL_POINTS, reach) for reach in _REACHES)
+        is_settled = _agree(near, far, _SOBOL_TOLERANCE)
+        if grid is not None and _agree(far, grid, _AUDIT_TOLERANCE if is_settled else _NEARBY):
+            return grid
+        return _finite(far) if is_settled else None
 
     def _integrated(self, inputs: Inputs, size: int, done: int, effort: int) -> Moments:
         """The first `done` of the grids and sets of sigma points have been put in. A rule may finish the rest."""

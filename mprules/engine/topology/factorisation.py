@@ -8,6 +8,7 @@ from mprules.engine.model.functions import is_function
 from mprules.engine.model.model import Block, Blocks
 from mprules.engine.model.variables import Variable
 from mprules.engine.switch.node import layout_of
+from mprules.engine.topology.couplings import is_normal_vector
 from mprules.engine.topology.disjoint_sets import DisjointSets
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.fallbacks import fallback_of
@@ -24,6 +25,7 @@ from mprules.engine.topology.wiring import Wiring
 from mprules.rules.call.dispatcher import Dispatcher
 from mprules.rules.resolve.delivery import MEAN_FIELD, passes_moments
 from mprules.rules.resolve.registry import registry
+from mprules.rules.spec.rule import Kind
 from mprules.rules.spec.selectors import Form
 
 
@@ -168,13 +170,16 @@ def _blocks(topology: FactorGraph, factorisation: Blocks | None, separated: Coll
                 unknown = [vertex for vertex in unknown if vertex.needed is False]
             for vertex in unknown[1:]:
                 tied.join(unknown[0], vertex)
+    listed = {} if isinstance(factorisation, str) else _listed(topology, factorisation)
+    for vertex in topology.vertices.values():
+        if vertex not in listed and (mean := _mean_behind_gaps(vertex)) and mean.node not in separated:
+            tied.join(mean, vertex)
     roots = {vertex: tied.find(vertex) for vertex in topology.vertices.values() if not vertex.known}
     if isinstance(factorisation, str):
         if factorisation != MEAN_FIELD:
             raise ModelError(f"factorisation={factorisation!r} is unknown. Write {MEAN_FIELD!r} or [['a'], ['b']].")
         numbers: dict[Vertex, int] = {}
         return {vertex: numbers.setdefault(root, len(numbers)) for vertex, root in roots.items()}
-    listed = _listed(topology, factorisation)
     first_listed: dict[Vertex, Vertex] = {}
     for vertex in (vertex for vertex in listed if vertex in roots):
         other = first_listed.setdefault(roots[vertex], vertex)
@@ -187,6 +192,19 @@ def _blocks(topology: FactorGraph, factorisation: Blocks | None, separated: Coll
     blocks = {vertex: listed[first_listed[root]] if root in first_listed else rest for vertex, root in roots.items()}
     derived = (node.vertices[0] for node in topology.nodes if node in separated)
     return blocks | {vertex: number for number, vertex in enumerate(derived, rest + 1)}
+
+
+def _mean_behind_gaps(vertex: Vertex) -> Vertex | None:
+    """The mean of a partly missing vector. In a block apart from it, the missing entries would count as observed."""
+    node, is_partial = vertex.node, vertex.value is not None and not vertex.known and len(vertex.edges) == 1
+    if not (node and is_partial and is_normal_vector(vertex)) or node.factor.factorisation:
+        return None
+    spec, slots = node.factor.spec, node.factor.slots
+    for position, edge in node.edges.items():
+        cluster = position and spec.cluster([spec.output, slots[position][0]])
+        if cluster and is_normal_vector(edge.vertex) and registry.rules_for(spec.node, Kind.MARGINAL, cluster):
+            return edge.vertex
+    return None
 
 
 def members_of(block: Block) -> Sequence[str | Variable]:

@@ -100,6 +100,7 @@ class RegionFinder:
         self._topology, self._strategy, self.solves_loops = topology, strategy, solves_loops
         self.is_forest = is_plainly_a_forest(topology)
         self.dependence = Dependence(topology, points)
+        self._inferring: list[Region] = []
 
     def approximates(self, node: Node) -> bool:
         """Whether the node's output, where no region predicts it, is predicted as if its inputs were independent."""
@@ -112,6 +113,7 @@ class RegionFinder:
         if not (insisted or self._dropped_vectors) and (self.is_forest or not self.solves_loops):
             return []
         inferring = [each for each in connected(self._live, self._vectors, False) if self._is_needed(each, insisted)]
+        self._inferring = inferring
         solved = {vertex for region in inferring for vertex in region.vertices} | self._dropped_vectors
         return inferring + [each for each in self._predicting([]) if self._is_needed(each, solved)]
 
@@ -192,7 +194,12 @@ class RegionFinder:
         ruled_out = self._strategy.ruled_out
         if ruled_out and not ruled_out.isdisjoint([region.name, *_senders(region)]):
             return False
-        return not region.is_predictive or not self._is_tied_outside(region)
+        return not region.is_predictive or not (self._is_tied_outside(region) or self._cuts_a_loop(region))
+
+    def _cuts_a_loop(self, region: Region) -> bool:
+        """Whether a predictive region would read messages from inside an eliminated loop, where none are sent."""
+        edges = {(edge.node, edge.position) for vertex in region.vertices for edge in vertex.edges} - region.absorbed
+        return any(not edges.isdisjoint(each.absorbed) and each.has_loop(self._topology) for each in self._inferring)
 
     def _is_tied_outside(self, region: Region) -> bool:
         """Whether things that enter a predictive region as independent are joined by nodes outside it."""
