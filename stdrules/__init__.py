@@ -35,6 +35,7 @@ from mprules.distributions import (
 from .add import ManyPlus
 from .autoregressive import Autoregressive
 from .between import Between
+from .both_above import BothAbove
 from .conditional_table import ConditionalTable
 from .continuous_transition import ContinuousTransition
 from .discrete_transition import DiscreteTransition
@@ -80,6 +81,7 @@ __all__ = [
     "Beta",
     "Between",
     "Binomial",
+    "BothAbove",
     "Categorical",
     "ConditionalTable",
     "ConjugateMvNormal",

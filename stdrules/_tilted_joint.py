@@ -25,12 +25,15 @@ class _TiltedJoint(Composite):
 
     @property
     def event_shape(self) -> tuple[int, ...]:
-        count = sum(not isinstance(each, PointMass) for each in self._parts[3:])
-        return (count,) if count > 1 else ()
+        return (len(self._unknown),) if self._unknown[1:] else self._unknown[0].event_shape
+
+    @property
+    def _unknown(self) -> list[Distribution]:
+        return [each for each in self._parts[3:] if not isinstance(each, PointMass)]
 
     def logpdf(self, x: Value) -> Value:
         log_mass, _, out, *inputs = self._parts
-        columns = iter(np.moveaxis(x, -1, 0) if self.event_shape else [x])
+        columns = iter(np.moveaxis(x, -1, 0) if self._unknown[1:] else [x])
         values = [each.value if isinstance(each, PointMass) else next(columns) for each in inputs]
         logs = sum(each.logpdf(value) for each, value in zip(inputs, values, strict=True))
         return logs + out.logpdf(self._function(*values)) - log_mass.value

@@ -1,5 +1,7 @@
 """out = 1 if low <= in < high, and otherwise 0. Towards `in` it runs expectation propagation."""
 
+from typing import Any
+
 import numpy as np
 
 from mprules import (
@@ -8,6 +10,7 @@ from mprules import (
     define_factor_node,
     define_marginal_update_rule,
     define_message_update_rule,
+    define_overload,
     domains,
 )
 from mprules.distributions import (
@@ -22,10 +25,11 @@ from ._families import Binary, Scalar, Skewed
 from ._tilted_joint import mean_log_of_bit, tilted_joint
 from ._tilts import EP, Tilt, mixed, stacked
 from ._truncation import above, below, within
+from .both_above import BothAbove
 
 _ORDERED = Condition("Between's low must be below its high", lambda low, high: low < high)
 _ALL = ["out", "in", "low", "high"]
-_KNOWN_BOUNDS = "the bounds must be known: for an unknown one, write GreaterThan(x, low) and GreaterThan(high, x)"
+_KNOWN_BOUNDS = "where a bound is all that is unknown, write GreaterThan for that bound"
 
 
 @define_factor_node(
@@ -38,6 +42,19 @@ _KNOWN_BOUNDS = "the bounds must be known: for an unknown one, write GreaterThan
 def Between(x: Value, low: Value, high: Value) -> Value:
     """Whether x lies from low up to, but not including, high."""
     return np.where(low < high, (low <= x) & (x < high), np.nan)[()]
+
+
+@define_overload(Between)
+def by_both_margins(*inputs: Any, **named: Any) -> tuple[object, list[object]] | None:
+    """With an unknown bound, one site on the distances to both bounds. A site on each would count x twice."""
+    given = dict(zip(_ALL[1:], inputs, strict=False)) | {name.removesuffix("_"): each for name, each in named.items()}
+    if len(inputs) + len(named) != 3 or given.keys() != {*_ALL[1:]}:
+        return None
+    x, low, high = (given[name] for name in _ALL[1:])
+    unknown = [each for each in (x, low, high) if getattr(each, "is_unknown", False)]
+    if len(unknown) < 2 or any(each.shape if hasattr(each, "model") else np.shape(each) for each in (x, low, high)):
+        return None
+    return BothAbove, [np.array([1.0, -1.0]) * x - np.array([1.0, 0.0]) * low + np.array([0.0, 1.0]) * high, 0.0]
 
 
 def _pieces(x: Scalar, low: PointMass, high: PointMass) -> tuple[Tilt, Tilt, Tilt]:

@@ -128,8 +128,12 @@ def dawid_skene(page, times):
     return against_bayespy(f"{votes.size} votes", model, "confusion", peer, {"truth": Categorical(np.eye(3)[labels])})
 
 
-def hidden_markov(page, times):
-    (Y,), variances = repeated(times, page.Y), [30, 300]
+def hidden_markov_short(page, times):
+    return hidden_markov(page, times, np.s_[:1, :50])
+
+
+def hidden_markov(page, times, part=...):
+    (Y,), variances = repeated(times, page.Y[part]), [30, 300]
     init = {"moves": Dirichlet([1, 1]), "mean": NormalMeanVariance(0, 100), "precision": GammaShapeRate(1, variances)}
     model, peer = lambda: page.hidden_markov(Y, 2), lambda: bayespy.hidden_markov(Y, variances)
     return against_bayespy(f"{len(Y)} sequences of {Y.shape[1]}", model, "moves", peer, init)
@@ -143,8 +147,12 @@ def linear_dynamics(page, times):
     return against_bayespy(f"{len(Y)} steps", model, "A", peer, init)
 
 
-def trend_and_season(page, times):
-    y, cycles = repeated(times, page.y, page.cycles)
+def trend_and_season_short(page, times):
+    return trend_and_season(page, times, np.s_[:60])
+
+
+def trend_and_season(page, times, part=np.s_[:]):
+    y, cycles = repeated(times, page.y[part], page.cycles[part])
     return (
         f"{len(y)} steps",
         lambda: infer(page.trend_and_season(pd.Series(y), cycles)).posteriors["level"].mean,
@@ -271,8 +279,10 @@ REPEATS = {
     gaussian_mixture: 500,
     gaussian_mixture_of_twenty: None,
     dawid_skene: 100,
+    hidden_markov_short: None,
     hidden_markov: 50,
     linear_dynamics: 25,
+    trend_and_season_short: None,
     trend_and_season: 20,
     logistic_regression: 100,
     poisson_regression: 300,

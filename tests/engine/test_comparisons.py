@@ -178,8 +178,8 @@ def test_what_has_no_rule_says_what_to_write():
     with pytest.raises(RuleNotFoundError, match="cannot be observed without noise"):
         infer(g)
     g = Model()
-    g.add("y", Between, normal(g, "x", 0, 1), normal(g, "low", 0, 1), 1.0, observed=1)
-    with pytest.raises(RuleNotFoundError, match=r"write GreaterThan\(x, low\)"):
+    g.add("y", Between, 0.5, normal(g, "low", 0, 1), 1.0, observed=1)
+    with pytest.raises(RuleNotFoundError, match="write GreaterThan for that bound"):
         infer(g)
 
 

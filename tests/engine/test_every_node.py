@@ -46,7 +46,7 @@ TOLERANCE = 1e-4
 SPECS = [spec for spec in registry.nodes() if spec.origin.module.startswith("stdrules.")]
 IMPROPER = [stdrules.Uninformative]
 KNOWN_INPUTS = [stdrules.GammaCollection]
-STEPS = [stdrules.GreaterThan, stdrules.Between, stdrules.Max]
+STEPS = [stdrules.GreaterThan, stdrules.Between, stdrules.BothAbove, stdrules.Max]
 """This grid is too coarse for a step or a kink. test_comparisons.py has a fine one."""
 IN_OTHER_FILES = [stdrules.Autoregressive, stdrules.GCV, stdrules.HalfCauchy]
 """They have no density, no mean, or no exact posterior."""

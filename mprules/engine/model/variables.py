@@ -151,6 +151,18 @@ class Variable:
     def is_constant(self) -> bool:
         return self.name is None and self.value is not None
 
+    @property
+    def is_unknown(self) -> bool:
+        """Whether it is a latent random variable, or a function of one."""
+        waiting, seen = [self], {self}
+        while waiting:
+            if (variable := waiting.pop()).value is None:
+                if not (variable.factor and variable.factor.spec.is_deterministic):
+                    return True
+                waiting += (new := {*variable.factor.variables[1:]} - seen)
+                seen |= new
+        return False
+
     def followed(self) -> Variable:
         """For a chain's `previous` variable, the variable whose earlier element it is."""
         name, variables = str(self.follows), self.model.variables
