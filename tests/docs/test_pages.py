@@ -13,6 +13,7 @@ PAGES = {
 README = PAGES["README.md"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if python_examples(text) and text != README])
 def test_code_runs_and_prints_what_the_page_shows(project, page):
     run_python(project, PAGES[page])
