@@ -18,6 +18,8 @@ from ._truncation import above, within
 _POINTS, _WEIGHTS = (each[:, None] for each in leggauss(64))
 _REACH = 8.5
 """In standard deviations."""
+_NEVER_BINDING = 1e3
+"""An entry this far above zero, even when the other is pulled up to it, stands for any further one."""
 _LEAST_VARIANCE = 1e-14
 """Of the standardised sum and difference. It is what rounding leaves where the entries are perfectly correlated."""
 
@@ -33,12 +35,15 @@ class Quadrant(NamedTuple):
 
 def quadrant(mean: Value, covariance: Value, log_weights: Value) -> Quadrant:
     """For rows of means and covariances. The columns of `log_weights` are for outside the quadrant and inside it."""
-    scale = np.sqrt(np.maximum(covariance.diagonal(0, 1, 2), _LEAST_VARIANCE**2 * (mean**2).max(1, keepdims=True)))
+    variance = covariance.diagonal(0, 1, 2)
+    scale = np.sqrt(np.where(variance > 0, variance, _LEAST_VARIANCE**2 * variance.max(1, keepdims=True)))
+    scores = mean / scale
+    scores = np.minimum(scores, _NEVER_BINDING + np.maximum(-scores[:, ::-1], 0.0))
     correlation = covariance[:, 0, 1] / scale.prod(1)
     sum_is_narrow = correlation < 0
     sign = np.where(sum_is_narrow, 1.0, -1.0)
-    axes = np.array([[sign**2, sign], [sign**2, -sign]]).transpose(2, 0, 1) / scale[:, None]
-    narrow, wide = np.einsum("nij,nj->in", axes, mean)
+    axes = np.array([[sign**2, sign], [sign**2, -sign]]).transpose(2, 0, 1)
+    narrow, wide = np.einsum("nij,nj->in", axes, scores)
     variances = np.maximum(2 + 2 * np.array([-abs(correlation), abs(correlation)]), _LEAST_VARIANCE)
     outside, inside = log_weights.T
     pieces = []
@@ -54,7 +59,7 @@ def quadrant(mean: Value, covariance: Value, log_weights: Value) -> Quadrant:
     deviations = points - centre[:, None]
     spread = np.einsum("pn,ipn,jpn->nij", weights, deviations, deviations)
     spread[:, 1, 1] += (weights * shrinkage).sum(0)
-    return Quadrant(log_mass, centre.T, spread, axes / np.sqrt(variances.T)[..., None])
+    return Quadrant(log_mass, centre.T, spread, axes / scale[:, None] / np.sqrt(variances.T)[..., None])
 
 
 def _piece(narrow: Value, wide: Value, variance: Value, wide_variance: Value, piece: int) -> tuple[Value, ...]:

@@ -1,5 +1,7 @@
 """out = 1 if low <= in < high, and otherwise 0. Towards `in` it runs expectation propagation."""
 
+import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -51,10 +53,17 @@ def by_both_margins(*inputs: Any, **named: Any) -> tuple[object, list[object]] |
     if len(inputs) + len(named) != 3 or given.keys() != {*_ALL[1:]}:
         return None
     x, low, high = (given[name] for name in _ALL[1:])
-    unknown = [each for each in (x, low, high) if getattr(each, "is_unknown", False)]
-    if len(unknown) < 2 or any(each.shape if hasattr(each, "model") else np.shape(each) for each in (x, low, high)):
+    terms = [(x, np.array([1.0, -1.0])), (low, np.array([-1.0, 0.0])), (high, np.array([0.0, 1.0]))]
+    unknown = {each: axis for each, axis in terms if getattr(each, "is_unknown", False)}
+    if len(unknown) < 2 or not all(map(_is_number, (x, low, high))) or x is low or x is high or low is high:
         return None
-    return BothAbove, [np.array([1.0, -1.0]) * x - np.array([1.0, 0.0]) * low + np.array([0.0, 1.0]) * high, 0.0]
+    # What is known stays in the threshold, where a huge bound takes no digits from x.
+    known = [-axis * each for each, axis in terms if not getattr(each, "is_unknown", False)]
+    return BothAbove, [sum(axis * each for each, axis in unknown.items()), known[0] if known else np.zeros(2)]
+
+
+def _is_number(given: Any) -> bool:
+    return math.isfinite(given) if isinstance(given, Real) else getattr(given, "shape", None) == ()
 
 
 def _pieces(x: Scalar, low: PointMass, high: PointMass) -> tuple[Tilt, Tilt, Tilt]:

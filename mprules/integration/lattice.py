@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from mprules.integration.integrals import Array, OutOfReach
 
 Point = tuple[float, ...]
+LogDensity = Callable[[Point], float]
 _Index = tuple[int, ...]
 
 _STEP = 0.75
@@ -69,10 +70,13 @@ class Lattice(NamedTuple):
 
 
 class Lattices:
-    """Those of one density, which need not be normalised. Only the search for modes may pass over where it raises."""
+    """Those of one density, which need not be normalised. Only the search for modes may pass over where it raises.
 
-    def __init__(self, log_density: Callable[[Point], float], axes: Sequence[Axis]) -> None:
-        self._log_density, self._axes = cache(log_density), axes
+    `roughly` gives the log-density too, at the far points where other modes are looked for.
+    """
+
+    def __init__(self, log_density: LogDensity, axes: Sequence[Axis], roughly: LogDensity | None = None) -> None:
+        self._log_density, self._axes, self._roughly = cache(log_density), axes, roughly
         start = np.array([axis.start for axis in axes])
         if not (first := self._log_density(tuple(start))) < math.inf:
             raise OutOfReach(f"its log-density is {first}")
@@ -100,9 +104,9 @@ class Lattices:
         is_on_rim = logs <= logs.max() - self._spread - depth
         return Lattice(points, np.exp(logs - total), log_integral, steps, is_on_rim, indices)
 
-    def _height(self, point: Array) -> float:
+    def _height(self, point: Array, log_density: LogDensity | None = None) -> float:
         with suppress(ValueError, ArithmeticError), warnings.catch_warnings(action="ignore"):
-            return self._log_density(tuple(point))
+            return (log_density or self._log_density)(tuple(point))
         return -math.inf
 
     def _climbed(self, start: Array, stride: float) -> Array:
@@ -119,7 +123,7 @@ class Lattices:
                 end = _PROBE_GROWTH * (axis.reach + sign * (axis.start - mode[number]))
                 last, was_rising = self._height(mode), False
                 while distance < end and last > -math.inf:
-                    height = self._height(probe := mode + sign * distance * direction)
+                    height = self._height(probe := mode + sign * distance * direction, self._roughly)
                     if height > last and not was_rising:
                         yield self._climbed(probe, sign * distance / _FIRST_PROBE)
                     last, was_rising, distance = height, height > last, distance * _PROBE_GROWTH

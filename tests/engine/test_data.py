@@ -9,7 +9,15 @@ import pytest
 from scipy.stats import multivariate_normal
 
 from mprules import Model, ModelError, Stream, infer
-from stdrules import Categorical, Dirichlet, MvNormalMeanCovariance, MvNormalMeanPrecision, NormalMeanVariance, Wishart
+from stdrules import (
+    Categorical,
+    Dirichlet,
+    MvNormalMeanCovariance,
+    MvNormalMeanPrecision,
+    NormalMeanVariance,
+    NormalMixture,
+    Wishart,
+)
 
 NOISE = np.array([[0.5, 0.2, 0.1], [0.2, 0.4, -0.1], [0.1, -0.1, 0.6]])
 STEP = np.array([[0.3, 0.1, 0.0], [0.1, 0.2, 0.05], [0.0, 0.05, 0.4]])
@@ -202,3 +210,22 @@ def test_a_frame_streams_by_rows():
 def test_a_whole_number_beyond_the_floats_is_refused(huge):
     with pytest.raises(ModelError, match="the largest float"):
         Model().add("y", NormalMeanVariance, 0, 1, observed=huge)
+
+
+@pytest.mark.parametrize("is_chain", [False, True])
+def test_a_missing_entry_says_nothing_of_its_rows_class(is_chain):
+    g, centres, y = Model(factorisation="mean-field"), np.array([[0, 0], [1.5, 6]]), np.array([[1.0, np.nan], [0, 1]])
+    with g.plate(2) as k:
+        mean, moves = g.add("mean", MvNormalMeanCovariance, k.each(centres), 1e-9 * np.eye(2)), k.each([[0.5] * 2] * 2)
+    with g.plate(2) as t:
+        z = g.add("z", Categorical, moves[t.previous("z", start=[1, 0])] if is_chain else [0.5, 0.5])
+        g.add("y", MvNormalMeanCovariance, mean[z], np.eye(2), observed=y)
+    assert infer(g).posteriors["z"].p[0, 1] == pytest.approx(1 / (1 + np.exp(0.125 - 0.5)), abs=1e-6)
+
+
+def test_a_mixture_node_that_would_take_a_missing_entry_as_seen_is_refused():
+    g = Model()
+    z, means = g.add("z", Categorical, [0.5, 0.5]), [np.zeros(2), np.ones(2)]
+    g.add("y", NormalMixture, z, means, [np.eye(2)] * 2, observed=[1.0, np.nan])
+    with pytest.raises(ModelError, match="by indexing"):
+        infer(g, factorisation="mean-field")

@@ -1,5 +1,7 @@
 """Links and comparisons of predictions that are not normal, against closed forms and quadrature."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -127,11 +129,14 @@ def test_a_uniform_precision():
     assert infer(g).posteriors["y"].variance == pytest.approx(np.log(10) / 9)
 
 
-def test_a_link_that_nothing_reads_keeps_to_its_range():
-    g = Model()
-    x = g.add("x", NormalMeanVariance, 1, 2)
-    g.add("rate", np.exp(x))
-    g.add("chance", special.expit(x))
-    found = infer(g).posteriors
-    assert found["rate"].mean == pytest.approx(np.exp(2), rel=1e-5) and found["rate"].quantile(0.01) >= 0
-    assert 0 < found["chance"].quantile(0.001) < found["chance"].quantile(0.999) <= 1
+@pytest.mark.parametrize("link", [np.exp, special.expit, special.ndtr])
+def test_a_link_has_the_quantiles_of_its_input(link):
+    g, spreads, levels = Model(), np.array([0.5, 3.0]), np.array([[0.025], [0.5], [0.9]])
+    with g.plate(2) as t:
+        g.add("linked", link(g.add("x", NormalMeanVariance, -1, t.each(spreads**2))))
+    found, x = pickle.loads(pickle.dumps(infer(g).posteriors["linked"])), stats.norm(-1, spreads)
+    np.testing.assert_allclose(found.quantile(levels), link(x.ppf(levels)), rtol=1e-6)
+    np.testing.assert_allclose(found.cdf(link(0.3)), x.cdf(0.3), rtol=1e-6)
+    slope = (link(0.3 + 1e-6) - link(0.3 - 1e-6)) / 2e-6
+    np.testing.assert_allclose(np.exp(found.logpdf(link(0.3))), x.pdf(0.3) / slope, rtol=1e-6)
+    assert found.mean[0] == pytest.approx(stats.norm(-1, 0.5).expect(link, lb=-8, ub=8), rel=1e-5)

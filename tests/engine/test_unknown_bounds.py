@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from mprules import Model, infer
+from mprules import Model, ModelError, infer
 from stdrules import Between, GreaterThan, HalfNormal, NormalMeanStd
 
 STANDARD = np.linspace(-9, 9, 1201)
@@ -70,3 +70,20 @@ def test_the_cut_points_of_three_ordered_classes():
     assert -result.free_energy[-1] == pytest.approx(result.log_evidence, abs=1e-5)
     assert_moments(result.posteriors["low"], a, special.softmax(logs), 0.02)
     assert_moments(result.posteriors["high"], b, special.softmax(logs), 0.02)
+
+
+@pytest.mark.parametrize("is_low", [False, True])
+def test_an_open_end_takes_no_digits(is_low):
+    g = Model()
+    x, bound = g.add("x", NormalMeanStd, 0, 1), g.add("bound", NormalMeanStd, 0, 1)
+    g.add("y", Between, x, *((-1e100, bound) if is_low else (bound, 1e100)), observed=1)
+    result = infer(g)
+    assert result.posteriors["x"].mean == pytest.approx((-1 if is_low else 1) / np.sqrt(np.pi))
+    assert result.log_evidence == pytest.approx(np.log(0.5))
+
+
+def test_a_variable_cannot_be_its_own_bound():
+    g = Model()
+    x = g.add("x", NormalMeanStd, 0, 1)
+    with pytest.raises(ModelError, match="used twice"):
+        g.add("y", Between, x, x, g.add("high", NormalMeanStd, 3, 1))

@@ -29,6 +29,7 @@ from mprules.engine.run.run import Run
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.rules.explain.not_found import RuleNotFoundError
 
+_ROUGH_ITERATIONS, _ROUGH_TOLERANCE = 100, 1e-5
 _EARLY_CHECKS = (12, 100)
 """Iterations after which a long run is checked for what would make it start again, such as lost digits."""
 
@@ -70,7 +71,12 @@ def infer(
         return _result(model, values, settings, free_energy, progress)
     if free_energy:
         raise ModelError("A run with integrate= has no free energy. Leave free_energy= out, and read log_evidence.")
-    return IntegratedResult(integrated, lambda fixed: _result(model, {**values, **fixed}, settings, False, False))
+    rough = replace(settings, iterations=_ROUGH_ITERATIONS, tolerance=_ROUGH_TOLERANCE)
+
+    def conditional(fixed: Mapping[Variable, Message], is_rough: bool) -> InferenceResult:
+        return _result(model, {**values, **fixed}, rough if is_rough else settings, False, False)
+
+    return IntegratedResult(integrated, conditional)
 
 
 def _result(
@@ -111,7 +117,7 @@ def _but_forecasts(run: Run, cells: list[Cell]) -> list[Cell]:
 
 def _infer(run: Run, wants_free_energy: bool, tick: Tick) -> InferenceResult:
     latent = run.latent()
-    cells = [run.graph.posterior(vertex) for vertex in latent.values()]
+    cells = [run.graph.reported(vertex) for vertex in latent.values()]
     constraints = run.constraints()
     run.prepare([*cells, *constraints, *run.solutions(), *([run.free_energy] if wants_free_energy else [])])
     for constraint in constraints:

@@ -107,7 +107,7 @@ class InferenceResult(Displayable, Summarised):
             if variable.name and vertex.value is not None and vertex.node is not None
         }
         missing = {name: vertex for name, vertex in observed.items() if vertex.value is FLAT}
-        posterior, imputation = (partial(with_draws, run, each) for each in (run.graph.posterior, run.graph.imputation))
+        posterior, imputation = (partial(with_draws, run, each) for each in (run.graph.reported, run.graph.imputation))
         self.posteriors: Mapping[str, Any] = ByName(run, run.latent() | missing, posterior, posteriors)
         self.predictions: Mapping[str, Any] = ByName(run, observed, imputation, {})
         """For each observed variable, what the rest of the model says of it."""

@@ -39,8 +39,8 @@ _FUNCTION_POINTS = 1 << 16
 """For a function of the hyperparameters alone. A long plate of them takes as few as a sixteenth."""
 Given = Callable[[Point], Any]
 """A variable's distribution in the run at a point."""
-Conditional = Callable[[Mapping[Variable, Message]], InferenceResult]
-"""Runs the model with these variables observed."""
+Conditional = Callable[[Mapping[Variable, Message], bool], InferenceResult]
+"""Runs the model with these variables observed, and for only a few iterations if a rough answer will do."""
 
 
 class IntegratedResult(InferenceResult):
@@ -52,7 +52,8 @@ class IntegratedResult(InferenceResult):
         self._unconverged: set[Point] = set()
         names = self.integrated = tuple(each.variable.label for each in hyperparameters)
         try:
-            self._lattices = Lattices(self._log_density, [each.axis for each in hyperparameters])
+            axes = [each.axis for each in hyperparameters]
+            self._lattices = Lattices(self._log_density, axes, partial(self._log_density, is_rough=True))
         except OutOfReach as error:
             raise ModelError(f"The posterior of {listing(names)} cannot be integrated: {error}. {_ADVICE}") from None
         self._lattice = lattice = self._lattices.to_depth(DEPTHS[0])
@@ -66,13 +67,13 @@ class IntegratedResult(InferenceResult):
         self.posteriors = ByName(run, {name: topology.named(name) for name in unknown}, self._posterior, {})
         self.predictions = ByName(run, observed, partial(self._mixed, "imputation"), {})
 
-    def _at(self, point: Point) -> InferenceResult:
+    def _at(self, point: Point, is_rough: bool = False) -> InferenceResult:
         pairs = zip(self._hyperparameters, point, strict=True)
-        return self._conditional({each.variable: PointMass(each.value_at(u)) for each, u in pairs})
+        return self._conditional({each.variable: PointMass(each.value_at(u)) for each, u in pairs}, is_rough)
 
-    def _log_density(self, point: Point) -> float:
+    def _log_density(self, point: Point, is_rough: bool = False) -> float:
         """That of the data and the coordinates together."""
-        result = self._at(point)
+        result = self._at(point, is_rough)
         try:
             log_evidence = result.log_evidence
         except ModelError as error:
@@ -81,16 +82,16 @@ class IntegratedResult(InferenceResult):
                 f"integrate= needs the evidence given {listing(self.integrated)} = {values}. {error}"
             ) from None
         run = result._run
-        for vertex in run.latent().values():
-            if not (cell := run.graph.posterior(vertex)).is_stale:
+        for vertex in () if is_rough else run.latent().values():
+            if not (cell := run.graph.reported(vertex)).is_stale:
                 self._kept[point, vertex.variable] = cell.value
-        self._unconverged |= set() if result.converged else {point}
+        self._unconverged |= set() if result.converged or is_rough else {point}
         pairs = zip(self._hyperparameters, point, strict=True)
         return log_evidence + math.fsum(each.log_jacobian(u) for each, u in pairs)
 
     def _posterior(self, vertex: Vertex) -> Cell:
         if vertex.variable.label not in self.integrated:
-            return self._mixed("posterior", vertex)
+            return self._mixed("reported", vertex)
         number = self.integrated.index(vertex.variable.label)
         own = self._hyperparameters[number]
         _, lattice = self._deep_enough(lambda point: PointMass(own.value_at(point[number])), None)
@@ -98,7 +99,7 @@ class IntegratedResult(InferenceResult):
 
     def _mixed(self, reading: str, vertex: Vertex) -> Cell:
         given = self._given(reading, vertex)
-        if reading == "posterior" and vertex.known and vertex.value is None and not vertex.variable.shape:
+        if reading == "reported" and vertex.known and vertex.value is None and not vertex.variable.shape:
             return Source(self._function(vertex, given), vertex.size)
         try:
             halvings = self._halvings(vertex, given)
@@ -113,7 +114,7 @@ class IntegratedResult(InferenceResult):
     def _given(self, reading: str, vertex: Vertex) -> Given:
         @cache
         def given(point: Point) -> Any:
-            if reading == "posterior" and (kept := self._kept.get((point, vertex.variable))) is not None:
+            if reading == "reported" and (kept := self._kept.get((point, vertex.variable))) is not None:
                 return kept
             run = self._at(point)._run
             return run.read(getattr(run.graph, reading)(run.topology.vertices[vertex.variable]))
@@ -135,7 +136,7 @@ class IntegratedResult(InferenceResult):
         if is_class and vertex.node and vertex.node.factor.spec.is_deterministic and vertex.value is None:
             for each in (each for each in vertex.node.vertices[1:] if not each.known):
                 with suppress(ModelError):
-                    halvings = np.maximum(halvings, self._halvings(each, self._given("posterior", each)))
+                    halvings = np.maximum(halvings, self._halvings(each, self._given("reported", each)))
         while True:
             lattice = self._lattices.to_depth(DEPTHS[0], halvings)
             is_coarse = coarse_axes(lattice, [given(tuple(point)) for point in lattice.points], vertex.size, is_class)

@@ -1,13 +1,16 @@
 """Predictions: the distributions of the variables that no observation depends on."""
 
-from mprules.engine.batch.plate_values import MixedBatch
+from functools import partial
+
+from mprules.engine.batch.plate_values import MixedBatch, elementwise
 from mprules.engine.cells.callbacks import Callbacks
-from mprules.engine.cells.cell import Cell, Finder
+from mprules.engine.cells.cell import Cell, Computed, Finder
 from mprules.engine.cells.routing_cells import Choice
 from mprules.engine.cells.rule_cells import RuleContext
 from mprules.engine.messages.message_graph import by_interface, copied, gate, made_once
 from mprules.engine.messages.switch_graph import SwitchGraph
 from mprules.engine.model.observations import is_whole
+from mprules.engine.predict.monotone import link_of, through_link
 from mprules.engine.predict.predictor import Findings, Predictor
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.normalisation import require_conditionals
@@ -22,6 +25,19 @@ class PredictiveGraph(SwitchGraph):
         require_conditionals(topology)
         super().__init__(topology, variational, services, callbacks)
         self.findings = Findings()
+
+    def reported(self, vertex: Vertex) -> Cell:
+        """The posterior as a result gives it. Nodes read one with the same moments, in a family that rules take."""
+        link = link_of(vertex.node) if vertex.node and vertex.needed is False and not vertex.known else None
+        return self._linked((vertex, link)) if link else self.posterior(vertex)
+
+    @made_once
+    def _linked(self, place: tuple[Vertex, str]) -> Cell:
+        vertex, link = place
+        assert vertex.node
+        inputs = [self.posterior(vertex), self.posterior(vertex.node.vertices[1])]
+        wrap = partial(through_link, link)
+        return Computed(lambda *values: elementwise(wrap, [*values], vertex.size), inputs, vertex.size)
 
     def posterior(self, vertex: Vertex) -> Cell:
         is_inferred = not vertex.has_gaps if vertex.known else vertex.needed is True

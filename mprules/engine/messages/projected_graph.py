@@ -43,6 +43,9 @@ class ProjectedGraph(ExactGraph):
         self.points = held.points
         super().__init__(*arguments)
 
+    def reported(self, vertex: Vertex) -> Cell:
+        return self.posterior(vertex) if vertex in self._families else super().reported(vertex)
+
     def _kind(self, edge: Edge) -> Hashable:
         family: type = self._families[edge.vertex].family
         return family, sender_kind(edge.node, edge.position)

@@ -8,7 +8,7 @@ from mprules.engine.model.functions import is_function
 from mprules.engine.model.model import Block, Blocks
 from mprules.engine.model.variables import Variable
 from mprules.engine.switch.node import layout_of
-from mprules.engine.topology.couplings import is_normal_vector
+from mprules.engine.topology.couplings import Algebra, algebra_at, is_normal_vector
 from mprules.engine.topology.disjoint_sets import DisjointSets
 from mprules.engine.topology.factor_graph import FactorGraph
 from mprules.engine.topology.fallbacks import fallback_of
@@ -172,8 +172,9 @@ def _blocks(topology: FactorGraph, factorisation: Blocks | None, separated: Coll
                 tied.join(unknown[0], vertex)
     listed = {} if isinstance(factorisation, str) else _listed(topology, factorisation)
     for vertex in topology.vertices.values():
-        if vertex not in listed and (mean := _mean_behind_gaps(vertex)) and mean.node not in separated:
-            tied.join(mean, vertex)
+        for other in () if vertex in listed else _joined_by_gaps(vertex):
+            if other.node not in separated:
+                tied.join(other, vertex)
     roots = {vertex: tied.find(vertex) for vertex in topology.vertices.values() if not vertex.known}
     if isinstance(factorisation, str):
         if factorisation != MEAN_FIELD:
@@ -194,17 +195,23 @@ def _blocks(topology: FactorGraph, factorisation: Blocks | None, separated: Coll
     return blocks | {vertex: number for number, vertex in enumerate(derived, rest + 1)}
 
 
-def _mean_behind_gaps(vertex: Vertex) -> Vertex | None:
-    """The mean of a partly missing vector. In a block apart from it, the missing entries would count as observed."""
+def _joined_by_gaps(vertex: Vertex) -> list[Vertex]:
+    """A partly missing vector's classes, or else its mean. In another block they would take its gaps as seen."""
     node, is_partial = vertex.node, vertex.value is not None and not vertex.known and len(vertex.edges) == 1
-    if not (node and is_partial and is_normal_vector(vertex)) or node.factor.factorisation:
-        return None
-    spec, slots = node.factor.spec, node.factor.slots
-    for position, edge in node.edges.items():
-        cluster = position and spec.cluster([spec.output, slots[position][0]])
-        if cluster and is_normal_vector(edge.vertex) and registry.rules_for(spec.node, Kind.MARGINAL, cluster):
-            return edge.vertex
-    return None
+    if not (node and is_partial and is_normal_vector(vertex)):
+        return []
+    spec, inputs = node.factor.spec, {at: edge.vertex for at, edge in node.edges.items() if at}
+    classes = [each for at, each in inputs.items() if algebra_at(node, at) is Algebra.DISCRETE]
+    if classes and node.factor.factorisation:
+        raise ModelError(
+            f"{node.factor} would take the missing entries of its output as seen, and be sure of their rows' classes. "
+            "Write the mixture by indexing, as in g.add(name, MvNormalMeanPrecision, mean[z], precision[z], ...)."
+        )
+    if classes or node.factor.factorisation:
+        return classes
+    clusters = {each: spec.cluster([spec.output, node.factor.slots[at][0]]) for at, each in inputs.items()}
+    means = (each for each in clusters if is_normal_vector(each))
+    return [each for each in means if registry.rules_for(spec.node, Kind.MARGINAL, clusters[each])][:1]
 
 
 def members_of(block: Block) -> Sequence[str | Variable]:

@@ -2,9 +2,6 @@
 
 from collections.abc import Collection, Hashable
 
-import numpy as np
-from scipy import special
-
 from mprules.distributions import Domain, ExponentialFamily, domains
 from mprules.engine.fallback.dispatch import Fallback
 from mprules.engine.fallback.families import Family
@@ -15,9 +12,6 @@ from mprules.engine.topology.vertices_and_nodes import Node, Vertex
 from mprules.numerics.tables import Quantity
 from mprules.rules.resolve.registry import registry
 from mprules.rules.spec.rule import Kind
-
-_RANGES = (np.exp, domains.positive), (special.expit, domains.unit_interval), (special.ndtr, domains.unit_interval)
-"""An output that nothing reads keeps to the range of its last step."""
 
 
 def fallback_kind(node: Node, interface: str) -> tuple[object, ...]:
@@ -34,8 +28,6 @@ def fallback_of(topology: FactorGraph, node: Node, missing: Collection[Hashable]
     family, kinds = None, [_domain(node, position) for position in range(len(node.vertices))]
     if spec.is_deterministic and targets and kinds[0] == domains.real:
         family, kinds[0] = _needed_by_readers(topology, node.vertices[0])
-        if is_function(spec) and len(topology.uses(node.vertices[0])) == 1 and node.vertices[0].value is None:
-            kinds[0] = next((kind for f, kind in _RANGES if spec.node.formula.function is f), domains.real)
     shapes = [each.variable.shape or () for each in node.vertices]
     quantities = tuple(
         Quantity(*slot, kind, shape) for slot, kind, shape in zip(node.factor.slots, kinds, shapes, strict=True)
