@@ -39,6 +39,7 @@ _POINTS_PER_AXIS = (
 _PANELS = (4, 5, 9, 17, 40)
 _TOLERANCES = (1e-4, 1e-6, 1e-8, 1e-9, 1e-10)
 _NEWTON_STEPS = 12
+_COLLAPSED = 0.1
 _QUADRATIC_TOLERANCE = 1e-9
 _LEAST_CURVATURE = 1e-8
 _OUTPOSTS = {1: np.array([[-4.6], [4.4]]), 2: np.array([[6.1, 1.3], [-1.2, 6.2], [-6.3, -1.1], [1.4, -6.0]])}
@@ -160,6 +161,9 @@ def _locate(h: LogIntegrand, count: int, dimension: int) -> tuple[Array, Array]:
         moving = moving[(abs(move).max(1) > 0.3) | (abs(np.log(abs(precisions))).max(1) > 0.7)]
         if not len(moving):
             break
+    # At a jump the frame shrinks without settling, and grids on it would agree in missing most of the mass.
+    has_collapsed = np.linalg.svd(root[moving], compute_uv=False).min(1) < _COLLAPSED
+    root[moving[has_collapsed]] = np.eye(dimension)
     return centre, root
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from mprules import Model, ModelError, infer
-from stdrules import Between, GreaterThan, HalfNormal, NormalMeanStd
+from mprules import Model, ModelError, infer, list_rules, verify_rules
+from stdrules import Between, BothAbove, GreaterThan, HalfNormal, NormalMeanStd
 
 STANDARD = np.linspace(-9, 9, 1201)
 
@@ -87,3 +87,8 @@ def test_a_variable_cannot_be_its_own_bound():
     x = g.add("x", NormalMeanStd, 0, 1)
     with pytest.raises(ModelError, match="used twice"):
         g.add("y", Between, x, x, g.add("high", NormalMeanStd, 3, 1))
+
+
+def test_the_verifier_does_not_take_a_jump_for_a_narrow_peak():
+    """With this seed, the search for a tilted density's mode ends on the quadrant's edge."""
+    assert {each.status for each in verify_rules(list_rules(BothAbove), seed=18)} == {"verified"}
