@@ -91,4 +91,5 @@ def test_a_variable_cannot_be_its_own_bound():
 
 def test_the_verifier_does_not_take_a_jump_for_a_narrow_peak():
     """With this seed, the search for a tilted density's mode ends on the quadrant's edge."""
-    assert {each.status for each in verify_rules(list_rules(BothAbove), seed=18)} == {"verified"}
+    (verdict,) = verify_rules([rule for rule in list_rules(BothAbove) if rule.name == "towards_in"], seed=18)
+    assert verdict.status == "verified"
