@@ -57,10 +57,10 @@ class Lattice(NamedTuple):
     indices: Array
     """The points, as whole numbers of steps from one of them."""
 
-    def along(self, axis: int) -> tuple[Array, Array, Array]:
-        """The distinct coordinates on an axis, their weights, and each point's number among them."""
+    def along(self, axis: int) -> tuple[Array, Array]:
+        """The distinct coordinates on an axis, and their weights."""
         coordinates, numbers = np.unique(self.points[:, axis], return_inverse=True)
-        return coordinates, np.bincount(numbers, self.weights), numbers
+        return coordinates, np.bincount(numbers, self.weights)
 
     def moved_by(self, shifts: Array) -> NDArray[np.intp]:
         """For each point and each row of steps, the number of the point that lies there, or -1."""

@@ -11,7 +11,7 @@ from mprules.engine.batch.plate_values import select
 from mprules.engine.cells.cell import Cell, Source
 from mprules.engine.draws.plan import Plan
 from mprules.engine.draws.sampler import Sampler
-from mprules.engine.predict.averaged import LAST_TOLERANCE, estimated, placed
+from mprules.engine.predict.averaged import LAST_TOLERANCE, dropped_elements, estimated, placed
 from mprules.engine.predict.outcomes import PartlyKnown
 from mprules.engine.predict.simulated import GROUP_WEIGHTS, GROUPS, PATHS
 from mprules.engine.run.run import Run
@@ -29,7 +29,7 @@ def with_draws(run: Run, cell_of: Callable[[Vertex], Cell], vertex: Vertex) -> C
     unknown = (each for each in run.topology.vertices.values() if each.has_gaps or not each.known)
     if sum((each.size or 1) * math.prod(each.variable.shape or ()) for each in unknown) > _MOST_NUMBERS:
         return cell
-    value, dropped = run.read(cell), np.flatnonzero(~np.broadcast_to(vertex.needed, vertex.size or 1)).tolist()
+    value, dropped = run.read(cell), dropped_elements(vertex)
     refused = [at for at in dropped if type(each := select(value, at)) is PartlyKnown and not each.parts]
     if not (refused and (groups := _moments_by_group(run, vertex, refused))):
         return cell

@@ -48,7 +48,7 @@ class Hyperparameter:
 
     def posterior(self, lattice: Lattice, number: int) -> LogPdf | MixtureDistribution:
         """A spline through the log weights on its axis, or one for each stretch where a valley parts them."""
-        coordinates, weights, _ = lattice.along(number)
+        coordinates, weights = lattice.along(number)
         coordinates, weights = coordinates[weights > 0], weights[weights > 0]
         gaps = 1 + np.flatnonzero(np.round(np.diff(coordinates) / lattice.steps[number]) > 1)
         splines = [*map(self._spline, np.split(coordinates, gaps), np.split(np.log(weights), gaps))]

@@ -77,7 +77,7 @@ class Averaged(Cell):
 
     @cached_property
     def _wanted(self) -> dict[Element, None]:
-        elements = [(vertex, at) for vertex in self._forecast.outputs for at in _dropped(vertex)]
+        elements = [(vertex, at) for vertex in self._forecast.outputs for at in dropped_elements(vertex)]
         return dict.fromkeys(sorted(elements, key=lambda each: each[1]))
 
     @cached_property
@@ -189,7 +189,8 @@ class Averaged(Cell):
     def _prediction(
         self, vertex: Vertex, untied: Mapping[Element, Any], estimates: Mapping[Element, Estimate | str]
     ) -> Any:
-        return placed(vertex, FLAT, {at: estimates.get((vertex, at)) or untied[vertex, at] for at in _dropped(vertex)})
+        dropped = dropped_elements(vertex)
+        return placed(vertex, FLAT, {at: estimates.get((vertex, at)) or untied[vertex, at] for at in dropped})
 
 
 def placed(vertex: Vertex, rest: Any, elements: Mapping[int, Any]) -> Any:
@@ -209,7 +210,7 @@ def _is_dropped(vertex: Vertex, element: int) -> bool:
     return not (vertex.needed if isinstance(vertex.needed, bool) else vertex.needed[element])
 
 
-def _dropped(vertex: Vertex) -> list[int]:
+def dropped_elements(vertex: Vertex) -> list[int]:
     return [*np.flatnonzero(~np.broadcast_to(vertex.needed, vertex.size or 1)).tolist()]
 
 
